@@ -1,0 +1,47 @@
+"""Sample data, widgets and exercise checks for the Feed the GPU workbook.
+
+Each name is imported on first use, so `import feedlab` is quick and changes nothing.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    # data
+    "load": "samples",
+    "sample_path": "samples",
+    "read_audio": "decoding",
+    "read_image": "decoding",
+    # recipes
+    "batch_loader": "batches",
+    # measuring
+    "compare": "timing",
+    # running a lesson
+    "setup": "lab",
+    "torchrun": "ranks",
+    "check": "exercises",
+    # widgets
+    "augmentation_explorer": "widgets.augmentation",
+    "break_even": "widgets.break_even",
+    "browse": "widgets.browser",
+    "expect_error": "widgets.notes",
+    "listen": "widgets.sound",
+    "processor_steps": "widgets.processor_steps",
+    "quiz": "widgets.quiz",
+    "shard_map": "widgets.shard_map",
+    "show_images": "widgets.images",
+    "spectrogram_explorer": "widgets.sound",
+    "timings": "widgets.timings",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'feedlab' has no attribute {name!r}")
+    return getattr(import_module(f"feedlab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

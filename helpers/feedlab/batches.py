@@ -1,0 +1,170 @@
+"""Read whole batches straight from a dataset's Arrow columns. Lesson 04 builds the idea."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from datasets import Dataset
+from torch.utils.data import DataLoader
+
+Batch = dict[str, torch.Tensor]
+
+
+def batch_loader(
+    dataset: Dataset,
+    batch_size: int,
+    shuffle: bool = False,
+    in_memory: bool = False,
+    *,
+    columns: Sequence[str] | None = None,
+    **loader_options: Any,
+) -> DataLoader:
+    """A DataLoader whose batches are dicts of tensors, in their stored dtype and shape.
+
+    Every column read must hold numbers, with one shape in all rows. `in_memory` copies the
+    columns into RAM once; otherwise rows come from the memory-mapped file. Other options
+    (`drop_last`, `num_workers`, `generator`, `sampler`, ...) go to the DataLoader.
+    """
+    if not isinstance(dataset, Dataset):
+        raise TypeError(
+            f"batch_loader needs a datasets.Dataset, not {type(dataset).__name__}. "
+            'Pick one split, such as dataset["train"], and load it without streaming.'
+        )
+    if dataset.format["type"] == "custom":
+        raise ValueError(
+            "This dataset has a transform, which batch_loader would skip because it reads stored "
+            "values. Pass dataset.with_format(None) and transform each batch instead."
+        )
+    if not isinstance(batch_size, int | np.integer) or batch_size < 1:
+        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
+    if columns is None:
+        shown = dataset.format
+        columns = dataset.column_names if shown["output_all_columns"] else shown["columns"]
+    names = [columns] if isinstance(columns, str) else list(columns)
+    if missing := [name for name in names if name not in dataset.column_names]:
+        raise ValueError(f"There is no column {missing[0]!r}. Choose from {dataset.column_names}.")
+    source = _InMemory(dataset, names) if in_memory else _MemoryMapped(dataset, names)
+    loader_options.setdefault("collate_fn", _already_collated)
+    return DataLoader(source, int(batch_size), shuffle and len(dataset) > 0, **loader_options)
+
+
+def _already_collated(batch: Batch) -> Batch:
+    return batch
+
+
+class _WholeBatches(torch.utils.data.Dataset):
+    """A DataLoader calls `__getitems__` once per batch, in place of `__getitem__` per row."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Batch:
+        return {name: values[0] for name, values in self.__getitems__([index]).items()}
+
+    def __getitems__(self, indices: Sequence[int]) -> Batch:
+        raise NotImplementedError
+
+
+class _MemoryMapped(_WholeBatches):
+    def __init__(self, dataset: Dataset, names: list[str]) -> None:
+        super().__init__(len(dataset))
+        self.dataset, self.names = dataset, names
+        # select, shuffle and filter leave the table alone and keep a list of its rows.
+        listed = dataset._indices
+        self.rows = None if listed is None else listed.column(0).to_numpy().astype(np.int64)
+        self.columns = {name: _Column(name, dataset.data[name], self.rows) for name in names}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A spawned worker maps the same files again, where pickling the views would copy them.
+        return type(self), (self.dataset, self.names)
+
+    def __getitems__(self, indices: Sequence[int] | np.ndarray) -> Batch:
+        rows = np.asarray(indices, dtype=np.int64)
+        rows = np.where(rows < 0, rows + self.length, rows)
+        if rows.size and not 0 <= rows.min() <= rows.max() < self.length:
+            raise IndexError(f"An index is outside this dataset's {self.length} rows.")
+        rows = rows if self.rows is None else self.rows[rows]
+        return {name: torch.from_numpy(column.take(rows)) for name, column in self.columns.items()}
+
+
+class _InMemory(_WholeBatches):
+    def __init__(self, dataset: Dataset, names: list[str]) -> None:
+        super().__init__(len(dataset))
+        self.tensors = _MemoryMapped(dataset, names).__getitems__(np.arange(len(dataset)))
+
+    def __getitems__(self, indices: Sequence[int]) -> Batch:
+        rows = np.asarray(indices, dtype=np.int64)
+        return {name: torch.from_numpy(t.numpy()[rows]) for name, t in self.tensors.items()}
+
+
+class _Column:
+    """One Arrow column as NumPy views, a view for each chunk."""
+
+    def __init__(self, name: str, column: pa.ChunkedArray, rows: np.ndarray | None) -> None:
+        self.kept = None
+        try:
+            self.views = _views(name, column.chunks)
+        except ValueError:
+            if rows is None:
+                raise
+            # The rows at fault may be ones that were filtered out: copy just those that remain.
+            self.kept = np.unique(rows)
+            self.views = _views(name, column.take(self.kept).chunks)
+        self.starts = np.cumsum([0] + [len(view) for view in self.views])
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        if self.kept is not None:
+            rows = np.searchsorted(self.kept, rows)
+        if len(self.views) == 1:
+            return self.views[0][rows]
+        taken = np.empty((len(rows), *self.views[0].shape[1:]), self.views[0].dtype)
+        order = np.argsort(rows)
+        ascending = rows[order]
+        bounds = np.searchsorted(ascending, self.starts)
+        for chunk in np.flatnonzero(np.diff(bounds)).tolist():
+            part = slice(bounds[chunk], bounds[chunk + 1])
+            taken[order[part]] = self.views[chunk][ascending[part] - self.starts[chunk]]
+        return taken
+
+
+def _views(name: str, chunks: list[pa.Array]) -> list[np.ndarray]:
+    views = [_view(name, chunk) for chunk in chunks if len(chunk)]
+    if len(shapes := {view.shape[1:] for view in views}) > 1:
+        raise _ragged(name, f"shapes {sorted(shapes)[0]} and {sorted(shapes)[-1]}")
+    return views or [np.empty(0)]
+
+
+def _view(name: str, chunk: pa.Array) -> np.ndarray:
+    """Peel nested lists off a chunk until its numbers are left, and give them the lists' shape."""
+    shape = [len(chunk)]
+    values = chunk.storage if isinstance(chunk, pa.ExtensionArray) else chunk
+    while True:
+        if values.null_count:
+            raise ValueError(f"Column {name!r} has missing values. Fill them, or filter them out.")
+        if isinstance(values, pa.FixedSizeListArray):
+            shape.append(values.type.list_size)
+        elif isinstance(values, pa.ListArray | pa.LargeListArray):
+            lengths = pc.min_max(values.value_lengths()).as_py()
+            if lengths["min"] != lengths["max"]:
+                raise _ragged(name, f"lengths {lengths['min']} and {lengths['max']}")
+            shape.append(lengths["max"] or 0)
+        else:
+            break
+        values = values.flatten()
+    kind = values.type
+    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+        raise TypeError(
+            f"Column {name!r} holds {kind}, not numbers. Convert it to arrays with map "
+            "(lesson 04), or leave it out with columns=[...]."
+        )
+    return values.to_numpy(zero_copy_only=False).reshape(shape)
+
+
+def _ragged(name: str, found: str) -> ValueError:
+    return ValueError(f"Column {name!r} is ragged: it has {found}. Pad or crop it to one shape.")

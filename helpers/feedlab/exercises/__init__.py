@@ -1,0 +1,99 @@
+"""Judge an exercise. Each lesson's checks are in a file of their own."""
+
+import io
+import pkgutil
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Literal
+
+import torch
+
+from feedlab.exercises.judging import Judge, Wrong
+from feedlab.widgets.panel import View
+from feedlab.widgets.style import GREEN, GREY, ORANGE, card
+
+LOOKS = {
+    "passed": ("✓ Passed.", GREEN),
+    "wrong": ("✗ Not yet.", ORANGE),
+    "not started": ("○ Not started.", GREY),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    status: Literal["passed", "wrong", "not started"]
+    message: str
+    picture: View | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"{self.status.capitalize()}. {self.message}"
+
+    def _repr_html_(self) -> str:
+        title, colour = LOOKS[self.status]
+        return card(
+            title, self.message, colour, self.picture.picture_html() if self.picture else ""
+        )
+
+
+def check(exercise_id: str, answer: Callable[..., Any], *, strict: bool = False) -> Verdict:
+    """Try `answer` on generated inputs and say what is wrong. `strict` raises unless it passes."""
+    judge = _find(exercise_id)
+    # nbgrader gives no marks to a cell that writes to stderr, and the reader's seed is theirs.
+    with redirect_stderr(io.StringIO()), warnings.catch_warnings(), torch.random.fork_rng([]):
+        warnings.simplefilter("ignore")
+        torch.default_generator.manual_seed(0)
+        verdict = _judge(judge, answer)
+    if strict and not verdict.passed:
+        raise AssertionError(f"Exercise {exercise_id}: {verdict!r}")
+    return verdict
+
+
+def all_exercises() -> list[str]:
+    lessons = [found.name for found in pkgutil.iter_modules(__path__) if "lesson" in found.name]
+    return [name for lesson in lessons for name in import_module(f"{__name__}.{lesson}").CHECKS]
+
+
+def _find(exercise_id: str) -> Judge:
+    lesson = f"lesson{str(exercise_id)[:2]}"
+    if lesson in {found.name for found in pkgutil.iter_modules(__path__)}:
+        checks = import_module(f"{__name__}.{lesson}").CHECKS
+        if exercise_id in checks:
+            return checks[exercise_id]
+    raise ValueError(f"There is no exercise {exercise_id!r}. The exercises are {all_exercises()}.")
+
+
+def _judge(judge: Judge, answer: Any) -> Verdict:
+    not_started = Verdict("not started", "Write your answer above, then run both cells again.")
+    if answer is None or answer is Ellipsis:
+        return not_started
+    if not callable(answer):
+        return Verdict("wrong", "Give `check` your function itself, with no parentheses after it.")
+    try:
+        return Verdict("passed", judge(answer))
+    except Wrong as wrong:
+        return Verdict("wrong", str(wrong), wrong.picture)
+    except Exception as error:
+        if isinstance(error, NotImplementedError) and not error.args:
+            return not_started
+        return Verdict("wrong", _describe_crash(error, answer))
+
+
+def _describe_crash(error: Exception, answer: Any) -> str:
+    own_file = getattr(getattr(answer, "__code__", None), "co_filename", None)
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == own_file]
+    problem = f"{type(error).__name__}: {str(error)[:400]}"
+    if not frames:
+        return f"The check could not call your function, or use what it returned. {problem}"
+    where = f"\nIt came from the line `{frames[-1].line}`" if frames[-1].line else ""
+    return f"Your function raised {problem}{where}"

@@ -1,0 +1,81 @@
+"""What the checks share. A check returns a closing remark, or raises `Wrong`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from feedlab.timing import compare
+from feedlab.widgets.images import show_images
+from feedlab.widgets.panel import View
+
+Answer = Callable[..., Any]
+Judge = Callable[[Answer], str]
+
+
+class Wrong(Exception):
+    """What is wrong with an answer, in the learner's terms."""
+
+    def __init__(self, message: str, picture: View | None = None) -> None:
+        super().__init__(message)
+        self.picture = picture
+
+
+def expect(holds: object, message: str) -> None:
+    if not holds:
+        raise Wrong(message)
+
+
+def expect_type(got: Any, kind: Any, wanted: str, what: str = "Your result") -> None:
+    expect(got is not None, f"{what} is None. Is a `return` missing?")
+    expect(
+        isinstance(got, kind), f"{what} is of type {type(got).__name__}, but should be {wanted}."
+    )
+
+
+def expect_tensor(
+    got: Any,
+    like: torch.Tensor,
+    what: str = "Your result",
+    shapes: Mapping[tuple[int, ...], str] | None = None,
+) -> None:
+    """`got` has the shape and dtype of `like`. `shapes` explains particular wrong shapes."""
+    expect_type(got, torch.Tensor, "a tensor", what)
+    shape, wanted = tuple(got.shape), tuple(like.shape)
+    reason = f": {shapes[shape]}" if shapes and shape in shapes else ""
+    expect(shape == wanted, f"{what} is {shape}, but should be {wanted}{reason}.")
+    expect(got.dtype == like.dtype, f"{what} has dtype {got.dtype}, but should have {like.dtype}.")
+
+
+def close(got: torch.Tensor, wanted: torch.Tensor, tolerance: float = 1e-4) -> bool:
+    return got.shape == wanted.shape and torch.allclose(
+        got.double(), wanted.double(), atol=tolerance
+    )
+
+
+def call_unchanged(answer: Answer, *arguments: Any) -> Any:
+    """Call `answer` on copies of the tensors, and object if it writes to them."""
+    copies = [value.clone() if torch.is_tensor(value) else value for value in arguments]
+    got = answer(*copies)
+    for copy, original in zip(copies, arguments, strict=True):
+        expect(
+            not torch.is_tensor(copy) or torch.equal(copy, original),
+            "Your function changed its input, which may be the dataset itself. "
+            "Return a new tensor, and avoid in-place operations such as `*=`.",
+        )
+    return got
+
+
+def side_by_side(got: torch.Tensor, wanted: torch.Tensor) -> View:
+    """Two images and their difference, on the scale of the expected one."""
+    got, wanted = got.detach().float(), wanted.float()
+    low, span = wanted.min(), (wanted.max() - wanted.min()).clamp(min=1e-6)
+    difference = (got - wanted).abs().amax(0)
+    pictures = [(got - low) / span, (wanted - low) / span, difference / difference.max()]
+    return show_images(pictures, ["yours", "expected", "difference (white is largest)"])
+
+
+def speed_remark(slow: Callable[[], object], yours: Callable[[], object]) -> str:
+    """Speed is reported and never judged."""
+    timing = compare({"slow": slow, "yours": yours}, repeats=3)["yours"]
+    return f"Yours against the slow version: {timing.verdict}."

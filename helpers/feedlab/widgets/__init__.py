@@ -1,0 +1,1 @@
+"""Widgets, a file each. They draw results that they are handed."""

@@ -1,0 +1,83 @@
+"""A row or grid of pictures with titles."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from feedlab.decoding import read_image
+from feedlab.widgets.panel import View, drawing, to_png
+from feedlab.widgets.style import WIDTH
+
+TITLE_HEIGHT = 0.42  # inches: two lines
+
+
+def show_images(
+    images: Iterable[Any], titles: Iterable[object] | None = None, *, columns: int = 6
+) -> View:
+    """Draw PIL images or tensors. Integers are read as 0 to 255 and floats as 0 to 1."""
+    pictures = [as_pixels(image) for image in images]
+    labels = [""] * len(pictures) if titles is None else [str(title) for title in titles]
+    if not pictures or len(labels) != len(pictures):
+        raise ValueError(f"Got {len(pictures)} images and {len(labels)} titles: give one of each.")
+    columns = min(columns, len(pictures))
+    tallest = min(max(p.shape[0] / p.shape[1] for p in pictures), 1.5)
+    row_height = min(WIDTH / columns, 2.6) * 0.94 * tallest + (TITLE_HEIGHT if any(labels) else 0.1)
+    with drawing(row_height * math.ceil(len(pictures) / columns)) as figure:
+        for axes, picture in zip(tiles(figure, labels, columns), pictures, strict=True):
+            draw_image(axes, picture)
+        return View(to_png(figure), description=f"{len(pictures)} images. {', '.join(labels)}")
+
+
+def tiles(figure: Figure, titles: Sequence[str], columns: int, rows: int = 0) -> list[Axes]:
+    """Bare axes in a grid, each under its title."""
+    rows = rows or math.ceil(len(titles) / columns)
+    gap = (TITLE_HEIGHT if any(titles) else 0.1) / figure.get_figheight()
+    made = []
+    for position, title in enumerate(titles):
+        row, column = divmod(position, columns)
+        left, bottom = column / columns, 1 - (row + 1) / rows
+        axes = figure.add_axes(
+            (left + 0.03 / columns, bottom + 0.01, 0.94 / columns, 1 / rows - gap)
+        )
+        axes.set_axis_off()
+        lines = textwrap.wrap(title, 100 // columns, max_lines=2, placeholder="…")
+        middle = left + 0.5 / columns
+        figure.text(middle, bottom + 1 / rows - gap + 0.02, "\n".join(lines), **_TITLE)
+        made.append(axes)
+    return made
+
+
+_TITLE: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 9}
+
+
+def draw_image(axes: Axes, pixels: np.ndarray) -> None:
+    # Pillow shrinks several times faster than matplotlib does.
+    image = Image.fromarray(pixels)
+    image.thumbnail((math.ceil(axes.bbox.width), math.ceil(axes.bbox.height)))
+    axes.imshow(np.asarray(image), interpolation="nearest")
+
+
+def as_pixels(image: Any) -> np.ndarray:
+    """Any one image as uint8 `(H, W, 3)`."""
+    if isinstance(image, Image.Image | dict):
+        image = read_image(image)
+    values = image.detach().cpu() if torch.is_tensor(image) else torch.tensor(np.asarray(image))
+    if values.ndim == 2:
+        values = values[None]
+    if values.ndim == 3 and values.shape[0] in (1, 3):
+        values = values.permute(1, 2, 0)
+    if values.ndim != 3 or values.shape[2] not in (1, 3):
+        raise ValueError(
+            f"Cannot draw an array of shape {tuple(values.shape)}. "
+            "An image is (H, W), (C, H, W) or (H, W, C), with 1 or 3 channels."
+        )
+    if values.is_floating_point() or values.dtype == torch.bool:
+        values = (values.float().nan_to_num() * 255).round()
+    return values.clamp(0, 255).to(torch.uint8).expand(-1, -1, 3).contiguous().numpy()

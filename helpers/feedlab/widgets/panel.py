@@ -1,0 +1,127 @@
+"""Controls over a picture: the frame that every widget is built on.
+
+Pictures are PNGs in an `Image` widget, which behaves alike in ipywidgets 7 and 8 and in Colab.
+"""
+
+import base64
+import html
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import ipywidgets
+import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from feedlab.widgets.style import PLOT_STYLE, RED, WIDTH, card, inline, paragraph
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    """A picture with its caption and perhaps a sound. It displays with no kernel."""
+
+    png: bytes
+    caption: str = ""
+    wav: bytes = b""
+    description: str = field(default="", kw_only=True)
+
+    def picture_html(self) -> str:
+        alt = html.escape(self.description or self.caption)
+        return f'<img src="data:image/png;base64,{_base64(self.png)}" alt="{alt}" {_FIT}>'
+
+    def caption_html(self) -> str:
+        source = f"data:audio/wav;base64,{_base64(self.wav)}"
+        player = f'<audio controls src="{source}"></audio>' if self.wav else ""
+        return paragraph(inline(self.caption)) + player
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        page = self.picture_html() + self.caption_html()
+        return {"text/plain": repr(self), "image/png": _base64(self.png), "text/html": page}
+
+    def __repr__(self) -> str:
+        return self.caption or self.description
+
+
+_FIT = 'style="max-width:100%"'
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+@contextmanager
+def drawing(height: float) -> Iterator[Figure]:
+    """A figure in the house style, in which a dollar sign is only a dollar sign."""
+    with matplotlib.rc_context({**PLOT_STYLE, "text.parse_math": False}):
+        yield Figure(figsize=(WIDTH, height))
+
+
+def to_png(figure: Figure) -> bytes:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba().tobytes())
+    buffer = io.BytesIO()
+    pixels.convert("RGB").save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def live_view(widget: ipywidgets.Widget) -> dict[str, Any]:
+    """The display entry that a front end with a kernel prefers to the static ones."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {"application/vnd.jupyter.widget-view+json": view}
+
+
+class Panel:
+    """Calls `draw` with every control's value, by name, whenever one of them moves."""
+
+    def __init__(self, draw: Callable[..., View], controls: dict[str, Any]) -> None:
+        self.controls = controls
+        self._draw = draw
+        self._picture = ipywidgets.Image(format="png", layout={"max_width": "100%"})
+        self._caption = ipywidgets.HTML()
+        self._redraw()
+        for control in controls.values():
+            _fit_label(control)
+            control.observe(self._on_move, "value")
+        row = ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
+        self.widget = ipywidgets.VBox(
+            [row, self._picture, self._caption],
+            layout={"max_width": "820px", "align_items": "flex-start"},
+        )
+
+    def _redraw(self) -> None:
+        self.view = self._draw(**{name: c.value for name, c in self.controls.items()})
+        self._picture.value = self.view.png
+        self._caption.value = self.view.caption_html()
+
+    def _on_move(self, _: object) -> None:
+        try:
+            self._redraw()
+        except Exception as error:
+            # Jupyter sends a callback's error to a log that nobody looks at.
+            problem = f"{type(error).__name__}: {error}"
+            self._caption.value = card("Could not redraw.", problem, RED)
+            raise
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {**self.view._repr_mimebundle_(), **live_view(self.widget)}
+
+    def __repr__(self) -> str:
+        return repr(self.view)
+
+
+def _fit_label(control: Any) -> None:
+    control.style.description_width = "initial"
+    control.layout.margin = "2px 16px 2px 0"
+    if isinstance(control, ipywidgets.Checkbox):
+        control.indent = False
+        control.layout.width = "auto"
+    elif isinstance(control, ipywidgets.Dropdown):
+        control.layout.width = "auto"
+    else:
+        control.layout.width = "250px"
+        control.continuous_update = False  # a drag would queue more redraws than can be drawn

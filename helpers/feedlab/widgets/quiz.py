@@ -1,0 +1,76 @@
+"""A question to answer before running a cell. Every option has its explanation."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+import ipywidgets
+
+from feedlab.widgets.panel import live_view
+from feedlab.widgets.style import BLUE, GREEN, ORANGE, card, inline, paragraph
+
+
+@dataclass(frozen=True)
+class Option:
+    text: str
+    why: str
+    right: bool = False
+
+    def feedback(self) -> str:
+        return card("Yes.", self.why, GREEN) if self.right else card("No.", self.why, ORANGE)
+
+
+class Quiz:
+    def __init__(self, question: str, options: list[Option]) -> None:
+        self.question, self.options = question, options
+        self.feedback = ipywidgets.HTML()
+        self.buttons = [
+            ipywidgets.Button(description=letter, layout={"width": "3em", "flex": "none"})
+            for letter in ascii_uppercase[: len(options)]
+        ]
+        rows = []
+        for button, option in zip(self.buttons, options, strict=True):
+            button.on_click(partial(self._choose, option))
+            text = ipywidgets.HTML(paragraph(inline(option.text)))
+            rows.append(ipywidgets.HBox([button, text], layout={"align_items": "center"}))
+        self.widget = ipywidgets.VBox([ipywidgets.HTML(self._heading()), *rows, self.feedback])
+
+    def _heading(self) -> str:
+        return card("Predict.", self.question, BLUE)
+
+    def _choose(self, option: Option, pressed: ipywidgets.Button) -> None:
+        for button in self.buttons:
+            button.button_style = "primary" if button is pressed else ""
+        self.feedback.value = option.feedback()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        folded = "".join(
+            f"<details><summary>{inline(option.text)}</summary>{option.feedback()}</details>"
+            for option in self.options
+        )
+        static = {"text/plain": repr(self), "text/html": self._heading() + folded}
+        return {**static, **live_view(self.widget)}
+
+    def __repr__(self) -> str:
+        lettered = zip(ascii_uppercase, self.options, strict=False)
+        return "\n".join(
+            [self.question, *(f"  {mark}. {option.text}" for mark, option in lettered)]
+        )
+
+
+def quiz(quiz_id: str) -> Quiz:
+    """One of the workbook's quizzes. They live apart so that a cell does not show its answer."""
+    if quiz_id not in all_quizzes():
+        raise ValueError(f"There is no quiz {quiz_id!r}. The quizzes are {list(all_quizzes())}.")
+    entry = all_quizzes()[quiz_id]
+    return Quiz(entry["question"], [Option(**option) for option in entry["options"]])
+
+
+@cache
+def all_quizzes() -> dict[str, Any]:
+    files = sorted((Path(__file__).parents[1] / "quizzes").glob("*.toml"))
+    texts = (file.read_text(encoding="utf-8") for file in files)
+    return {name: entry for text in texts for name, entry in tomllib.loads(text).items()}
