@@ -67,7 +67,7 @@ def _run_to_the_end(commands: list[list[str]], logs: Path, timeout: float) -> No
             for command in commands:
                 launcher = subprocess.Popen(
                     [sys.executable, "-m", "torch.distributed.run", *command],
-                    env=_environment(),
+                    env=_environment(several_nodes=len(commands) > 1),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -89,8 +89,10 @@ def _run_to_the_end(commands: list[list[str]], logs: Path, timeout: float) -> No
             _kill_with_descendants(launcher)
 
 
-def _environment() -> dict[str, str]:
+def _environment(*, several_nodes: bool) -> dict[str, str]:
     environment = {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONIOENCODING": "utf-8"}
+    if several_nodes:
+        environment["CUDA_VISIBLE_DEVICES"] = "-1"  # each node would claim the same GPUs
     if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
         environment.setdefault("GLOO_SOCKET_IFNAME", loopback)
     else:

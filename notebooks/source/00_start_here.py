@@ -1,0 +1,422 @@
+# %% [markdown]
+# # 00 · Is my model waiting for data?
+#
+# A training loop does two things in turn: it fetches a batch, then it learns from that batch.
+# While it fetches, the model is idle. This course is about making that wait short without changing
+# what the model is fed.
+#
+# After this lesson you can:
+#
+# - say what a `DataLoader` does between a file and a batch;
+# - time code in a way that you can trust;
+# - work out the most that a faster loader could gain, before you try to write one.
+#
+# **About 30 minutes.** You should have trained a small PyTorch model before. You do not need a GPU.
+#
+# Run each cell with **Shift+Enter**. The first one describes your machine. Every time that you see
+# in this course is measured on it, so your numbers will differ from your neighbour's.
+
+# %%
+import time
+
+import matplotlib.pyplot as plt
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, default_collate
+from torchvision.models import resnet18
+
+import feedlab
+from feedlab import check, compare, quiz, show_images, timings
+
+lab = feedlab.setup()
+lab
+
+# %% [markdown]
+# `feedlab` is this course's helper. It supplies sample data, draws pictures and checks your answers.
+# Everything that you are here to learn is written out in the cells.
+#
+# ## From files to a batch
+#
+# We start with telescope photographs, kept in one folder per class.
+
+# %%
+files = sorted(feedlab.sample_path("sky").glob("train/*/*.jpg"))
+print(len(files), "files, such as", "/".join(files[0].parts[-3:]))
+
+# %% [markdown]
+# To PyTorch, a **dataset** is any object that has a length and returns one **sample** for an index.
+# Ours opens a file, decodes the JPEG into pixels and shrinks the picture to 64 × 64.
+#
+# The first line of the next cell saves it as a module in a scratch folder instead of running it.
+# You will see why when we meet workers.
+
+# %%
+# %%writefile "{lab.scratch}/photos.py"
+from PIL import Image
+from torchvision.transforms.functional import to_tensor
+
+
+class Photos:
+    def __init__(self, files):
+        self.files = files
+        self.classes = sorted({file.parent.name for file in files})
+
+    def __len__(self):
+        return len(self.files)
+
+    def __getitem__(self, index):
+        file = self.files[index]
+        image = Image.open(file).convert("RGB").resize((64, 64))
+        return {"pixels": to_tensor(image), "label": self.classes.index(file.parent.name)}
+
+
+# %%
+from photos import Photos
+
+photos = Photos(files)
+sample = photos[0]
+print("pixels:", sample["pixels"].shape, " label:", sample["label"])
+
+# %% [markdown]
+# The shape reads channels, height, width: red, green and blue planes of 64 × 64 values.
+#
+# A model learns from several samples at once, a **batch**. Joining samples into a batch is called
+# **collating**. Before you run it, commit to a guess: a wrong prediction is the quickest way to learn.
+
+# %%
+quiz("00-collate")
+
+# %%
+batch = default_collate([photos[0], photos[100], photos[150], photos[200]])
+print("pixels:", batch["pixels"].shape, " label:", batch["label"])
+show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]])
+
+# %% [markdown]
+# A `DataLoader` repeats exactly this. It picks indices, fetches each sample, collates them and hands
+# you the batch. One pass over all the samples is an **epoch**.
+
+# %%
+loader = DataLoader(photos, batch_size=32, shuffle=True)
+print("batch sizes in one epoch:", [len(batch["label"]) for batch in loader])
+
+# %% [markdown]
+# ### Exercise 1: collate by hand
+#
+# *5 minutes · easy*
+#
+# Write `collate(samples)` without `default_collate`. It gets a list of samples like those above and
+# returns a dict with two tensors, `"pixels"` and `"label"`. Then run the `check` cell, which tries
+# your function on new inputs and tells you what is wrong. No later cell needs your answer.
+#
+# <details><summary>Hint 1</summary>
+#
+# First gather each key's values into a list of their own.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `torch.cat` joins tensors along an axis that they already have, and `torch.stack` along a new one.
+# `torch.tensor` takes a list of plain numbers.
+#
+# </details>
+
+
+# %%
+def collate(samples):
+    ### BEGIN SOLUTION
+    return {
+        "pixels": torch.stack([sample["pixels"] for sample in samples]),
+        "label": torch.tensor([sample["label"] for sample in samples]),
+    }
+    ### END SOLUTION
+
+
+# %%
+check("00-collate", collate)
+
+# %% [markdown]
+# ## A time that you can trust
+#
+# Here is a very small classifier, and a function that makes a training **step** for any model: move
+# the batch to the model's device, predict, and update the weights.
+
+
+# %%
+def make_step(model):
+    optimizer = torch.optim.SGD(model.to(lab.device).parameters(), lr=0.01)
+
+    def step(batch):
+        pixels, labels = batch["pixels"].to(lab.device), batch["label"].to(lab.device)
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(pixels), labels).backward()
+        optimizer.step()
+
+    return step
+
+
+# %%
+small_model = nn.Sequential(
+    nn.Conv2d(3, 16, 4, stride=4), nn.ReLU(), nn.Flatten(), nn.Linear(4096, 4)
+)
+small_step = make_step(small_model)
+
+# %% [markdown]
+# To time it we need a clock, and a GPU sets a trap here. Python only *queues* work for a GPU and
+# carries on at once, so a plain clock measures the queueing. Our clock first waits until the GPU has
+# finished. On a CPU there is nothing to wait for.
+
+
+# %%
+def clock():
+    if lab.device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+# %%
+quiz("00-first-run")
+
+# %%
+batch = next(iter(loader))
+milliseconds = []
+for _ in range(20):
+    start = clock()
+    small_step(batch)
+    milliseconds.append(1000 * (clock() - start))
+
+plt.bar(range(1, 21), milliseconds)
+plt.gca().set(xlabel="call number", ylabel="time of one step (ms)", xticks=[1, 5, 10, 15, 20])
+plt.show()
+
+# %% [markdown]
+# The work was identical each time, and the times are not. A first call pays one-off costs: memory is
+# reserved and code is loaded. (Run the cell again and they have already been paid.) Later calls
+# wobble because your machine has other things to do. So:
+#
+# 1. **Warm up.** Run once without timing.
+# 2. **Repeat, and take the median.** One slow run drags a mean along, and hardly moves a median.
+# 3. **Look at the spread.** A difference that is smaller than the wobble is not a difference.
+#
+# ### Exercise 2: an honest stopwatch
+#
+# *8 minutes · easy*
+#
+# Write `median_seconds(work, repeats, clock)`. It calls `work()` once to warm up, then times
+# `repeats` more calls one by one with `clock()`, and returns the median time of a call.
+#
+# <details><summary>Hint 1</summary>
+#
+# The cell above already times calls one by one. It lacks the warm-up and the summary.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Python's `statistics` module has a `median`.
+#
+# </details>
+
+
+# %%
+def median_seconds(work, repeats, clock):
+    ### BEGIN SOLUTION
+    import statistics
+
+    work()
+    seconds = []
+    for _ in range(repeats):
+        start = clock()
+        work()
+        seconds.append(clock() - start)
+    return statistics.median(seconds)
+    ### END SOLUTION
+
+
+# %%
+check("00-stopwatch", median_seconds)
+
+# %% [markdown]
+# ## Where does an epoch go?
+#
+# The fetch is easy to overlook, because it hides in the line `for batch in loader`. We can expose it
+# by reading the clock on both sides of the step.
+
+
+# %%
+def plot_epoch(loader, step):
+    waits, steps, asked = [], [], clock()
+    for batch in loader:
+        arrived = clock()
+        step(batch)
+        waits.append(1000 * (arrived - asked))
+        asked = clock()
+        steps.append(1000 * (asked - arrived))
+    plt.bar(range(len(waits)), steps, label="training step")
+    plt.bar(range(len(waits)), waits, bottom=steps, label="waiting for the batch")
+    share = sum(waits) / (sum(waits) + sum(steps))
+    plt.gca().set(
+        xlabel="batch number", ylabel="time (ms)", title=f"Waiting: {share:.0%} of the epoch"
+    )
+    plt.legend(loc="upper left", bbox_to_anchor=(1, 1), reverse=True)
+
+
+# %%
+plot_epoch(loader, small_step)
+
+# %% [markdown]
+# The waiting is the time that it takes to open, decode and shrink 32 photographs. (The last batch
+# holds only one.)
+#
+# The usual first remedy is **workers**: extra processes that prepare the next batches while the model
+# trains on this one. On Windows and macOS, and from Python 3.14 everywhere, a worker starts as a fresh
+# Python that cannot see your notebook's cells. That is why `Photos` went into a module.
+
+# %%
+workers = min(4, lab.cores)
+worker_loader = DataLoader(
+    photos, batch_size=32, shuffle=True, num_workers=workers, persistent_workers=True
+)
+
+# %% [markdown]
+# `persistent_workers=True` keeps them alive from one epoch to the next.
+#
+# ## Find the ceiling first
+#
+# Before you tune a loader, ask what a perfect one would give you. You can build a perfect loader in
+# one line: a list of batches that have already been fetched. Nothing can beat replaying that list, so
+# it marks the **ceiling** on any gain.
+
+# %%
+replayed = list(loader)
+
+
+def epoch(batches, step):
+    for batch in batches:
+        step(batch)
+
+
+# %% [markdown]
+# `compare` applies the three rules for us. It also lets the rivals take turns, so that a busy moment
+# slows them all alike. `timings` draws the result.
+
+# %%
+small_race = compare(
+    {
+        "no workers": lambda: epoch(loader, small_step),
+        f"{workers} workers": lambda: epoch(worker_loader, small_step),
+        "replayed (the ceiling)": lambda: epoch(replayed, small_step),
+    }
+)
+timings(small_race, per="epoch")
+
+# %% [markdown]
+# Each tick is one run. Where two rivals' runs overlap, the chart says "too close to call" instead of
+# naming a winner. Choose the ceiling under **compare with** to see how far the others are from it.
+#
+# Workers do not make decoding cheaper. They spread it over more cores, so their gain is limited by the
+# cores that you have. Most of this course is about the other remedy: doing less work per sample.
+#
+# Now keep the loader and change the model to a ResNet-18, which does far more arithmetic per image.
+
+# %%
+quiz("00-bigger-model")
+
+# %%
+large_step = make_step(resnet18(num_classes=4))
+large_race = compare(
+    {
+        "no workers": lambda: epoch(loader, large_step),
+        "replayed (the ceiling)": lambda: epoch(replayed, large_step),
+    },
+    repeats=3,
+)
+timings(large_race, per="epoch")
+
+# %%
+for name, race in [("small model", small_race), ("ResNet-18", large_race)]:
+    gain = race["replayed (the ceiling)"].speedup
+    print(f"{name:12} a perfect loader would make an epoch {gain:.1f} times as fast")
+
+# %% [markdown]
+# The loader is the same in both lines. A loader is never slow in itself, only slow *for a model on a
+# device*. A GPU shortens the step and leaves the decoding, which runs on the CPU, as it was. So a
+# loader that is good enough on a laptop can leave a fast GPU idle for most of each epoch.
+#
+# ### Exercise 3: is it worth it?
+#
+# *7 minutes · medium*
+#
+# An epoch spends `waiting` seconds waiting and `working` seconds in steps, with no workers. A colleague
+# offers a loader that is `loader_gain` times as fast. Return how many times as fast the *whole epoch*
+# becomes. With 6 s of waiting, 2 s of work and a loader 3 times as fast, the answer is 2.
+#
+# <details><summary>Hint 1</summary>
+#
+# A speed-up is the time before divided by the time after.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Only one of the two parts of the epoch shrinks.
+#
+# </details>
+
+
+# %%
+def epoch_speedup(waiting, working, loader_gain):
+    ### BEGIN SOLUTION
+    return (waiting + working) / (waiting / loader_gain + working)
+    ### END SOLUTION
+
+
+# %%
+check("00-speedup", epoch_speedup)
+
+# %% [markdown]
+# ## The recipe
+#
+# Every lesson ends with one cell to paste into your own project. This one finds the ceiling for any
+# loader and step. It takes real training steps, so use it on a model that you can throw away.
+
+# %% tags=["recipe"]
+import itertools
+import statistics
+import time
+
+import torch
+
+
+def loader_headroom(loader, step, batches=50, repeats=3):
+    """How many times as fast would training be if batches cost nothing?"""
+
+    def seconds(source):
+        start = time.perf_counter()
+        for batch in itertools.islice(source, batches):
+            step(batch)
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter() - start
+
+    replayed = list(itertools.islice(loader, batches))
+    seconds(replayed)  # warm up
+    return statistics.median(seconds(loader) / seconds(replayed) for _ in range(repeats))
+
+
+# %%
+print(f"headroom with the small model: {loader_headroom(loader, small_step):.1f}×")
+
+# %% [markdown]
+# ## What to remember
+#
+# - A `DataLoader` picks indices, fetches each sample and collates them into a batch.
+# - Warm up, repeat, take the median and look at the spread. Wait for the GPU before you read a clock.
+# - Replay fetched batches to find the ceiling. If you are already near it, leave the loader alone.
+#
+# **When this does not hold.** Our few files sit in the operating system's memory after the first
+# epoch. A dataset that is larger than memory, or lies on a network drive, also waits for the disk, and
+# a short test on warm files will not show that. And the replay still copies each batch to the device,
+# so it counts that copy as part of the step. Lesson 07 looks at it.
+#
+# **Read more:** PyTorch on [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) and on
+# [asynchronous execution](https://docs.pytorch.org/docs/stable/notes/cuda.html#asynchronous-execution).
+#
+# **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

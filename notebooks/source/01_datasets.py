@@ -1,0 +1,432 @@
+# %% [markdown]
+# # 01 · What is in a dataset?
+#
+# `load_dataset` returns something that behaves like a list of pictures. It is nothing of the kind, and
+# most surprises about speed, memory and disk come from the difference. In this lesson we open it up.
+#
+# After this lesson you can:
+#
+# - read a dataset's columns, types and splits before you download it;
+# - say where its bytes live, and when an image is decoded;
+# - load folders, Parquet files and streams, and know what each costs.
+#
+# **About 35 minutes**, and 15 more for "Going further". It builds on lesson 00.
+
+# %%
+import random
+from collections import Counter
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pyarrow as pa
+from datasets import ClassLabel, Features, Image, Value, load_dataset, load_dataset_builder
+
+import feedlab
+from feedlab import browse, check, compare, expect_error, quiz, show_images, timings
+
+lab = feedlab.setup()
+SOURCE = str(feedlab.sample_path("fashion"))  # or, on the Hub: "zalando-datasets/fashion_mnist"
+
+# %% [markdown]
+# ## Look before you load
+#
+# A dataset on the Hugging Face Hub is a folder of files with a **card**, `README.md`, that describes
+# them. Our sample of Fashion-MNIST is a local folder with the same layout, so the same calls work on both.
+#
+# A **builder** reads the card and none of the data. Ask it first: some datasets are terabytes.
+
+# %%
+info = load_dataset_builder(SOURCE).info
+for name, split in (info.splits or {}).items():  # a folder with no card lists none
+    print(f"{name:5} {split.num_examples:6,} rows  {split.num_bytes / 1e6:.1f} MB")
+info.features
+
+# %% [markdown]
+# A **split** is a part that is set aside for one purpose, such as training or testing. The **features**
+# give each column's type. `Image` holds pictures. `ClassLabel` holds integers, and keeps the list of names
+# that they stand for.
+#
+# Now load it. You get a dict with one `Dataset` for each split.
+
+# %%
+splits = load_dataset(SOURCE)
+train = splits["train"]
+splits
+
+# %% [markdown]
+# An integer index gives one row. A slice gives a dict of lists, with one list per column.
+
+# %%
+labels = train.features["label"]
+print(train[0])
+print(train[:3]["label"], "stands for", labels.int2str(train[:3]["label"]))
+
+# %% [markdown]
+# Always look at your data. Turn a few pages, then compare the class "Shirt" with "T-shirt/top" and "Coat".
+# Could you tell them apart?
+
+# %%
+browse(train)
+
+# %% [markdown]
+# ### Exercise 1: describe a table
+#
+# *5 minutes · easy*
+#
+# You are collecting photographs of birds. Return the `Features` of a table with three columns: `photo`, an
+# image; `species`, a class label with the names given; and `weight`, a 32-bit float.
+#
+# <details><summary>Hint 1</summary>
+#
+# `Features` is built like a dict, from column names to types. The output of `info.features` above shows how
+# two of the types are written.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# A plain number is a `Value`, which takes the name of a dtype, as in `Value("int64")`.
+#
+# </details>
+
+
+# %%
+def bird_features(names):
+    ### BEGIN SOLUTION
+    return Features(photo=Image(), species=ClassLabel(names=names), weight=Value("float32"))
+    ### END SOLUTION
+
+
+# %%
+check("01-features", bird_features)
+
+# %% [markdown]
+# ## Where the bytes live
+#
+# On the first load, `datasets` copies the source into its **cache**, as a file in the **Arrow** format.
+# Arrow stores a table column by column, with the same layout on disk as in memory.
+
+# %%
+arrow_file = Path(train.cache_files[0]["filename"])
+print(f"{arrow_file.name}: {arrow_file.stat().st_size / 1e6:.1f} MB")
+
+# %%
+quiz("01-memory")
+
+# %%
+for keep_in_memory in (False, True):
+    before = pa.total_allocated_bytes()
+    loaded = load_dataset(SOURCE, split="train", keep_in_memory=keep_in_memory)
+    print(
+        f"{keep_in_memory=!s:5}  Arrow reserved {(pa.total_allocated_bytes() - before) / 1e6:.1f} MB"
+    )
+del loaded
+
+# %% [markdown]
+# By default the file is **memory-mapped**. The operating system lets the program treat it as memory,
+# fetches each piece when it is first touched, and drops pieces when room runs short. That is how a dataset
+# larger than your RAM opens in a moment, and how several workers share one copy.
+#
+# (`feedlab.setup()` moved the cache to a folder of this course's own. In your projects it lies in
+# `~/.cache/huggingface/datasets`.)
+#
+# ## When an image is decoded
+#
+# `train[0]` gave us a picture from the PIL library. But Arrow holds only numbers, text, bytes and lists of
+# those. So what is in the file?
+
+# %%
+quiz("01-stored")
+
+# %%
+undecoded = train.cast_column("image", Image(decode=False))
+stored = undecoded[0]["image"]
+print({key: value and value[:24] for key, value in stored.items()})
+
+# %% [markdown]
+# `cast_column` changes a column's type, here to one that skips decoding. What we see is the start of a PNG
+# file. The `Image` type turns those bytes into pixels **each time that you read the row**, and keeps
+# nothing.
+#
+# This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great deal of
+# work. Here are three ways to collect 2,000 labels.
+
+# %%
+some = train.take(min(2000, len(train)))
+ways = {
+    "loop over the rows": lambda: [row["label"] for row in some],
+    "the same, without the images": lambda: [row["label"] for row in some.select_columns("label")],
+    "ask for the column": lambda: some["label"][:],
+}
+timings(compare(ways), per="2,000 labels")
+
+# %% [markdown]
+# The first way decodes every picture and throws it away. The second still builds a Python dict for each row.
+# The third reads one column in one piece, which is what Arrow is made for. (`some["label"]` alone only names
+# the column. The `[:]` reads it.)
+#
+# ### Exercise 2: count the classes
+#
+# *7 minutes · easy*
+#
+# `slow_count` is plainly right, and decodes every image. Write `count_classes` to return the same dict
+# without decoding any. The check's images are damaged on purpose, so it will know.
+#
+# <details><summary>Hint 1</summary>
+#
+# Read the `label` column alone. A `Counter` counts the items of a list.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Go through the names, and not through the counts, so that a class with no rows gets its zero.
+#
+# </details>
+
+
+# %%
+def slow_count(dataset):
+    names = dataset.features["label"].names
+    counts = dict.fromkeys(names, 0)
+    for row in dataset:
+        counts[names[row["label"]]] += 1
+    return counts
+
+
+def count_classes(dataset):
+    ### BEGIN SOLUTION
+    counts = Counter(dataset["label"][:])
+    return {name: counts[number] for number, name in enumerate(dataset.features["label"].names)}
+    ### END SOLUTION
+
+
+# %%
+check("01-count", count_classes)
+
+# %% [markdown]
+# ## Choosing rows copies nothing
+#
+# `shuffle`, `select` and `filter` each return a new dataset and leave the old one as it was. The new one
+# shares the same Arrow table, and adds a list of which rows to show.
+
+# %%
+picked = train.shuffle(seed=0).select(range(8))
+print(f"{len(picked)} rows on show, from a table of {picked.data.num_rows:,}")
+show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
+
+# %% [markdown]
+# `filter` reads rows in order to judge them, so it decodes too, unless you name the columns that it needs.
+
+# %%
+first_class = train.filter(lambda label: label == 0, input_columns="label")
+print(len(first_class), "rows of", labels.names[0])
+
+# %% [markdown]
+# ### Exercise 3: a balanced sample
+#
+# *10 minutes · medium*
+#
+# For a quick experiment you want a few rows of every class. Return a `Dataset` with the first `n` rows of
+# each class (or all that it has, if fewer), in their original order. Decode nothing.
+#
+# <details><summary>Hint 1</summary>
+#
+# Work out a list of row numbers from the labels, and hand it to `select`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Walk through the labels once, keeping count of how many of each class you have met.
+#
+# </details>
+
+
+# %%
+def first_of_each(dataset, n):
+    ### BEGIN SOLUTION
+    met, rows = Counter(), []
+    for row, label in enumerate(dataset["label"][:]):
+        met[label] += 1
+        if met[label] <= n:
+            rows.append(row)
+    return dataset.select(rows)
+    ### END SOLUTION
+
+
+# %%
+check("01-balanced", first_of_each)
+
+# %% [markdown]
+# ## A folder of your own
+#
+# Your own pictures need no card. Put them in folders named `split/class/`, and `load_dataset` takes the
+# splits and the labels from the folder names.
+
+# %%
+folder = feedlab.sample_path("sky")
+for class_folder in sorted(folder.glob("*/*")):
+    print(
+        f"{class_folder.relative_to(folder).as_posix():24}{len(list(class_folder.iterdir())):3} files"
+    )
+
+# %%
+sky = load_dataset(str(folder), split="train")
+browse(sky)
+
+# %%
+quiz("01-folder")
+
+# %%
+stored = sky.cast_column("image", Image(decode=False))[0]["image"]
+print("bytes:", stored["bytes"], "· path: …", Path(stored["path"]).name)
+print(f"the whole table: {sky.data.nbytes / 1e6:.2f} MB")
+
+# %% [markdown]
+# A value in an `Image` column holds `bytes` or only a `path`. This table is just a list of paths, so it
+# depends on the folder staying where it is.
+#
+# To move a dataset, make it self-contained. **Parquet** is the format that the Hub uses: a compressed table
+# that many tools can read. We put each file's bytes into the table, and write it out.
+
+# %%
+packed = sky.cast_column("image", Image(decode=False)).map(
+    lambda row: {"image": {"bytes": Path(row["image"]["path"]).read_bytes(), "path": None}}
+)
+parquet_file = lab.scratch / "sky.parquet"
+packed.cast_column("image", Image()).to_parquet(parquet_file)
+print(f"{parquet_file.name}: {parquet_file.stat().st_size / 1e6:.1f} MB")
+
+# %% [markdown]
+# | Format | Good for | Cost |
+# |---|---|---|
+# | Class folders | collecting and inspecting files | many small files are slow to list and to copy |
+# | Parquet | sharing and archiving | must be unpacked before rows can be read in any order |
+# | Arrow | training: any row, at once | a second copy on disk, in the cache |
+#
+# ## The recipe
+#
+# Run this on any dataset before you train on it. It reads whole columns only where that is cheap, and
+# decodes just a few images.
+
+# %% tags=["recipe"]
+from collections import Counter
+
+from datasets import ClassLabel, Image, load_dataset
+
+
+def describe(source, name=None, sample=50):
+    """Print the columns, rarest classes and image kinds of a folder or a Hub dataset."""
+    for split, dataset in load_dataset(str(source), name).items():
+        print(f"{split}: {len(dataset):,} rows")
+        some = dataset.shuffle(seed=0).take(min(sample, len(dataset)))
+        for column, feature in dataset.features.items():
+            if isinstance(feature, ClassLabel):
+                rarest = min(feature.names, key=feature.int2str(dataset[column][:]).count)
+                print(f"  {column}: {feature.num_classes} classes, the rarest is {rarest}")
+            elif isinstance(feature, Image):
+                kinds = Counter((image.mode, image.size) for image in some[column])
+                print(f"  {column}: among {len(some)} rows, {dict(kinds.most_common(4))}")
+            else:
+                print(f"  {column}: {feature}")
+
+
+# %%
+describe(folder)
+
+# %% [markdown]
+# The photographs differ in size, so they cannot be stacked into a batch as they are. That is the subject of
+# the next lesson.
+#
+# ## Going further: streams
+#
+# If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read from the
+# source as you iterate. In return you give up the length, and jumping to a row.
+
+# %%
+stream = load_dataset("parquet", data_files=str(parquet_file), split="train", streaming=True)
+print(next(iter(stream)))
+with expect_error(TypeError):
+    len(stream)
+
+# %% [markdown]
+# Without jumping, there can be no true shuffle. A stream's `shuffle` fills a **buffer** with the first rows,
+# hands out one of them at random, and puts the next row in its place. Our file came from class folders, so it
+# is sorted by class.
+
+# %%
+quiz("01-buffer")
+
+# %%
+_, plots = plt.subplots(3, sharex=True, figsize=(8, 4.2), layout="constrained")
+for plot, size in zip(plots, [1, 20, len(sky)]):
+    rows = stream.select_columns("label").shuffle(seed=0, buffer_size=size)
+    plot.plot([row["label"] for row in rows], "|")
+    plot.set(title=f"buffer_size={size}", yticks=range(4), yticklabels=sky.features["label"].names)
+plots[-1].set_xlabel("position in the epoch (rows)")
+plt.show()
+
+# %% [markdown]
+# With a small buffer, the model would see little but galaxies at first, and little but star clusters at the
+# end. A buffer mixes only rows that were already near each other. So **shuffle before you write** files that
+# will be streamed, and write many files, called **shards**: a stream shuffles their order too.
+#
+# ### Exercise 4: build the buffer
+#
+# *10 minutes · medium*
+#
+# Write the generator `shuffle_buffer(rows, size, rng)`. It yields every row exactly once, and never holds more
+# than `size` rows besides the one that has just arrived. `rng` is a `random.Random`: take all your randomness
+# from it.
+#
+# <details><summary>Hint 1</summary>
+#
+# While the buffer is not full, only add to it. After that, each new row takes the place of one that you yield.
+# `rng.randrange(n)` picks a place.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# When the input ends, the buffer is still full. `rng.shuffle` mixes a list in place.
+#
+# </details>
+
+
+# %%
+def shuffle_buffer(rows, size, rng: random.Random):
+    ### BEGIN SOLUTION
+    buffer = []
+    for row in rows:
+        if len(buffer) < size:
+            buffer.append(row)
+            continue
+        place = rng.randrange(size)
+        yield buffer[place]
+        buffer[place] = row
+    rng.shuffle(buffer)
+    yield from buffer
+    ### END SOLUTION
+
+
+# %%
+check("01-buffer", shuffle_buffer)
+
+# %% [markdown]
+# ## What to remember
+#
+# - A `Dataset` is a memory-mapped Arrow table, and `features` says how to read each column.
+# - Images are stored as file bytes or paths, and are decoded on every read. Ask only for the columns that you
+#   need.
+# - `shuffle`, `select` and `filter` make a list of rows. They do not copy the table.
+# - A stream needs no disk, and shuffles only within its buffer.
+#
+# From now on, `feedlab.load(...)` stands in for `load_dataset`. It takes a sample set's name, a folder or a Hub
+# id, and always calls the columns `image` or `audio`, and `label`.
+#
+# **When this does not hold.** A dataset made with `Dataset.from_dict` lives in RAM and has no cache file. And
+# memory mapping is only as fast as the disk: shuffled reads from a network drive can be very slow.
+#
+# **Read more:** `datasets` on [loading](https://huggingface.co/docs/datasets/loading),
+# [Arrow](https://huggingface.co/docs/datasets/about_arrow),
+# [image folders](https://huggingface.co/docs/datasets/image_dataset) and
+# [streaming](https://huggingface.co/docs/datasets/stream).
+#
+# **Next:** [02 · What does an image processor do?](02_image_processors.ipynb)

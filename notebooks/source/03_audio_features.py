@@ -1,0 +1,503 @@
+# %% [markdown]
+# # 03 · What does a feature extractor do?
+#
+# A **feature extractor** is to sound what an image processor is to pictures. But a wrong picture is easy to see, and a
+# wrong clip looks like any other row of numbers. In this lesson you will hear the commonest fault in audio pipelines,
+# and watch a real speech model stumble on it. Turn your sound on.
+#
+# After this lesson you can:
+#
+# - decode and resample audio, with or without FFmpeg;
+# - pad and truncate clips into batches, and say what a mask is for;
+# - explain how wav2vec2's input differs from Whisper's.
+#
+# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 01 and 02. The first run downloads a
+# model of 378 MB.
+
+# %%
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import soundfile
+import torch
+import transformers
+from datasets import Audio
+from torch.utils.data import DataLoader
+from torchaudio.functional import resample
+from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
+
+import feedlab
+from feedlab import check, expect_error, listen, quiz, spectrogram_explorer
+
+SOURCE = "speech"  # or a folder of your own clips
+lab = feedlab.setup()
+
+# %% [markdown]
+# ## Samples and a rate
+#
+# Our clips are telephone prompts in five languages. (There are only four speakers, so a model trained on them would
+# partly learn the voice and not the language.) `feedlab.load` leaves them undecoded. As with images, a value holds
+# either `bytes` or a `path`, and the `soundfile` library reads both.
+
+
+# %%
+def decode(clip):
+    file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
+    frames, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    return torch.from_numpy(frames).mean(dim=1), rate  # average the channels into one
+
+
+speech = feedlab.load(SOURCE)["train"]
+samples, rate = decode(speech[0]["audio"])
+listen(samples, rate)
+
+# %% [markdown]
+# In audio, a **sample** is one measurement of air pressure, from -1 to 1. (For a row of the dataset we will say
+# **clip**.) The **sampling rate** is the number of samples per second, in hertz. Zoom in on a hundredth of a second
+# and you can count them.
+
+# %%
+loudest = int(samples.abs().argmax())
+window = samples[loudest : loudest + rate // 100]
+plt.plot(1000 * torch.arange(len(window)) / rate, window, ".-", linewidth=0.5)
+plt.gca().set(xlabel="time (ms)", ylabel="amplitude", title=f"{len(window)} samples in 10 ms")
+plt.show()
+
+# %% [markdown]
+# The tensor holds only the heights of the dots. It does not know how far apart they are: the rate travels separately,
+# and is easily lost. Each model assumes one rate.
+
+# %%
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC2)
+print(f"the clip: {rate:,} Hz · the model: {extractor.sampling_rate:,} Hz")
+
+# %%
+quiz("03-wrong-rate")
+
+# %% [markdown]
+# Below the waveform is a **spectrogram**. It cuts the clip into short windows and shows how loud each frequency is in
+# each. The stripes are the harmonics of the voice.
+#
+# 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would hear.
+# 2. Tick **resample**, which computes new samples between the old ones, and play it once more.
+# 3. Move **window**. Short windows show *when* sharply, and long windows show *which frequency*.
+
+# %%
+spectrogram_explorer(samples, rate)
+
+# %% [markdown]
+# A clip can hold frequencies only up to half its rate. So after resampling from 8 to 16 kHz the top half stays empty:
+# resampling restores the speed, and cannot add what was never recorded.
+#
+# ## What the model makes of it
+#
+# wav2vec2 turns speech into letters. The extractor prepares its input, and a tokenizer spells out its output.
+
+# %%
+transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
+model = AutoModelForCTC.from_pretrained(WAV2VEC2).to(lab.device).requires_grad_(False)
+tokenizer = AutoTokenizer.from_pretrained(WAV2VEC2)
+
+
+def transcribe(samples, **options):
+    inputs = extractor(samples.numpy(), sampling_rate=16_000, return_tensors="pt", **options)
+    return tokenizer.decode(model(**inputs.to(lab.device)).logits[0].argmax(dim=-1))
+
+
+# %%
+at_16k = resample(samples, rate, 16_000)
+print("as stored:", repr(transcribe(samples)))
+print("resampled:", repr(transcribe(at_16k)))
+
+# %% [markdown]
+# No error, and no warning. Yet we did pass a `sampling_rate`. That argument **resamples nothing**: it is your statement
+# of the clip's rate, which the extractor compares with the model's. We claimed 16,000, and it believed us. Tell it the
+# truth, and it protects you:
+
+# %%
+with expect_error(ValueError):
+    extractor(resample(samples, rate, 8_000).numpy(), sampling_rate=8_000)
+
+# %% [markdown]
+# ### Resampling with `datasets`
+#
+# The `Audio` type can decode and resample for you, each time that a row is read. It needs **FFmpeg**, a separate
+# program that pip does not install. Without it, `datasets` decodes no audio at all, not even WAV. Colab has FFmpeg, and
+# many laptops and servers do not.
+
+# %%
+resampling = speech.cast_column("audio", Audio(sampling_rate=16_000))
+if lab.has_ffmpeg:
+    clip = resampling[0]["audio"]
+    print(clip["array"].shape, "at", clip["sampling_rate"], "Hz")
+    print(repr(transcribe(torch.from_numpy(clip["array"]))))
+else:
+    print("There is no FFmpeg here, so this is what reading a row does:")
+    with expect_error((RuntimeError, OSError, ImportError)):
+        resampling[0]
+
+# %% [markdown]
+# With FFmpeg, a row holds a decoder object, and `["array"]` gives its samples with the channels averaged. The rest of
+# this lesson uses `soundfile` and `resample`, which work everywhere.
+#
+# ## What the extractor itself does
+#
+# Very little, in wav2vec2's case. It shifts and scales each clip to a mean of 0 and a variance of 1, so that loudness
+# does not matter.
+
+# %%
+theirs = extractor(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_values"]
+ours = (at_16k - at_16k.mean()) / torch.sqrt(at_16k.var(correction=0) + 1e-7)
+print(theirs.shape, f"· largest difference from ours: {(theirs[0] - ours).abs().max():.6f}")
+
+# %%
+quiz("03-stereo")
+
+# %%
+stereo = torch.stack([at_16k, at_16k]).numpy()
+for array in (stereo, stereo.T):
+    print(array.shape, "→", len(extractor(array, sampling_rate=16_000)["input_values"]), "clips")
+
+# %% [markdown]
+# Any array with two axes is taken for a batch. The second layout is the one that `soundfile` returns. That is why
+# `decode` averages the channels first, to make the clip **mono**.
+#
+# ### Exercise 1: exactly one second
+#
+# *10 minutes · medium*
+#
+# `frames` is a tensor of shape `(samples, channels)`, recorded at `rate`. Return its first second as a mono tensor of
+# exactly 16,000 samples at 16 kHz. If the clip is shorter, add zeros at the end.
+#
+# <details><summary>Hint 1</summary>
+#
+# There are four steps: mix, resample, cut and pad. 16,000 samples are one second only *after* one of them.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `torch.nn.functional.pad(x, (0, n))` adds `n` zeros at the end.
+#
+# </details>
+
+
+# %%
+def one_second(frames, rate):
+    ### BEGIN SOLUTION
+    mono = resample(frames.mean(dim=1), rate, 16_000)[:16_000]
+    return torch.nn.functional.pad(mono, (0, 16_000 - len(mono)))
+    ### END SOLUTION
+
+
+# %%
+check("03-one-second", one_second)
+
+# %% [markdown]
+# ## From a dataset to batches
+#
+# Now a whole dataset: synthetic voice commands of about a second. This is how the job is usually first written. The
+# reasoning is that 16 kHz × 1 s = 16,000 samples, so longer clips are **truncated**, or cut, to that length.
+
+# %%
+commands = feedlab.load("commands")["train"]
+
+
+def first_attempt(rows):
+    arrays = [decode(clip)[0].numpy() for clip in rows["audio"]]
+    return extractor(
+        arrays, sampling_rate=extractor.sampling_rate, max_length=16_000, truncation=True
+    )
+
+
+encoded = commands.map(first_attempt, remove_columns="audio", batched=True)
+
+# %% [markdown]
+# It runs, and it has three faults. You know the first. `sampling_rate=extractor.sampling_rate` compares the extractor's
+# rate with itself, so that check can never fail. Listen to what became of the last clip, "volume up":
+
+# %%
+print(f"recorded at {decode(commands[-2]['audio'])[1]:,} Hz")
+listen(encoded[-2]["input_values"], 16_000)
+
+# %% [markdown]
+# It is too slow and too deep, and its end is missing: at its true rate, 16,000 samples are less than a second.
+#
+# The second fault does raise an error. Truncation shortens the long clips, and leaves the short ones short.
+
+# %%
+with expect_error(RuntimeError):
+    list(DataLoader(encoded, batch_size=32, shuffle=True))
+
+# %% [markdown]
+# Short clips need **padding**: zeros at the end. We resample, and pad to the full length.
+
+
+# %%
+def second_attempt(rows):
+    arrays = [resample(*decode(clip), 16_000).numpy() for clip in rows["audio"]]
+    return extractor(
+        arrays, sampling_rate=16_000, max_length=16_000, truncation=True, padding="max_length"
+    )
+
+
+encoded = commands.map(second_attempt, remove_columns="audio", batched=True)
+
+# %%
+quiz("03-no-format")
+
+# %%
+values = next(iter(DataLoader(encoded, batch_size=32, shuffle=True)))["input_values"]
+print(
+    f"no format:    a {type(values).__name__} of {len(values):,} tensors of shape {tuple(values[0].shape)}"
+)
+values = next(iter(DataLoader(encoded.with_format("torch"), batch_size=32, shuffle=True)))[
+    "input_values"
+]
+print(f"torch format: one tensor of shape {tuple(values.shape)}")
+
+# %% [markdown]
+# That was the third fault. Whatever your function returned, `map` stores lists, and you have to ask for tensors.
+#
+# ## Padding and masks
+#
+# When clips vary a lot in length, `padding=True` pads each batch only as far as its longest clip. An **attention mask**
+# records which samples are real, with a 1, and which are padding, with a 0.
+
+# %%
+clips = [resample(*decode(clip), 16_000).numpy() for clip in speech[:4]["audio"]]
+batch = extractor(
+    clips, sampling_rate=16_000, padding=True, return_attention_mask=True, return_tensors="pt"
+)
+_, plots = plt.subplots(
+    len(clips), sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained"
+)
+for plot, values, mask in zip(plots, batch["input_values"], batch["attention_mask"]):
+    plot.plot(values, linewidth=0.4)
+    plot.axvspan(mask.sum(), len(mask), color="#E69F00", alpha=0.4, linewidth=0)
+plots[0].set_title("Shaded: padding, where the mask is 0")
+plots[-1].set(xlabel="sample number")
+plt.gcf().supylabel("normalised amplitude", size=10)
+plt.show()
+
+# %% [markdown]
+# Should you always pass the mask? No: do what was done in training. This checkpoint was trained on zero padding with no
+# mask, and its extractor says so. Here is our clip padded to ten seconds, both ways.
+
+# %%
+print("return_attention_mask is", extractor.return_attention_mask)
+for masked in (False, True):
+    text = transcribe(
+        at_16k, padding="max_length", max_length=160_000, return_attention_mask=masked
+    )
+    print(f"with mask={masked!s:5}", repr(text))
+
+# %% [markdown]
+# One clip proves little, but the rule is safe: leave `return_attention_mask` as the checkpoint sets it.
+#
+# ### Exercise 2: pad a batch
+#
+# *8 minutes · easy*
+#
+# `clips` is a list of mono tensors of different lengths. Return `values, mask`: the clips padded with zeros to the
+# longest, and an integer mask of the same shape. Do not normalise.
+#
+# <details><summary>Hint 1</summary>
+#
+# Make both tensors full of zeros first, then fill in the start of each row.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Build the mask from the lengths. A real sample can be exactly zero too.
+#
+# </details>
+
+
+# %%
+def pad_batch(clips):
+    ### BEGIN SOLUTION
+    values = torch.zeros(len(clips), max(len(clip) for clip in clips))
+    mask = torch.zeros(values.shape, dtype=torch.long)
+    for row, clip in enumerate(clips):
+        values[row, : len(clip)] = clip
+        mask[row, : len(clip)] = 1
+    return values, mask
+    ### END SOLUTION
+
+
+# %%
+check("03-pad", pad_batch)
+
+# %% [markdown]
+# ### Exercise 3: normalise around the padding
+#
+# *12 minutes · hard*
+#
+# With a mask, the extractor takes each clip's mean and variance from its real samples alone, and leaves the padding at
+# zero. `slow_normalise` is the specification. Write `normalise` with no loop, so that it could run on a GPU.
+#
+# <details><summary>Hint 1</summary>
+#
+# A mean is a sum divided by a count. `mask.sum(dim=1, keepdim=True)` is each clip's count.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Once you subtract the mean, the padding is no longer zero. Multiply by the mask before you sum the squares.
+#
+# </details>
+
+
+# %%
+def slow_normalise(values, mask):
+    result = torch.zeros_like(values)
+    for row, length in enumerate(mask.sum(dim=1)):
+        real = values[row, :length]
+        result[row, :length] = (real - real.mean()) / torch.sqrt(real.var(correction=0) + 1e-7)
+    return result
+
+
+def normalise(values, mask):
+    ### BEGIN SOLUTION
+    count = mask.sum(dim=1, keepdim=True)
+    centred = (values - values.sum(dim=1, keepdim=True) / count) * mask
+    return centred / torch.sqrt(centred.square().sum(dim=1, keepdim=True) / count + 1e-7)
+    ### END SOLUTION
+
+
+# %%
+check("03-normalise", normalise)
+
+# %% [markdown]
+# ## The recipe
+#
+# Decode, mix to mono, resample from each clip's own rate, then call the extractor once per batch. It needs no FFmpeg, and
+# reads WAV, FLAC, MP3 and OGG. Because every clip has just been resampled, the rate that it states is true.
+
+# %% tags=["recipe"]
+import io
+
+import soundfile
+import torch
+from datasets import Audio
+from torch.utils.data import DataLoader
+from torchaudio.functional import resample
+from transformers import AutoFeatureExtractor
+
+
+class ProcessAudio:
+    def __init__(self, checkpoint, seconds):
+        self.extractor = AutoFeatureExtractor.from_pretrained(checkpoint)
+        self.rate = self.extractor.sampling_rate
+        self.fit = {
+            "max_length": round(seconds * self.rate),
+            "truncation": True,
+            "padding": "max_length",
+        }
+
+    def read(self, clip):
+        file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
+        frames, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        return resample(torch.from_numpy(frames).mean(dim=1), rate, self.rate).numpy()
+
+    def __call__(self, rows):
+        clips = [self.read(clip) for clip in rows["audio"]]
+        inputs = self.extractor(clips, sampling_rate=self.rate, return_tensors="pt", **self.fit)
+        return {**inputs, "labels": rows["label"]}
+
+
+def audio_loader(dataset, checkpoint, seconds, **options):
+    """Batches of clips that are cut or padded to `seconds`. Whisper needs seconds=30."""
+    undecoded = dataset.cast_column("audio", Audio(decode=False))
+    return DataLoader(undecoded.with_transform(ProcessAudio(checkpoint, seconds)), **options)
+
+
+# %%
+batch = next(iter(audio_loader(commands, WAV2VEC2, seconds=1, batch_size=32, shuffle=True)))
+{name: tuple(values.shape) for name, values in batch.items()}
+
+# %% [markdown]
+# ## Going further: Whisper wants a picture
+#
+# Whisper's extractor does much more. It computes a **log-mel spectrogram**: a spectrogram whose frequencies are pooled into
+# 80 bands, spaced as the ear hears them, with loudness on a logarithmic scale. There is a column, or **frame**, every 10 ms.
+
+# %%
+quiz("03-whisper")
+
+# %%
+whisper = AutoFeatureExtractor.from_pretrained("openai/whisper-tiny")
+features = whisper(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_features"]
+plt.imshow(features[0], origin="lower", aspect="auto", extent=(0, 30, 0, 80), cmap="magma")
+plt.gca().set(xlabel="time (s)", ylabel="mel band", title=f"input_features {tuple(features.shape)}")
+plt.colorbar(label="log level (scaled)")
+plt.show()
+
+# %%
+print(
+    f"wav2vec2's input: {theirs.nbytes / 1000:,.0f} kB · Whisper's: {features.nbytes / 1000:,.0f} kB"
+)
+
+# %% [markdown]
+# Nearly all of that is padding, so think twice before you store Whisper's features with `map`. The limit cuts the other way
+# too. We make a clip of 40 seconds, and compare its features with those of its first 30.
+
+# %%
+long_clip = np.resize(at_16k.numpy(), 40 * 16_000)
+whole, start = whisper([long_clip, long_clip[: 30 * 16_000]], sampling_rate=16_000)[
+    "input_features"
+]
+print("identical:", np.array_equal(whole, start))
+
+# %% [markdown]
+# The last ten seconds were dropped without a word.
+#
+# ### Exercise 4: lose nothing
+#
+# *10 minutes · medium*
+#
+# Cut a long clip into a list of pieces of `size` samples. Each piece starts `overlap` samples before the previous one ends,
+# so that no word is only ever heard cut in two. The last piece may be shorter. Stop as soon as a piece reaches the end.
+#
+# <details><summary>Hint 1</summary>
+#
+# The pieces start `size - overlap` samples apart.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Try 10 samples with `size=6` and `overlap=2` on paper. There should be two pieces, not three.
+#
+# </details>
+
+
+# %%
+def cut_into_pieces(samples, size, overlap):
+    ### BEGIN SOLUTION
+    starts = range(0, max(len(samples) - overlap, 1), size - overlap)
+    return [samples[start : start + size] for start in starts]
+    ### END SOLUTION
+
+
+# %%
+check("03-pieces", cut_into_pieces)
+
+# %% [markdown]
+# ## What to remember
+#
+# - Samples mean nothing without their rate. An extractor checks the rate that you state, and never resamples.
+# - The order is: decode, mix to mono, resample, then truncate and pad.
+# - Follow the checkpoint on attention masks, and ask the dataset for tensors.
+# - Before you train, listen to one clip from a batch, at the model's rate.
+#
+# **When this does not hold.** Some models for music, and for microphone arrays, take several channels, and other rates. And
+# truncating suits a label for the whole clip. For transcription it would cut off words that are still in the text, so
+# split or drop long clips instead.
+#
+# **Read more:** `datasets` on [processing audio](https://huggingface.co/docs/datasets/audio_process), `transformers` on
+# [feature extractors](https://huggingface.co/docs/transformers/feature_extractors), and
+# [soundfile](https://python-soundfile.readthedocs.io/).
+#
+# **Next:** [04 · Convert once, or on every batch?](04_map_or_transform.ipynb)

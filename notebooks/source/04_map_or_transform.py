@@ -1,0 +1,549 @@
+# %% [markdown]
+# # 04 · Convert once, or on every batch?
+#
+# Images are stored compressed, and a model needs numbers. You can convert each image every time that
+# it is read, or convert them all once and store the result. A well-known tip says to convert once, to
+# the type `Array2D`. We will try that tip, find that it works for another reason than the one given,
+# and use the real reason to go much further.
+#
+# After this lesson you can:
+#
+# - choose between `with_transform` and `map` from measurements;
+# - read a dataset's `features` to see what a `map` really stored;
+# - read a whole batch in one operation, and stop paying per row.
+#
+# **About 45 minutes**, and 10 more for "Going further". It builds on lessons 00 and 01.
+
+# %%
+import time
+
+import numpy as np
+import torch
+from datasets import Array2D, Array3D, Features, List, Value
+from torch import nn
+from torch.utils.data import DataLoader, RandomSampler
+
+import feedlab
+from feedlab import batch_loader, break_even, check, compare, quiz, show_images, timings
+
+SOURCE = "fashion"  # or all 60,000 rows from the Hub: "zalando-datasets/fashion_mnist"
+lab = feedlab.setup()
+fashion = feedlab.load(SOURCE)
+
+# %%
+train, labels = fashion["train"], fashion["train"].features["label"]
+print(len(train), "rows of", train.features["image"], "and a label")
+show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
+
+# %% [markdown]
+# ## A fair race
+#
+# We will climb a ladder of loaders, each a **rung**. To keep the race fair, every rung trains its own
+# copy of one small network, from the same starting weights, on the same rows in the same order. If two
+# rungs end with different accuracies, one of them has changed the data.
+
+
+# %%
+def shuffled():
+    """The options that give every loader the same batches."""
+    order = RandomSampler(range(len(train)), generator=torch.Generator().manual_seed(0))
+    return {"batch_size": 1024, "sampler": order}
+
+
+def new_model():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Flatten(), nn.Linear(784, 50), nn.ReLU(), nn.Linear(50, 10)).to(
+        lab.device
+    )
+
+
+# %% [markdown]
+# Pixels may arrive as floats from 0 to 1, or as `uint8`: one byte each, from 0 to 255. The training loop
+# accepts both, and scales bytes after they have reached the device.
+
+
+# %%
+def train_epoch(model, loader):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
+    for batch in loader:
+        pixels = batch["pixels"].to(lab.device)
+        pixels = pixels / 255 if pixels.dtype == torch.uint8 else pixels
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(pixels), batch["label"].to(lab.device)).backward()
+        optimizer.step()
+
+
+# %%
+def race(loaders, repeats=3):
+    """Time an epoch on each loader. Returns the timings and the trained models."""
+    models = {name: new_model() for name in loaders}
+    epochs = {name: lambda name=name: train_epoch(models[name], loaders[name]) for name in loaders}
+    return compare(epochs, repeats=repeats), models
+
+
+# %% [markdown]
+# ## Rung 1: convert on every batch
+#
+# `with_transform` attaches a function to a dataset. Nothing is stored: the function runs whenever rows
+# are read. It gets those rows as a dict of lists, and returns the columns that you want to see. Ours goes
+# in a module, so that workers can import it on any system.
+
+# %%
+# %%writefile "{lab.scratch}/fashion_transform.py"
+from torchvision.transforms.functional import to_tensor
+
+
+def to_pixels(rows):
+    return {"pixels": [to_tensor(image) for image in rows["image"]], "label": rows["label"]}
+
+
+# %%
+from fashion_transform import to_pixels
+
+on_the_fly = train.with_transform(to_pixels)
+workers = {"num_workers": min(4, lab.cores), "persistent_workers": True}
+next(iter(DataLoader(on_the_fly, **shuffled())))["pixels"].shape
+
+# %% [markdown]
+# Every epoch now decodes every PNG again. Workers can share out that work, but surely it is better not
+# to repeat it at all.
+#
+# ## Rung 2: convert once, to `Array2D`
+#
+# `map` runs a function over all the rows now, and writes the results to a new Arrow file. Its `features`
+# argument says what type to store. `Array2D` is the type for a matrix of a fixed shape. There is no
+# `Array1D`, so the tip stores each image as a matrix of one row and 784 columns.
+
+
+# %%
+def timed_map(dataset, function, **options):
+    """A map that is never answered from the cache, and the seconds that it took."""
+    start = time.perf_counter()
+    mapped = dataset.map(function, load_from_cache_file=False, **options)
+    return mapped, time.perf_counter() - start
+
+
+# %%
+matrices, matrix_seconds = timed_map(
+    train,
+    lambda row: {"pixels": np.asarray(row["image"], dtype=np.float32).reshape(1, 784)},
+    features=Features(pixels=Array2D((1, 784), "float32"), label=labels),
+    remove_columns="image",
+)
+matrices.set_format("torch")  # hand out tensors, not Python lists
+matrices.features["pixels"]
+
+# %% [markdown]
+# The tip ends with a second `map`, to tidy up: it drops the axis of length one and scales to 0..1.
+
+# %%
+quiz("04-second-map")
+
+# %%
+squeezed, squeeze_seconds = timed_map(
+    matrices, lambda row: {"pixels": row["pixels"].squeeze() / 255}
+)
+squeezed.features["pixels"]
+
+# %% [markdown]
+# The `Array2D` is gone. The new values no longer fitted that type, so `map` guessed another one without
+# a word: a flat `List` of floats. **Print `features` after every `map`.**
+#
+# So the tip changes two things, and credits one. To tell them apart we need a third dataset that is
+# scaled in the same way but stays an `Array2D`.
+
+# %%
+still_2d, _ = timed_map(
+    matrices,
+    lambda rows: {"pixels": rows["pixels"].numpy() / 255},
+    features=matrices.features,
+    batched=True,
+)
+still_2d.features["pixels"]
+
+# %% [markdown]
+# (`batched=True` gives the function 1,000 rows per call instead of one.) Now race them.
+
+# %%
+first_race, first_models = race(
+    {
+        "with_transform": DataLoader(on_the_fly, **shuffled()),
+        "with_transform, workers": DataLoader(on_the_fly, **shuffled(), **workers),
+        "Array2D": DataLoader(still_2d, **shuffled()),
+        "flat List (the tip)": DataLoader(squeezed, **shuffled()),
+    }
+)
+timings(first_race, per="epoch")
+
+# %% [markdown]
+# Compare the last two bars. Those datasets hold the same numbers, and neither decodes anything. The gap
+# between them is the price of the `Array2D` type itself: the tip owes its gain to the accident that
+# removed it.
+#
+# Why should a type be slow? To fetch shuffled rows, `datasets` cuts a one-row slice out of the table
+# for each index. For an `Array2D` it also rebuilds the description of the type, in Python, for each
+# slice. If that is right, the cost should follow the number of slices and not the number of pixels. So
+# let us read the same 1,024 rows as one slice, and as 1,024 slices.
+
+# %%
+backwards = list(reversed(range(1024)))
+slices = {"one slice": lambda: still_2d[:1024], "1,024 slices": lambda: still_2d[backwards]}
+timings(compare(slices), per="batch")
+
+# %% [markdown]
+# Same rows, same bytes. With samples this small, what you pay for is **Python work per row**. Even the
+# flat list still pays it: each row is sliced out, made into a tensor of its own, and stacked again.
+#
+# ### Exercise 1: the missing `Array1D`
+#
+# *10 minutes · medium*
+#
+# Get a flat column on purpose. `List(Value(dtype), length=n)` is the type for a vector of fixed length.
+# Write `to_flat_bytes(dataset)`, for a dataset of 28 × 28 grey images with the columns `image` and
+# `label`. Return a dataset with `pixels`, a vector of 784 `uint8` values, and the same `label`.
+#
+# <details><summary>Hint 1</summary>
+#
+# Start from the `map` that made `matrices`. Both the function's result and the `features` change.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `np.asarray(image)` is already `uint8`. Take the label's type from the dataset that you are given.
+#
+# </details>
+
+
+# %%
+def to_flat_bytes(dataset):
+    vector = List(Value("uint8"), length=784)
+    ### BEGIN SOLUTION
+    return dataset.map(
+        lambda row: {"pixels": np.asarray(row["image"]).reshape(784)},
+        features=Features(pixels=vector, label=dataset.features["label"]),
+        remove_columns="image",
+    )
+    ### END SOLUTION
+
+
+# %%
+check("04-flat-list", to_flat_bytes)
+
+# %% [markdown]
+# ## Rung 3: read whole batches
+#
+# We can skip the slicing altogether. First, store what the PNG held: bytes in their natural shape. They
+# take a quarter of the room of floats, and scaling a whole batch later costs next to nothing.
+
+# %%
+stored, store_seconds = timed_map(
+    train,
+    lambda rows: {"pixels": [np.asarray(image) for image in rows["image"]]},
+    features=Features(pixels=Array2D((28, 28), "uint8"), label=labels),
+    remove_columns="image",
+    batched=True,
+)
+stored.features["pixels"]
+
+# %% [markdown]
+# Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Inside a chunk,
+# the pixels of all its rows lie back to back. Each `flatten()` peels off one level of nesting. NumPy can
+# then look at those bytes where they lie in the file, without copying them: a **view**.
+
+# %%
+views = [
+    chunk.storage.flatten().flatten().to_numpy().reshape(-1, 28, 28)
+    for chunk in stored.data["pixels"].chunks
+]
+print(len(views), "views of shape", views[0].shape, "· copied:", views[0].flags.owndata)
+
+# %% [markdown]
+# Row 2,345 is now just `views[2][345]`. One more piece is needed. If a dataset has a method called
+# `__getitems__`, with an *s*, a `DataLoader` calls it once with all the indices of a batch. We return the
+# finished batch from it, and tell the loader that there is nothing left to collate.
+
+
+# %%
+class WholeBatches:
+    def __init__(self, views, labels):
+        self.views, self.labels, self.chunk_rows = views, labels, len(views[0])
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitems__(self, indices):
+        rows = [self.views[i // self.chunk_rows][i % self.chunk_rows] for i in indices]
+        return {"pixels": torch.from_numpy(np.stack(rows)), "label": self.labels[indices]}
+
+
+# %%
+whole_batches = WholeBatches(views, torch.tensor(stored["label"][:]))
+by_hand = DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch)
+{name: (tuple(values.shape), values.dtype) for name, values in next(iter(by_hand)).items()}
+
+# %% [markdown]
+# ### Exercise 2: one read per chunk
+#
+# *12 minutes · hard*
+#
+# `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification: write
+# `gather` to return the same array with a loop over *chunks* instead. `indices` is a NumPy array, in any
+# order and perhaps with repeats. All chunks but the last have the same number of rows.
+#
+# <details><summary>Hint 1</summary>
+#
+# `//` and `%` work on a whole array of indices at once, and `view[array_of_rows]` reads many rows.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Start with an empty result of the right shape and dtype. For each chunk, a boolean mask says which
+# places in the result it fills. Assigning through that mask keeps the order.
+#
+# </details>
+
+
+# %%
+def slow_gather(views, indices):
+    return np.stack([views[i // len(views[0])][i % len(views[0])] for i in indices])
+
+
+def gather(views, indices):
+    ### BEGIN SOLUTION
+    chunks, rows = np.divmod(indices, len(views[0]))
+    batch = np.empty((len(indices), *views[0].shape[1:]), views[0].dtype)
+    for number, view in enumerate(views):
+        here = chunks == number
+        batch[here] = view[rows[here]]
+    return batch
+    ### END SOLUTION
+
+
+# %%
+check("04-gather", gather)
+
+# %% [markdown]
+# ## Rung 4: keep it all in memory
+#
+# `feedlab.batch_loader` is the finished version of `WholeBatches`. It takes any numeric columns, and
+# stays right after `shuffle`, `select` and `filter`. With `in_memory=True` it first copies each column
+# into one array, so that a batch is a single read. As in lesson 00, replayed batches mark the ceiling.
+
+# %%
+second_race, second_models = race(
+    {
+        "flat List (the tip)": DataLoader(squeezed, **shuffled()),
+        "WholeBatches": DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch),
+        "batch_loader": batch_loader(stored, **shuffled()),
+        "batch_loader, in memory": batch_loader(stored, **shuffled(), in_memory=True),
+        "replayed (the ceiling)": list(batch_loader(stored, **shuffled())),
+    }
+)
+timings(second_race, per="epoch")
+
+# %% [markdown]
+# This chart starts where the last one ended. Look at the distance to the ceiling: once it is small, there
+# is little left for any loader to gain.
+#
+# Speed is worth nothing if the data changed on the way. Each model has now trained for four epochs, one
+# to warm up and three timed. (We leave out the ceiling, which repeats a single order.)
+
+# %%
+test = next(iter(DataLoader(fashion["test"].with_transform(to_pixels), len(fashion["test"]))))
+
+
+def accuracy(model):
+    guesses = model(test["pixels"].to(lab.device)).argmax(1).cpu()
+    return (guesses == test["label"]).float().mean().item()
+
+
+# %%
+ladder, models = {**first_race, **second_race}, {**first_models, **second_models}
+for name in list(ladder)[:-1]:
+    gain = ladder["with_transform"].median / ladder[name].median
+    print(f"{name:26} speed {gain:5.1f}×   test accuracy {accuracy(models[name]):.1%}")
+
+# %% [markdown]
+# Every rung reaches the same accuracy. What the speed buys is more epochs in the same time:
+
+# %%
+model, loader = new_model(), batch_loader(stored, 1024, shuffle=True, in_memory=True)
+epochs, deadline = 0, time.perf_counter() + 4 * ladder["with_transform"].median
+while time.perf_counter() < deadline:
+    train_epoch(model, loader)
+    epochs += 1
+print(f"In the time of 4 epochs on rung 1: {epochs} epochs, test accuracy {accuracy(model):.1%}")
+
+# %% [markdown]
+# ## Count the cost of converting
+#
+# The charts so far left out the time of `map`. Here it is the height at which each line starts, and the
+# time per epoch is the line's slope. Move the slider to see which way finishes first.
+
+# %%
+break_even(
+    {
+        "with_transform": (0, ladder["with_transform"].median),
+        "the tip, two maps": (
+            matrix_seconds + squeeze_seconds,
+            ladder["flat List (the tip)"].median,
+        ),
+        "batch_loader, one map": (store_seconds, ladder["batch_loader"].median),
+    }
+)
+
+# %% [markdown]
+# ### Exercise 3: when does it pay?
+#
+# *6 minutes · easy*
+#
+# Converting takes `convert` seconds, and changes an epoch from `before` to `after` seconds. Return the
+# smallest whole number of epochs after which you are *strictly* ahead, or `None` if you never are.
+#
+# <details><summary>Hint 1</summary>
+#
+# How many seconds does each epoch save? What if it saves none?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# If converting takes 10 s and each epoch saves 5 s, two epochs only bring you level.
+#
+# </details>
+
+
+# %%
+def epochs_to_pay_off(convert, before, after):
+    ### BEGIN SOLUTION
+    if after >= before:
+        return None
+    return int(convert // (before - after)) + 1
+    ### END SOLUTION
+
+
+# %%
+check("04-pay-off", epochs_to_pay_off)
+
+# %% [markdown]
+# ## The recipe
+#
+# Convert once to `uint8` arrays of one shape, read whole batches, and divide by 255 on the device. This
+# cell needs nothing from `feedlab`. Put it in a module if you use it with workers.
+
+# %% tags=["recipe"]
+import numpy as np
+import torch
+from datasets import Array2D, Array3D, Features
+
+
+class ArrowBatches(torch.utils.data.Dataset):
+    """Decodes images of one size once. Use it with DataLoader(..., collate_fn=as_is)."""
+
+    def __init__(self, dataset):
+        def decode(rows):
+            arrays = [np.asarray(image) for image in rows["image"]]
+            return {"pixels": [a if a.ndim == 2 else a.transpose(2, 0, 1) for a in arrays]}
+
+        shape = decode(dataset[:1])["pixels"][0].shape  # (H, W) or (C, H, W)
+        array = (Array2D if len(shape) == 2 else Array3D)(shape, "uint8")
+        features = Features(pixels=array, label=dataset.features["label"])
+        unused = [name for name in dataset.column_names if name != "label"]
+        table = dataset.map(decode, batched=True, features=features, remove_columns=unused).data
+        self.rows, self.labels = [], torch.tensor(table["label"].to_numpy())
+        for chunk in table["pixels"].chunks:
+            values = chunk.storage
+            for _ in shape:
+                values = values.flatten()
+            self.rows.extend(values.to_numpy().reshape(-1, *shape))  # views, not copies
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitems__(self, indices):
+        pixels = np.array([self.rows[index] for index in indices])
+        return {"pixels": torch.from_numpy(pixels), "label": self.labels[indices]}
+
+
+def as_is(batch):
+    return batch
+
+
+# %%
+model = new_model()
+recipe_loader = DataLoader(ArrowBatches(train), **shuffled(), collate_fn=as_is)
+for _ in range(4):
+    train_epoch(model, recipe_loader)
+print(f"test accuracy after four epochs: {accuracy(model):.1%}")
+
+# %% [markdown]
+# ## Going further
+#
+# ### Where the array types win
+#
+# The price of `Array2D` was a fixed cost per row. That swamps 784 pixels. A photograph of 3 × 224 × 224 has
+# 150,528 values, and needs `Array3D`. We store 32 of them twice: with that type, and with whatever type
+# `map` guesses.
+
+# %%
+sky = feedlab.load("sky")["train"].select(range(32)).select_columns("image")
+
+
+def to_array(row):
+    return {"pixels": np.asarray(row["image"].resize((224, 224))).transpose(2, 0, 1)}
+
+
+guessed = sky.map(to_array, remove_columns="image")
+typed = sky.map(
+    to_array, remove_columns="image", features=Features(pixels=Array3D((3, 224, 224), "uint8"))
+)
+print(guessed.features, typed.features, sep="\n")
+
+# %%
+quiz("04-photographs")
+
+# %%
+rows = list(reversed(range(32)))
+nested, shaped = guessed.with_format("torch"), typed.with_format("torch")
+reads = {"nested List": lambda: nested[rows], "Array3D": lambda: shaped[rows]}
+timings(compare(reads, repeats=3), per="batch")
+
+# %% [markdown]
+# In nested lists any inner list might have a different length, so each of the 672 lines of pixels in a
+# photograph is converted separately. `Array3D` promises a shape, and a photograph is converted whole.
+#
+# ### Two surprises
+#
+# The torch format widens all integers to `int64`, which is eight times the bytes. Code that takes its
+# scale from the dtype, such as torchvision's `ToDtype(scale=True)`, then makes the picture black.
+
+# %%
+print("stored as", typed.features["pixels"].dtype, "· read as", shaped[0]["pixels"].dtype)
+print("batch_loader gives", next(iter(batch_loader(typed, 4)))["pixels"].dtype)
+
+# %% [markdown]
+# And if you write arrays back into a column whose type is `Image`, the column keeps its type. `map`
+# encodes your arrays as image files again, and you have gained nothing. Pass `features`.
+
+# %%
+again = train.take(4).map(
+    lambda rows: {"image": [np.asarray(i) for i in rows["image"]]}, batched=True
+)
+print(again.features["image"], "holds", type(again[0]["image"]).__name__)
+
+# %% [markdown]
+# ## What to remember
+#
+# - `with_transform` pays on every epoch, and `map` pays once. Count both.
+# - Print `features` after a `map`, and pass `features` when the type matters.
+# - Small samples are slow because of Python work per row. Read whole batches.
+# - Large arrays need `Array2D` or `Array3D`. Store `uint8`, and scale on the device.
+#
+# **When this does not hold.** Never put random augmentation in `map`: it would be drawn once and frozen
+# (lesson 07). Decoded photographs are many times larger than their JPEGs and may not fit your disk. And if
+# your model is large, the ceiling may be so close that `with_transform` is all that you need.
+#
+# **Read more:** `datasets` on [`map` and formats](https://huggingface.co/docs/datasets/process),
+# [feature types](https://huggingface.co/docs/datasets/about_dataset_features) and
+# [use with PyTorch](https://huggingface.co/docs/datasets/use_with_pytorch).
+#
+# **Next:** [07 · How do I augment on the GPU?](07_gpu_augmentation.ipynb)

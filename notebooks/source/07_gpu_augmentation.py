@@ -1,0 +1,514 @@
+# %% [markdown]
+# # 07 · How do I augment on the GPU?
+#
+# **Augmentation** changes each training sample a little, at random, so that the model never sees quite the same one twice.
+# It has to be redone in every epoch, so it cannot be stored. In this lesson we move it off the loader's CPU and onto the
+# model's device, without putting it in the model and without a training framework.
+#
+# After this lesson you can:
+#
+# - say where `set_transform` runs;
+# - flip, crop and add noise to a whole batch, with a separate draw for each sample;
+# - wrap any loader with a transform per column, reproducibly, and leave it off for evaluation.
+#
+# **About 45 minutes**, and 10 more for "Going further". It builds on lessons 00 and 04. With no GPU, the same code runs on
+# your CPU, and the text says what would differ.
+
+# %%
+import matplotlib.pyplot as plt
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+from torchaudio.transforms import FrequencyMasking, MelSpectrogram, TimeMasking
+from torchvision.transforms import v2
+
+import feedlab
+from feedlab import (
+    augmentation_explorer,
+    batch_loader,
+    check,
+    compare,
+    expect_error,
+    quiz,
+    show_images,
+    timings,
+)
+
+SOURCE = "galaxies"  # or, on the Hub: "mhsotoudeh/astroclip-mini"
+lab = feedlab.setup()
+galaxies = feedlab.load(SOURCE)
+train = galaxies["train"]
+train.features
+
+# %% [markdown]
+# These galaxies are **simulated**. Each row has a picture, a spectrum (its brightness at 7,781 wavelengths), and a
+# redshift, which tells its distance and is what we want to predict. The pictures are stored with the colour axis last.
+
+# %%
+batch = next(iter(batch_loader(train, 256)))
+images = batch["image"].permute(0, 3, 1, 2).contiguous()  # to (N, C, H, W)
+show_images(images[:6], [f"redshift {z:.2f}" for z in batch["redshift"][:6]])
+
+# %% [markdown]
+# There is no "up" in space, so a flipped galaxy is as good as the original. We have two jobs:
+#
+# - **A.** Flip each picture at random, in both directions, and cut out the central 96 × 96.
+# - **B.** Do that, and also add noise to the spectrum.
+#
+# ## Where does `set_transform` run?
+#
+# `set_transform` is `with_transform` done in place. Since only the picture is to change, it is tempting to set it on that
+# column, or on two.
+
+# %%
+with expect_error(AttributeError):
+    train["image"].set_transform(v2.RandomHorizontalFlip())
+with expect_error((TypeError, ValueError)):
+    train["image", "spectrum"]
+
+# %% [markdown]
+# A dataset has one transform, for all its columns, and your function picks out those that it wants. Here is job A written in
+# that way. It also reports where it ran.
+
+# %%
+# %%writefile "{lab.scratch}/galaxy_transform.py"
+import os
+
+import torch
+from torchvision.transforms import v2
+
+flip_and_crop = v2.Compose([v2.RandomHorizontalFlip(), v2.RandomVerticalFlip(), v2.CenterCrop(96)])
+
+
+def augment_rows(rows):
+    images = [flip_and_crop(torch.tensor(image).permute(2, 0, 1)) for image in rows["image"]]
+    return {
+        "image": images,
+        "where": [f"{image.device}, process {os.getpid()}" for image in images],
+    }
+
+
+# %%
+quiz("07-where")
+
+# %%
+import os
+
+from galaxy_transform import augment_rows, flip_and_crop
+
+few = train.select(range(8))
+few.set_transform(augment_rows)
+print(f"This notebook is process {os.getpid()}, and its models run on {lab.device}.")
+for workers in (0, min(2, lab.cores)):
+    places = {rows["where"][0] for rows in DataLoader(few, batch_size=4, num_workers=workers)}
+    print(f"num_workers={workers}:", sorted(places))
+
+# %% [markdown]
+# A transform is ordinary Python, run by whichever process reads the rows, before they are collated. Moving tensors to the
+# GPU inside it is no way out: a forked worker cannot use a GPU that its parent has used, and any other worker needs its own
+# share of the GPU's memory just to start.
+#
+# The place to augment on a GPU is later: in the main process, once the batch has been moved.
+#
+# ## One call, one coin
+#
+# torchvision's transforms accept a batch, on any device. So let us move six copies of one galaxy there, and call the same
+# `flip_and_crop` once.
+
+# %%
+quiz("07-one-call")
+
+# %%
+torch.manual_seed(0)
+copies = images[:1].repeat(6, 1, 1, 1).to(lab.device)
+show_images(
+    [*flip_and_crop(copies), *map(flip_and_crop, copies)], ["one call"] * 6 + ["a call each"] * 6
+)
+
+# %% [markdown]
+# torchvision draws its random numbers **once per call**. That is deliberate, so that the frames of a video flip together. For
+# a batch it means that all the samples share one draw, and nothing tells you. A call per sample is right, but it is a Python
+# loop, and it hands a GPU hundreds of tiny jobs.
+#
+# ## A coin for each sample
+#
+# We want one call that tosses N coins. Give the coins the shape `(N, 1, 1, 1)`, and each one is broadcast over its own
+# picture. `torch.where` then takes the flipped or the plain version, as the coin says.
+
+
+# %%
+def random_flip(images, dim, p=0.5):
+    coins = torch.rand(len(images), 1, 1, 1, device=images.device) < p
+    return torch.where(coins, images.flip(dim), images)
+
+
+def flips(images, p=0.5):
+    return random_flip(random_flip(images, -1, p), -2, p)
+
+
+crop = v2.CenterCrop(96)
+show_images(flips(crop(copies)))
+
+# %% [markdown]
+# We crop first, so that there is less to flip. The coins are made on the pictures' device, and no `if` looks at them. That
+# matters on a GPU: whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the queued work
+# to finish.
+
+# %%
+on_device = images.to(lab.device)
+ways = {
+    "a call per sample": lambda: torch.stack([flip_and_crop(image) for image in on_device]),
+    "one call, N coins": lambda: flips(crop(on_device)),
+    "only copy the crop": lambda: crop(on_device).contiguous(),
+}
+timings(compare(ways), per=f"batch of {len(images)} on {lab.device}")
+
+# %% [markdown]
+# The last bar is the ceiling: any method has to write its result once. On a CPU, the time goes on moving pixels, and `where`
+# moves them several times, so the batched version may gain nothing. On a GPU, moving pixels is cheap, and the time goes on
+# launching jobs: a handful for the batch, against a few for each sample.
+#
+# ### Exercise 1: a brightness for each sample
+#
+# *7 minutes · easy*
+#
+# Multiply each sample by its own random factor, drawn evenly between `low` and `high`. It must work for pictures
+# `(N, C, H, W)` and for spectra `(N, L)`, on any device.
+#
+# <details><summary>Hint 1</summary>
+#
+# `torch.rand` draws from 0 to 1. Stretch and shift that range. Pass it the batch's `device`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The factors need N places on the first axis, and one place on each of the other `batch.ndim - 1` axes.
+#
+# </details>
+
+
+# %%
+def random_gain(batch, low, high):
+    ### BEGIN SOLUTION
+    shape = [len(batch)] + [1] * (batch.ndim - 1)
+    return batch * (low + (high - low) * torch.rand(shape, device=batch.device))
+    ### END SOLUTION
+
+
+# %%
+check("07-gain", random_gain)
+
+# %% [markdown]
+# ### Exercise 2: keep the mask with its picture
+#
+# *7 minutes · medium*
+#
+# In segmentation, each picture `(N, C, H, W)` comes with a mask `(N, H, W)` that labels its pixels. Flip about half of the
+# samples from left to right, each picture together with its mask. Return `images, masks`.
+#
+# <details><summary>Hint 1</summary>
+#
+# Two calls of `random_flip` would toss two sets of coins.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Toss N coins once, then reshape them in two ways: the masks have one axis fewer.
+#
+# </details>
+
+
+# %%
+def flip_together(images, masks):
+    ### BEGIN SOLUTION
+    coins = torch.rand(len(images), 1, 1, device=images.device) < 0.5
+    return torch.where(coins[:, None], images.flip(-1), images), torch.where(
+        coins, masks.flip(-1), masks
+    )
+    ### END SOLUTION
+
+
+# %%
+check("07-together", flip_together)
+
+# %% [markdown]
+# ## Crops and noise
+#
+# A random crop needs a different slice of each picture. `unfold` offers every possible window as a view, without copying any:
+
+# %%
+windows = images.unfold(2, 96, 1).unfold(3, 96, 1)
+print(tuple(windows.shape), "= (sample, channel, top, left, height, width)")
+
+# %% [markdown]
+# Indexing with three tensors of length N then picks one `top` and one `left` for each sample. Noise is simpler, since
+# `randn_like` already draws a number for every value.
+
+
+# %%
+def random_crop(images, size):
+    windows, count = images.unfold(2, size, 1).unfold(3, size, 1), len(images)
+    top = torch.randint(windows.shape[2], (count,), device=images.device)
+    left = torch.randint(windows.shape[3], (count,), device=images.device)
+    return windows[torch.arange(count, device=images.device), :, top, left]
+
+
+def add_noise(batch, strength):
+    return batch + strength * torch.randn_like(batch)
+
+
+# %% [markdown]
+# Try them together. How small can the crop get before some pictures lose their galaxy? An augmentation that destroys what
+# the label describes does harm.
+
+
+# %%
+def augment(images, crop_size, flip_chance, noise):
+    return add_noise(flips(random_crop(images, crop_size), flip_chance), noise)
+
+
+augmentation_explorer(
+    augment, images, crop_size=(32, 152, 112), flip_chance=(0.0, 1.0, 0.5), noise=(0.0, 0.4, 0.04)
+)
+
+# %% [markdown]
+# ### Exercise 3: erase a square
+#
+# *12 minutes · hard*
+#
+# Another common augmentation blanks out a square in each picture. `slow_erase` is the specification: `tops` and `lefts` are
+# tensors with one corner for each sample. Write `erase` with no loop and no `if`.
+#
+# <details><summary>Hint 1</summary>
+#
+# Compare `torch.arange(H)` with `tops[:, None]`. That gives an `(N, H)` table of which lines lie inside each square. Do the
+# same for the columns.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# A pixel is inside if its line is *and* its column is. Broadcast the two tables to `(N, 1, H, W)`.
+#
+# </details>
+
+
+# %%
+def slow_erase(images, tops, lefts, size):
+    result = images.clone()
+    for image, top, left in zip(result, tops, lefts):
+        image[:, top : top + size, left : left + size] = 0
+    return result
+
+
+def erase(images, tops, lefts, size):
+    ### BEGIN SOLUTION
+    down = torch.arange(images.shape[2], device=images.device) - tops[:, None]
+    across = torch.arange(images.shape[3], device=images.device) - lefts[:, None]
+    lines, columns = (down >= 0) & (down < size), (across >= 0) & (across < size)
+    return images.masked_fill(lines[:, None, :, None] & columns[:, None, None, :], 0)
+    ### END SOLUTION
+
+
+# %%
+check("07-erase", erase)
+
+# %% [markdown]
+# ## Outside the model, outside the loop
+#
+# Where should these calls go? Inside the model, they would be saved and shipped with it. In the training loop, they have to be
+# copied into every loop. Lightning offers a hook for this, `on_after_batch_transfer`, but all that it takes is a loop around the
+# loader. A dict says which function goes with which column.
+
+
+# %%
+def on_device_batches(loader, transforms):
+    for batch in loader:
+        batch = {name: values.to(lab.device) for name, values in batch.items()}
+        for name, transform in transforms.items():
+            batch[name] = transform(batch[name])
+        yield batch
+
+
+# %%
+def centre(images):
+    return crop(images.permute(0, 3, 1, 2))
+
+
+job_a = {"image": lambda images: flips(centre(images))}
+job_b = {**job_a, "spectrum": lambda spectra: add_noise(spectra, 0.2)}
+augmented = next(on_device_batches(batch_loader(train, 32), job_b))
+{name: (tuple(values.shape), str(values.device)) for name, values in augmented.items()}
+
+# %%
+plt.plot(augmented["spectrum"][0].cpu(), color="#E69F00", linewidth=0.3, label="with noise")
+plt.plot(batch["spectrum"][0], linewidth=0.6, label="as stored")
+plt.gca().set(xlabel="wavelength bin", ylabel="brightness (arbitrary units)")
+plt.legend(loc="upper left")
+plt.show()
+
+# %% [markdown]
+# ## The recipe
+#
+# That generator is used up after one epoch, and has no length. The recipe is the same loop as a class, with one addition: its own
+# seed. `fork_rng` saves PyTorch's random state and restores it afterwards, so the augmentation neither depends on the model's
+# randomness, such as dropout, nor disturbs it.
+
+# %% tags=["recipe"]
+import random
+from collections.abc import Mapping
+
+import torch
+
+
+class OnDevice:
+    """Moves each batch to `device`, then applies `transforms`: a function for each column.
+
+    Batches are dicts, or tuples whose columns are named 0, 1, ...
+    With Accelerate, prepare the loader first, then wrap it, with a different seed on each rank.
+    """
+
+    def __init__(self, loader, device, transforms, seed=0):
+        self.loader, self.transforms, self.seeds = loader, transforms, random.Random(seed)
+        self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
+        self.gpus = [self.device.index] if self.device.type == "cuda" else []
+
+    def __len__(self):
+        return len(self.loader)
+
+    def move(self, value):
+        return value.to(self.device, non_blocking=True) if torch.is_tensor(value) else value
+
+    def __iter__(self):
+        for batch in self.loader:
+            if not isinstance(batch, Mapping | tuple | list):
+                raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
+            named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
+            columns = {name: self.move(value) for name, value in named.items()}
+            with torch.random.fork_rng(self.gpus):
+                seed = self.seeds.getrandbits(32)
+                for generator in [
+                    torch.default_generator,
+                    *(torch.cuda.default_generators[i] for i in self.gpus),
+                ]:
+                    generator.manual_seed(seed)
+                for name, transform in self.transforms.items():
+                    columns[name] = transform(columns[name])
+            yield columns if named is batch else tuple(columns.values())
+
+
+# %% [markdown]
+# For evaluation, wrap the test loader with only the steps that are not random. The crop stays, because the model needs that size.
+
+# %%
+train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_b, seed=0)
+test_loader = OnDevice(batch_loader(galaxies["test"], 32), lab.device, {"image": centre})
+
+# %%
+quiz("07-seed")
+
+
+# %%
+def same(first, second):
+    return all(torch.equal(a["image"], b["image"]) for a, b in zip(first, second))
+
+
+one, other = (OnDevice(batch_loader(train, 32), lab.device, job_b, seed=7) for _ in range(2))
+print("two wrappers, one seed: ", same(one, other))
+print("one wrapper, two epochs:", same(list(one), list(one)))
+print("evaluation, two epochs: ", same(list(test_loader), list(test_loader)))
+
+# %% [markdown]
+# The model and the training loop now contain no augmentation, and no moving of batches.
+
+# %%
+torch.manual_seed(0)
+layers = [
+    nn.Conv2d(3, 16, 8, stride=8),
+    nn.ReLU(),
+    nn.AdaptiveAvgPool2d(3),
+    nn.Flatten(),
+    nn.Linear(144, 1),
+]
+model = nn.Sequential(*layers, nn.Flatten(0)).to(lab.device)
+optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
+
+# %%
+for epoch in range(1, 13):
+    for batch in train_loader:
+        optimizer.zero_grad()
+        nn.functional.mse_loss(model(batch["image"]), batch["redshift"]).backward()
+        optimizer.step()
+    errors = torch.cat(
+        [model(batch["image"]).detach() - batch["redshift"] for batch in test_loader]
+    )
+    if epoch in (1, 6, 12):
+        print(
+            f"epoch {epoch:2}: the test redshifts are off by {errors.abs().mean():.3f} on average"
+        )
+
+# %% [markdown]
+# ## Going further
+#
+# ### SpecAugment
+#
+# The same wrapper serves for audio. **SpecAugment** blanks a band of frequencies and a stretch of time in each spectrogram
+# (lesson 03). torchaudio has it ready made, and has the same trap as torchvision: it draws once per batch, unless you say
+# `iid_masks=True`. The spectrogram is computed on the device too.
+
+# %%
+clip = feedlab.read_audio(feedlab.load("speech")["train"][0]["audio"])
+log_mel = nn.Sequential(MelSpectrogram(16_000, n_mels=64), v2.Lambda(torch.log1p)).to(lab.device)
+
+
+def spec_augment(iid_masks):
+    masks = [FrequencyMasking(20, iid_masks=iid_masks), TimeMasking(40, iid_masks=iid_masks)]
+    batches = [{"audio": clip.repeat(4, 1, 1)}]  # four copies, as (N, 1, samples)
+    return next(
+        iter(OnDevice(batches, lab.device, {"audio": nn.Sequential(log_mel, *masks)}, seed=2))
+    )
+
+
+# %%
+figure, plots = plt.subplots(2, 4, sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained")
+for row, iid_masks in zip(plots, (False, True)):
+    for plot, picture in zip(row, spec_augment(iid_masks)["audio"][:, 0].cpu()):
+        plot.imshow(picture.log(), origin="lower", aspect="auto", cmap="magma")  # blanks are white
+    row[0].set_ylabel(f"{iid_masks=}\nmel band")
+figure.supxlabel("time (frames)", size=10)
+plt.show()
+
+# %% [markdown]
+# ### Send bytes, not floats
+#
+# Every batch has to cross from the CPU's memory to the GPU's. Photographs start as `uint8`, so send them like that, and convert
+# them in the wrapper: there is a quarter as much to carry.
+
+# %%
+as_bytes = (255 * images).to(torch.uint8)
+print(f"float32: {images.nbytes / 1e6:.0f} MB a batch · uint8: {as_bytes.nbytes / 1e6:.0f} MB")
+if lab.device.type == "cuda":
+    sends = {
+        "send float32": lambda: images.cuda(),
+        "send uint8, then convert": lambda: as_bytes.cuda() / 255,
+    }
+    print(compare(sends))
+else:
+    print("There is no GPU here, so there is no transfer to time.")
+
+# %% [markdown]
+# ## What to remember
+#
+# - `set_transform` runs on the CPU, in whichever process reads the rows.
+# - torchvision and torchaudio draw once per call by default. Test with copies of one sample: they should come out different.
+# - Draw N numbers on the batch's device, and broadcast them. Never branch on them in Python.
+# - Wrap the loader. Give the evaluation loader only the steps that are not random.
+#
+# **When this does not hold.** Samples must have one size before they can be batched, so decoding and the first resize stay in the
+# loader. Columns that must share a draw, as in exercise 2, need one function that sees them both. And if your GPU is already the
+# bottleneck while your CPUs idle, augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
+#
+# **Read more:** torchvision on [transforms](https://docs.pytorch.org/vision/stable/transforms.html), torchaudio on
+# [transforms](https://docs.pytorch.org/audio/stable/transforms.html), and PyTorch on
+# [broadcasting](https://docs.pytorch.org/docs/stable/notes/broadcasting.html).
+#
+# **Next:** [08 · Who gets which sample?](08_sharding.ipynb)
