@@ -64,4 +64,5 @@ def write_galaxies(folder: Path) -> None:
         table = Dataset.from_list(rows, features=FEATURES)
         table.to_parquet(folder / f"data/{split}-00000-of-00001.parquet", batch_size=32)
         first_id += count
-    (folder / "README.md").write_text("Simulated galaxies, not observations.\n", encoding="utf-8")
+    card = "---\nlicense: mit\n---\n\nSimulated galaxies, not observations.\n"
+    (folder / "README.md").write_text(card, encoding="utf-8")

@@ -1,6 +1,7 @@
 """The one call that prepares a kernel for a lesson."""
 
 import atexit
+import logging
 import os
 import shutil
 import sys
@@ -55,6 +56,7 @@ def setup() -> Lab:
     datasets.config.EXTRACTED_DATASETS_PATH = datasets_cache_dir() / "downloads" / "extracted"
     os.environ["HF_DATASETS_CACHE"] = str(datasets_cache_dir())  # for workers and ranks
     datasets.disable_progress_bars()
+    logging.getLogger("huggingface_hub.utils._http").addFilter(_is_not_about_signing_in)
     if "transformers" in sys.modules:
         _quieten_transformers()
     matplotlib.rcParams.update(PLOT_STYLE)
@@ -67,6 +69,11 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def _is_not_about_signing_in(record: logging.LogRecord) -> bool:
+    """The Hub suggests a token on every first request, and the lessons need none."""
+    return "unauthenticated requests" not in record.getMessage()
 
 
 def _quieten_transformers() -> None:

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 00 · Is my model waiting for data?
 #
-# A training loop does two things in turn: it fetches a batch, then it learns from that batch.
-# While it fetches, the model is idle. This course is about making that wait short without changing
-# what the model is fed.
+# A training loop does two things in turn: it fetches a batch, then it learns from that batch. While
+# it fetches, the model is idle. This course is about making that wait short without changing what
+# the model is fed.
 #
 # After this lesson you can:
 #
@@ -13,8 +13,8 @@
 #
 # **About 30 minutes.** You should have trained a small PyTorch model before. You do not need a GPU.
 #
-# Run each cell with **Shift+Enter**. The first one describes your machine. Every time that you see
-# in this course is measured on it, so your numbers will differ from your neighbour's.
+# Run each cell with **Shift+Enter**. The first one describes your machine. Every timing in this
+# course is measured on it, so your numbers will differ from your neighbour's.
 
 # %%
 import time
@@ -32,8 +32,8 @@ lab = feedlab.setup()
 lab
 
 # %% [markdown]
-# `feedlab` is this course's helper. It supplies sample data, draws pictures and checks your answers.
-# Everything that you are here to learn is written out in the cells.
+# `feedlab` is this course's helper. It supplies sample data, draws pictures and checks your
+# answers. Everything that you are here to learn is written out in the cells.
 #
 # ## From files to a batch
 #
@@ -81,7 +81,8 @@ print("pixels:", sample["pixels"].shape, " label:", sample["label"])
 # The shape reads channels, height, width: red, green and blue planes of 64 × 64 values.
 #
 # A model learns from several samples at once, a **batch**. Joining samples into a batch is called
-# **collating**. Before you run it, commit to a guess: a wrong prediction is the quickest way to learn.
+# **collating**. Quizzes like the next one ask you to predict what a cell will do. Pick an answer
+# before you run that cell: every option has an explanation.
 
 # %%
 quiz("00-collate")
@@ -92,8 +93,8 @@ print("pixels:", batch["pixels"].shape, " label:", batch["label"])
 show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]])
 
 # %% [markdown]
-# A `DataLoader` repeats exactly this. It picks indices, fetches each sample, collates them and hands
-# you the batch. One pass over all the samples is an **epoch**.
+# A `DataLoader` repeats exactly this. It picks indices, fetches each sample, collates them and
+# hands you the batch. One pass over all the samples is an **epoch**.
 
 # %%
 loader = DataLoader(photos, batch_size=32, shuffle=True)
@@ -162,8 +163,8 @@ small_step = make_step(small_model)
 
 # %% [markdown]
 # To time it we need a clock, and a GPU sets a trap here. Python only *queues* work for a GPU and
-# carries on at once, so a plain clock measures the queueing. Our clock first waits until the GPU has
-# finished. On a CPU there is nothing to wait for.
+# carries on at once, so a plain clock measures the queueing. Our clock first waits until the GPU
+# has finished. On a CPU there is nothing to wait for.
 
 
 # %%
@@ -189,8 +190,8 @@ plt.gca().set(xlabel="call number", ylabel="time of one step (ms)", xticks=[1, 5
 plt.show()
 
 # %% [markdown]
-# The work was identical each time, and the times are not. A first call pays one-off costs: memory is
-# reserved and code is loaded. (Run the cell again and they have already been paid.) Later calls
+# The work was identical each time, and the times are not. A first call pays one-off costs: memory
+# is reserved and code is loaded. (Run the cell again and they have already been paid.) Later calls
 # wobble because your machine has other things to do. So:
 #
 # 1. **Warm up.** Run once without timing.
@@ -237,8 +238,8 @@ check("00-stopwatch", median_seconds)
 # %% [markdown]
 # ## Where does an epoch go?
 #
-# The fetch is easy to overlook, because it hides in the line `for batch in loader`. We can expose it
-# by reading the clock on both sides of the step.
+# The fetch is easy to overlook, because it hides in the line `for batch in loader`. We can expose
+# it by reading the clock on both sides of the step.
 
 
 # %%
@@ -253,9 +254,8 @@ def plot_epoch(loader, step):
     plt.bar(range(len(waits)), steps, label="training step")
     plt.bar(range(len(waits)), waits, bottom=steps, label="waiting for the batch")
     share = sum(waits) / (sum(waits) + sum(steps))
-    plt.gca().set(
-        xlabel="batch number", ylabel="time (ms)", title=f"Waiting: {share:.0%} of the epoch"
-    )
+    plt.title(f"Waiting: {share:.0%} of the epoch")
+    plt.gca().set(xlabel="batch number", ylabel="time (ms)")
     plt.legend(loc="upper left", bbox_to_anchor=(1, 1), reverse=True)
 
 
@@ -266,9 +266,9 @@ plot_epoch(loader, small_step)
 # The waiting is the time that it takes to open, decode and shrink 32 photographs. (The last batch
 # holds only one.)
 #
-# The usual first remedy is **workers**: extra processes that prepare the next batches while the model
-# trains on this one. On Windows and macOS, and from Python 3.14 everywhere, a worker starts as a fresh
-# Python that cannot see your notebook's cells. That is why `Photos` went into a module.
+# The usual first remedy is **workers**: extra processes that prepare the next batches while the
+# model trains on this one. On Windows and macOS, and from Python 3.14 everywhere, a worker starts
+# as a fresh Python that cannot see your notebook's cells. That is why `Photos` went into a module.
 
 # %%
 workers = min(4, lab.cores)
@@ -282,8 +282,8 @@ worker_loader = DataLoader(
 # ## Find the ceiling first
 #
 # Before you tune a loader, ask what a perfect one would give you. You can build a perfect loader in
-# one line: a list of batches that have already been fetched. Nothing can beat replaying that list, so
-# it marks the **ceiling** on any gain.
+# one line: a list of batches that have already been fetched. Nothing can beat replaying that list,
+# so it marks the **ceiling** on any gain.
 
 # %%
 replayed = list(loader)
@@ -295,8 +295,8 @@ def epoch(batches, step):
 
 
 # %% [markdown]
-# `compare` applies the three rules for us. It also lets the rivals take turns, so that a busy moment
-# slows them all alike. `timings` draws the result.
+# `compare` applies the three rules for us. It also lets the rivals take turns, so that a busy
+# moment slows them all alike. `timings` draws the result.
 
 # %%
 small_race = compare(
@@ -309,11 +309,13 @@ small_race = compare(
 timings(small_race, per="epoch")
 
 # %% [markdown]
-# Each tick is one run. Where two rivals' runs overlap, the chart says "too close to call" instead of
-# naming a winner. Choose the ceiling under **compare with** to see how far the others are from it.
+# Each tick is one run. Where two rivals' runs overlap, the chart says "too close to call" instead
+# of naming a winner. Choose the ceiling under **compare with** to see how far the others are from
+# it.
 #
-# Workers do not make decoding cheaper. They spread it over more cores, so their gain is limited by the
-# cores that you have. Most of this course is about the other remedy: doing less work per sample.
+# Workers do not make decoding cheaper. They spread it over more cores, so their gain is limited by
+# the cores that you have. Most of this course is about the other remedy: doing less work per
+# sample.
 #
 # Now keep the loader and change the model to a ResNet-18, which does far more arithmetic per image.
 
@@ -333,21 +335,21 @@ timings(large_race, per="epoch")
 
 # %%
 for name, race in [("small model", small_race), ("ResNet-18", large_race)]:
-    gain = race["replayed (the ceiling)"].speedup
-    print(f"{name:12} a perfect loader would make an epoch {gain:.1f} times as fast")
+    print(f"{name:12} with a perfect loader:", race["replayed (the ceiling)"].verdict)
 
 # %% [markdown]
-# The loader is the same in both lines. A loader is never slow in itself, only slow *for a model on a
-# device*. A GPU shortens the step and leaves the decoding, which runs on the CPU, as it was. So a
+# The loader is the same in both lines. A loader is never slow in itself, only slow *for a model on
+# a device*. A GPU shortens the step and leaves the decoding, which runs on the CPU, as it was. So a
 # loader that is good enough on a laptop can leave a fast GPU idle for most of each epoch.
 #
 # ### Exercise 3: is it worth it?
 #
 # *7 minutes · medium*
 #
-# An epoch spends `waiting` seconds waiting and `working` seconds in steps, with no workers. A colleague
-# offers a loader that is `loader_gain` times as fast. Return how many times as fast the *whole epoch*
-# becomes. With 6 s of waiting, 2 s of work and a loader 3 times as fast, the answer is 2.
+# An epoch spends `waiting` seconds waiting and `working` seconds in steps, with no workers. A
+# colleague offers a loader that is `loader_gain` times as fast. Return how many times as fast the
+# *whole epoch* becomes. With 6 s of waiting, 2 s of work and a loader 3 times as fast, the answer
+# is 2.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -408,15 +410,17 @@ print(f"headroom with the small model: {loader_headroom(loader, small_step):.1f}
 # ## What to remember
 #
 # - A `DataLoader` picks indices, fetches each sample and collates them into a batch.
-# - Warm up, repeat, take the median and look at the spread. Wait for the GPU before you read a clock.
+# - Warm up, repeat, take the median and look at the spread. Wait for the GPU before you read a
+#   clock.
 # - Replay fetched batches to find the ceiling. If you are already near it, leave the loader alone.
 #
 # **When this does not hold.** Our few files sit in the operating system's memory after the first
-# epoch. A dataset that is larger than memory, or lies on a network drive, also waits for the disk, and
-# a short test on warm files will not show that. And the replay still copies each batch to the device,
-# so it counts that copy as part of the step. Lesson 07 looks at it.
+# epoch. A dataset that is larger than memory, or lies on a network drive, also waits for the disk,
+# and a short test on warm files will not show that. And the replay still copies each batch to the
+# device, so it counts that copy as part of the step. Lesson 07 looks at it.
 #
-# **Read more:** PyTorch on [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) and on
+# **Read more:** PyTorch on [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) and
+# on
 # [asynchronous execution](https://docs.pytorch.org/docs/stable/notes/cuda.html#asynchronous-execution).
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

@@ -1,8 +1,9 @@
 # %% [markdown]
 # # 01 · What is in a dataset?
 #
-# `load_dataset` returns something that behaves like a list of pictures. It is nothing of the kind, and
-# most surprises about speed, memory and disk come from the difference. In this lesson we open it up.
+# `load_dataset` returns something that behaves like a list of pictures. It is nothing of the kind,
+# and most surprises about speed, memory and disk come from the difference. In this lesson we open
+# it up.
 #
 # After this lesson you can:
 #
@@ -30,8 +31,9 @@ SOURCE = str(feedlab.sample_path("fashion"))  # or, on the Hub: "zalando-dataset
 # %% [markdown]
 # ## Look before you load
 #
-# A dataset on the Hugging Face Hub is a folder of files with a **card**, `README.md`, that describes
-# them. Our sample of Fashion-MNIST is a local folder with the same layout, so the same calls work on both.
+# A dataset on the Hugging Face Hub is a folder of files with a **card**, `README.md`, that
+# describes them. Our sample of Fashion-MNIST is a local folder with the same layout, so the same
+# calls work on both.
 #
 # A **builder** reads the card and none of the data. Ask it first: some datasets are terabytes.
 
@@ -42,9 +44,9 @@ for name, split in (info.splits or {}).items():  # a folder with no card lists n
 info.features
 
 # %% [markdown]
-# A **split** is a part that is set aside for one purpose, such as training or testing. The **features**
-# give each column's type. `Image` holds pictures. `ClassLabel` holds integers, and keeps the list of names
-# that they stand for.
+# A **split** is a part that is set aside for one purpose, such as training or testing. The
+# **features** give each column's type. `Image` holds pictures. `ClassLabel` holds integers, and
+# keeps the list of names that they stand for.
 #
 # Now load it. You get a dict with one `Dataset` for each split.
 
@@ -62,8 +64,8 @@ print(train[0])
 print(train[:3]["label"], "stands for", labels.int2str(train[:3]["label"]))
 
 # %% [markdown]
-# Always look at your data. Turn a few pages, then compare the class "Shirt" with "T-shirt/top" and "Coat".
-# Could you tell them apart?
+# Always look at your data. Turn a few pages, then compare the class "Shirt" with "T-shirt/top" and
+# "Coat". Could you tell them apart?
 
 # %%
 browse(train)
@@ -73,13 +75,13 @@ browse(train)
 #
 # *5 minutes · easy*
 #
-# You are collecting photographs of birds. Return the `Features` of a table with three columns: `photo`, an
-# image; `species`, a class label with the names given; and `weight`, a 32-bit float.
+# You are collecting photographs of birds. Return the `Features` of a table with three columns:
+# `photo`, an image; `species`, a class label with the names given; and `weight`, a 32-bit float.
 #
 # <details><summary>Hint 1</summary>
 #
-# `Features` is built like a dict, from column names to types. The output of `info.features` above shows how
-# two of the types are written.
+# `Features` is built like a dict, from column names to types. The output of `info.features` above
+# shows how two of the types are written.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -102,8 +104,8 @@ check("01-features", bird_features)
 # %% [markdown]
 # ## Where the bytes live
 #
-# On the first load, `datasets` copies the source into its **cache**, as a file in the **Arrow** format.
-# Arrow stores a table column by column, with the same layout on disk as in memory.
+# On the first load, `datasets` copies the source into its **cache**, as a file in the **Arrow**
+# format. Arrow stores a table column by column, with the same layout on disk as in memory.
 
 # %%
 arrow_file = Path(train.cache_files[0]["filename"])
@@ -116,23 +118,22 @@ quiz("01-memory")
 for keep_in_memory in (False, True):
     before = pa.total_allocated_bytes()
     loaded = load_dataset(SOURCE, split="train", keep_in_memory=keep_in_memory)
-    print(
-        f"{keep_in_memory=!s:5}  Arrow reserved {(pa.total_allocated_bytes() - before) / 1e6:.1f} MB"
-    )
+    reserved = pa.total_allocated_bytes() - before
+    print(f"{keep_in_memory=!s:5}  Arrow reserved {reserved / 1e6:.1f} MB")
 del loaded
 
 # %% [markdown]
-# By default the file is **memory-mapped**. The operating system lets the program treat it as memory,
-# fetches each piece when it is first touched, and drops pieces when room runs short. That is how a dataset
-# larger than your RAM opens in a moment, and how several workers share one copy.
+# By default the file is **memory-mapped**. The operating system lets the program treat it as
+# memory, fetches each piece when it is first touched, and drops pieces when room runs short. That
+# is how a dataset larger than your RAM opens in a moment, and how several workers share one copy.
 #
 # (`feedlab.setup()` moved the cache to a folder of this course's own. In your projects it lies in
 # `~/.cache/huggingface/datasets`.)
 #
 # ## When an image is decoded
 #
-# `train[0]` gave us a picture from the PIL library. But Arrow holds only numbers, text, bytes and lists of
-# those. So what is in the file?
+# `train[0]` gave us a picture from the PIL library. But Arrow holds only numbers, text, bytes and
+# lists of those. So what is in the file?
 
 # %%
 quiz("01-stored")
@@ -143,12 +144,12 @@ stored = undecoded[0]["image"]
 print({key: value and value[:24] for key, value in stored.items()})
 
 # %% [markdown]
-# `cast_column` changes a column's type, here to one that skips decoding. What we see is the start of a PNG
-# file. The `Image` type turns those bytes into pixels **each time that you read the row**, and keeps
-# nothing.
+# `cast_column` changes a column's type, here to one that skips decoding. What we see is the start
+# of a PNG file. The `Image` type turns those bytes into pixels **each time that you read the row**,
+# and keeps nothing.
 #
-# This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great deal of
-# work. Here are three ways to collect 2,000 labels.
+# This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great
+# deal of work. Here are three ways to collect 2,000 labels.
 
 # %%
 some = train.take(min(2000, len(train)))
@@ -160,16 +161,16 @@ ways = {
 timings(compare(ways), per="2,000 labels")
 
 # %% [markdown]
-# The first way decodes every picture and throws it away. The second still builds a Python dict for each row.
-# The third reads one column in one piece, which is what Arrow is made for. (`some["label"]` alone only names
-# the column. The `[:]` reads it.)
+# The first way decodes every picture and throws it away. The second still builds a Python dict for
+# each row. The third reads one column in one piece, which is what Arrow is made for.
+# (`some["label"]` alone only names the column. The `[:]` reads it.)
 #
 # ### Exercise 2: count the classes
 #
 # *7 minutes · easy*
 #
-# `slow_count` is plainly right, and decodes every image. Write `count_classes` to return the same dict
-# without decoding any. The check's images are damaged on purpose, so it will know.
+# `slow_count` is plainly right, and decodes every image. Write `count_classes` to return the same
+# dict without decoding any. The check's images are damaged on purpose, so it will know.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -205,8 +206,8 @@ check("01-count", count_classes)
 # %% [markdown]
 # ## Choosing rows copies nothing
 #
-# `shuffle`, `select` and `filter` each return a new dataset and leave the old one as it was. The new one
-# shares the same Arrow table, and adds a list of which rows to show.
+# `shuffle`, `select` and `filter` each return a new dataset and leave the old one as it was. The
+# new one shares the same Arrow table, and adds a list of which rows to show.
 
 # %%
 picked = train.shuffle(seed=0).select(range(8))
@@ -214,7 +215,8 @@ print(f"{len(picked)} rows on show, from a table of {picked.data.num_rows:,}")
 show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
 
 # %% [markdown]
-# `filter` reads rows in order to judge them, so it decodes too, unless you name the columns that it needs.
+# `filter` reads rows in order to judge them, so it decodes too, unless you name the columns that it
+# needs.
 
 # %%
 first_class = train.filter(lambda label: label == 0, input_columns="label")
@@ -225,8 +227,8 @@ print(len(first_class), "rows of", labels.names[0])
 #
 # *10 minutes · medium*
 #
-# For a quick experiment you want a few rows of every class. Return a `Dataset` with the first `n` rows of
-# each class (or all that it has, if fewer), in their original order. Decode nothing.
+# For a quick experiment you want a few rows of every class. Return a `Dataset` with the first `n`
+# rows of each class (or all that it has, if fewer), in their original order. Decode nothing.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -258,15 +260,14 @@ check("01-balanced", first_of_each)
 # %% [markdown]
 # ## A folder of your own
 #
-# Your own pictures need no card. Put them in folders named `split/class/`, and `load_dataset` takes the
-# splits and the labels from the folder names.
+# Your own pictures need no card. Put them in folders named `split/class/`, and `load_dataset` takes
+# the splits and the labels from the folder names.
 
 # %%
 folder = feedlab.sample_path("sky")
 for class_folder in sorted(folder.glob("*/*")):
-    print(
-        f"{class_folder.relative_to(folder).as_posix():24}{len(list(class_folder.iterdir())):3} files"
-    )
+    files = list(class_folder.iterdir())
+    print(f"{len(files):3} files in {class_folder.relative_to(folder)}")
 
 # %%
 sky = load_dataset(str(folder), split="train")
@@ -281,11 +282,12 @@ print("bytes:", stored["bytes"], "· path: …", Path(stored["path"]).name)
 print(f"the whole table: {sky.data.nbytes / 1e6:.2f} MB")
 
 # %% [markdown]
-# A value in an `Image` column holds `bytes` or only a `path`. This table is just a list of paths, so it
-# depends on the folder staying where it is.
+# A value in an `Image` column holds `bytes` or only a `path`. This table is just a list of paths,
+# so it depends on the folder staying where it is.
 #
-# To move a dataset, make it self-contained. **Parquet** is the format that the Hub uses: a compressed table
-# that many tools can read. We put each file's bytes into the table, and write it out.
+# To move a dataset, make it self-contained. **Parquet** is the format that the Hub uses: a
+# compressed table that many tools can read. We put each file's bytes into the table, and write it
+# out.
 
 # %%
 packed = sky.cast_column("image", Image(decode=False)).map(
@@ -304,8 +306,8 @@ print(f"{parquet_file.name}: {parquet_file.stat().st_size / 1e6:.1f} MB")
 #
 # ## The recipe
 #
-# Run this on any dataset before you train on it. It reads whole columns only where that is cheap, and
-# decodes just a few images.
+# Run this on any dataset before you train on it. It reads whole columns only where that is cheap,
+# and decodes just a few images.
 
 # %% tags=["recipe"]
 from collections import Counter
@@ -320,8 +322,9 @@ def describe(source, name=None, sample=50):
         some = dataset.shuffle(seed=0).take(min(sample, len(dataset)))
         for column, feature in dataset.features.items():
             if isinstance(feature, ClassLabel):
-                rarest = min(feature.names, key=feature.int2str(dataset[column][:]).count)
-                print(f"  {column}: {feature.num_classes} classes, the rarest is {rarest}")
+                counts = Counter(dataset[column][:])  # -1 marks a row with no label
+                by_name = Counter({label: counts[n] for n, label in enumerate(feature.names)})
+                print(f"  {column}: the rarest of {len(by_name)} are {by_name.most_common()[-3:]}")
             elif isinstance(feature, Image):
                 kinds = Counter((image.mode, image.size) for image in some[column])
                 print(f"  {column}: among {len(some)} rows, {dict(kinds.most_common(4))}")
@@ -333,13 +336,13 @@ def describe(source, name=None, sample=50):
 describe(folder)
 
 # %% [markdown]
-# The photographs differ in size, so they cannot be stacked into a batch as they are. That is the subject of
-# the next lesson.
+# The photographs differ in size, so they cannot be stacked into a batch as they are. That is the
+# subject of the next lesson.
 #
 # ## Going further: streams
 #
-# If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read from the
-# source as you iterate. In return you give up the length, and jumping to a row.
+# If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read
+# from the source as you iterate. In return you give up the length, and jumping to a row.
 
 # %%
 stream = load_dataset("parquet", data_files=str(parquet_file), split="train", streaming=True)
@@ -348,39 +351,41 @@ with expect_error(TypeError):
     len(stream)
 
 # %% [markdown]
-# Without jumping, there can be no true shuffle. A stream's `shuffle` fills a **buffer** with the first rows,
-# hands out one of them at random, and puts the next row in its place. Our file came from class folders, so it
-# is sorted by class.
+# Without jumping, there can be no true shuffle. A stream's `shuffle` fills a **buffer** with the
+# first rows, hands out one of them at random, and puts the next row in its place. Our file came
+# from class folders, so it is sorted by class.
 
 # %%
 quiz("01-buffer")
 
 # %%
+sorted_stream = sky.select_columns("label").to_iterable_dataset()  # the same rows, labels only
 _, plots = plt.subplots(3, sharex=True, figsize=(8, 4.2), layout="constrained")
 for plot, size in zip(plots, [1, 20, len(sky)]):
-    rows = stream.select_columns("label").shuffle(seed=0, buffer_size=size)
+    rows = sorted_stream.shuffle(seed=0, buffer_size=size)
     plot.plot([row["label"] for row in rows], "|")
     plot.set(title=f"buffer_size={size}", yticks=range(4), yticklabels=sky.features["label"].names)
 plots[-1].set_xlabel("position in the epoch (rows)")
 plt.show()
 
 # %% [markdown]
-# With a small buffer, the model would see little but galaxies at first, and little but star clusters at the
-# end. A buffer mixes only rows that were already near each other. So **shuffle before you write** files that
-# will be streamed, and write many files, called **shards**: a stream shuffles their order too.
+# With a small buffer, the model would see little but galaxies at first, and little but star
+# clusters at the end. A buffer mixes only rows that were already near each other. So **shuffle
+# before you write** files that will be streamed, and write many files, called **shards**: a stream
+# shuffles their order too.
 #
 # ### Exercise 4: build the buffer
 #
 # *10 minutes · medium*
 #
-# Write the generator `shuffle_buffer(rows, size, rng)`. It yields every row exactly once, and never holds more
-# than `size` rows besides the one that has just arrived. `rng` is a `random.Random`: take all your randomness
-# from it.
+# Write the generator `shuffle_buffer(rows, size, rng)`. It yields every row exactly once, and never
+# holds more than `size` rows besides the one that has just arrived. `rng` is a `random.Random`:
+# take all your randomness from it.
 #
 # <details><summary>Hint 1</summary>
 #
-# While the buffer is not full, only add to it. After that, each new row takes the place of one that you yield.
-# `rng.randrange(n)` picks a place.
+# While the buffer is not full, only add to it. After that, each new row takes the place of one that
+# you yield. `rng.randrange(n)` picks a place.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -413,16 +418,17 @@ check("01-buffer", shuffle_buffer)
 # ## What to remember
 #
 # - A `Dataset` is a memory-mapped Arrow table, and `features` says how to read each column.
-# - Images are stored as file bytes or paths, and are decoded on every read. Ask only for the columns that you
-#   need.
+# - Images are stored as file bytes or paths, and are decoded on every read. Ask only for the
+#   columns that you need.
 # - `shuffle`, `select` and `filter` make a list of rows. They do not copy the table.
 # - A stream needs no disk, and shuffles only within its buffer.
 #
-# From now on, `feedlab.load(...)` stands in for `load_dataset`. It takes a sample set's name, a folder or a Hub
-# id, and always calls the columns `image` or `audio`, and `label`.
+# From now on, `feedlab.load(...)` stands in for `load_dataset`. It takes a sample set's name, a
+# folder or a Hub id, and always calls the columns `image` or `audio`, and `label`.
 #
-# **When this does not hold.** A dataset made with `Dataset.from_dict` lives in RAM and has no cache file. And
-# memory mapping is only as fast as the disk: shuffled reads from a network drive can be very slow.
+# **When this does not hold.** A dataset made with `Dataset.from_dict` lives in RAM and has no cache
+# file. And memory mapping is only as fast as the disk: shuffled reads from a network drive can be
+# very slow.
 #
 # **Read more:** `datasets` on [loading](https://huggingface.co/docs/datasets/loading),
 # [Arrow](https://huggingface.co/docs/datasets/about_arrow),

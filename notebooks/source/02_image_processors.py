@@ -1,9 +1,10 @@
 # %% [markdown]
 # # 02 · What does an image processor do?
 #
-# A pretrained model expects its pictures in exactly the form that it was trained on. Its **image processor**
-# puts them in that form. If the form is wrong the model rarely complains: it just gets worse. So we will rebuild
-# a processor by hand, until there is nothing in it that you have to take on trust.
+# A pretrained model expects its pictures in exactly the form that it was trained on. Its **image
+# processor** puts them in that form. If the form is wrong the model rarely complains: it just gets
+# worse. So we will rebuild a processor by hand, until there is nothing in it that you have to take
+# on trust.
 #
 # After this lesson you can:
 #
@@ -11,8 +12,8 @@
 # - connect a processor to a dataset and a `DataLoader`;
 # - recognise the faults that raise no error.
 #
-# **About 40 minutes**, and 15 more for "Going further". It builds on lesson 01. The first run downloads a model
-# of 113 MB.
+# **About 40 minutes**, and 15 more for "Going further". It builds on lesson 01. The first run
+# downloads a model of 113 MB.
 
 # %%
 import io
@@ -30,8 +31,8 @@ SOURCE = "sky"  # or a folder of your own, or on the Hub: "AI-Lab-Makerere/beans
 lab = feedlab.setup()
 
 # %% [markdown]
-# Our photographs are square, and most cameras' are not. So we cut 32 of them to 720 × 480 and keep them as JPEGs,
-# in a column called `img`.
+# Our photographs are square, and most cameras' are not. So we cut 32 of them to 720 × 480 and keep
+# them as JPEGs, in a column called `img`.
 
 
 # %%
@@ -41,15 +42,15 @@ def as_camera_jpeg(row):
     return {"img": Image.open(file)}
 
 
-photos = feedlab.load(SOURCE)["train"].shuffle(seed=3)
+photos = feedlab.load(SOURCE)["train"].shuffle(seed=179)
 photos = photos.take(min(32, len(photos))).map(as_camera_jpeg, remove_columns="image")
 show_images(photos[:4]["img"], photos.features["label"].int2str(photos[:4]["label"]))
 
 # %% [markdown]
 # ## A processor is a list of settings
 #
-# A **checkpoint** is a trained model, published under a name. We use Swin-tiny, a small vision transformer. Its
-# processor has no weights, only settings.
+# A **checkpoint** is a trained model, published under a name. We use Swin-tiny, a small vision
+# transformer. Its processor has no weights, only settings.
 
 # %%
 SWIN = "microsoft/swin-tiny-patch4-window7-224"
@@ -67,33 +68,35 @@ expected = processor(photo, return_tensors="pt")["pixel_values"]
 print(expected.shape, expected.dtype, f"from {expected.min():.2f} to {expected.max():.2f}")
 
 # %% [markdown]
-# `return_tensors="pt"` asks for one PyTorch tensor. Keep that leading 1 in mind: it comes back to bite later.
+# `return_tensors="pt"` asks for one PyTorch tensor. Keep that leading 1 in mind: it comes back to
+# bite later.
 #
 # ## The same by hand
 #
-# **Decode.** We start from the picture's own bytes, with the colour axis first. PIL gives sizes as width × height,
-# and tensors have them the other way round.
+# **Decode.** We start from the picture's own bytes, with the colour axis first. PIL gives sizes as
+# width × height, and tensors have them the other way round.
 
 # %%
 decoded = F.pil_to_tensor(photo)
 print(photo.size, "→", decoded.shape, decoded.dtype)
 
 # %% [markdown]
-# **Resize.** New pixels are blended from their old neighbours, and `resample` says how, in PIL's numbering: 2 is
-# bilinear and 3 is bicubic. With `antialias`, every old pixel contributes, so that small stars are not skipped.
+# **Resize.** New pixels are blended from their old neighbours, and `resample` says how, in PIL's
+# numbering: 2 is bilinear and 3 is bicubic. With `antialias`, every old pixel contributes, so that
+# small stars are not skipped.
 
 # %%
 resized = F.resize(decoded, [224, 224], interpolation=processor.resample, antialias=True)
-show_images([decoded, resized], ["decoded: 720 × 480", "resized: 224 × 224"], columns=2)
+show_images([decoded, resized], ["decoded: 720 × 480", "resized: 224 × 224"])
 
 # %% [markdown]
 # This processor squeezes the picture to fit. It does not crop.
 #
 # **Rescale.** Bytes from 0 to 255 become floats from 0 to 1. The `rescale_factor` is 1/255.
 #
-# **Normalise.** From each colour channel, subtract a mean and divide by a standard deviation. These are the
-# statistics of the model's *training* set, ImageNet, and not of your pictures. Reshaped to `(3, 1, 1)`, each
-# channel's number is **broadcast**: repeated over the height and the width.
+# **Normalise.** From each colour channel, subtract a mean and divide by a standard deviation. These
+# are the statistics of the model's *training* set, ImageNet, and not of your pictures. Reshaped to
+# `(3, 1, 1)`, each channel's number is **broadcast**: repeated over the height and the width.
 
 # %%
 rescaled = resized * processor.rescale_factor
@@ -103,8 +106,9 @@ normalised = (rescaled - mean) / std
 print(f"largest difference from the processor: {(normalised - expected[0]).abs().max():.7f}")
 
 # %% [markdown]
-# That is float rounding, and nothing else: those three steps are the whole processor. Here they are side by side.
-# Watch the numbers under the histograms. Rescaling changes the scale and leaves the picture alone.
+# That is float rounding, and nothing else: those three steps are the whole processor. Here they are
+# side by side. Watch the numbers under the histograms. Rescaling changes the scale and leaves the
+# picture alone.
 
 
 # %%
@@ -122,20 +126,22 @@ processors = {name: AutoImageProcessor.from_pretrained(name) for name in checkpo
 processor_steps(steps, photos[:8]["img"], processors)
 
 # %% [markdown]
-# Switch between the checkpoints. ViT normalises to the range -1 to 1. ResNet crops, where the others squeeze. All
-# three give the same shape, so **a model will accept another model's processor without an error**. Load both from
-# the same name.
+# Switch between the checkpoints. ViT normalises to the range -1 to 1. ResNet crops, where the
+# others squeeze. All three give the same shape, so **a model will accept another model's processor
+# without an error**. Load both from the same name.
 #
 # ### Exercise 1: normalise a whole batch
 #
 # *7 minutes · easy*
 #
-# `slow_normalise` is the specification. It takes a `uint8` batch of shape `(N, 3, H, W)`, and two lists of three
-# numbers. Write `normalise` to give the same result with tensor arithmetic and no loop.
+# `slow_normalise` is the specification. It takes a `uint8` batch of shape `(N, 3, H, W)`, and two
+# lists of three numbers. Write `normalise` to give the same result with tensor arithmetic and no
+# loop.
 #
 # <details><summary>Hint 1</summary>
 #
-# Broadcasting lines shapes up from the right. Which shape lines up with the channel axis of `(N, 3, H, W)`?
+# Broadcasting lines shapes up from the right. Which shape lines up with the channel axis of
+# `(N, 3, H, W)`?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -169,8 +175,9 @@ check("02-normalise", normalise)
 #
 # *7 minutes · medium*
 #
-# The best test of a pipeline is to look at what comes out of it. Write `to_picture`, which undoes the normalising
-# and rescaling of one `(3, H, W)` image and returns the original `uint8` values exactly.
+# The best test of a pipeline is to look at what comes out of it. Write `to_picture`, which undoes
+# the normalising and rescaling of one `(3, H, W)` image and returns the original `uint8` values
+# exactly.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -198,8 +205,8 @@ check("02-undo", to_picture)
 # %% [markdown]
 # ## From a dataset to the model
 #
-# Here is what most people try first. `map` calls a function on every row, and stores what it returns as new
-# columns. `with_format("torch")` would then hand those out as tensors, but it is easy to forget.
+# Here is what most people try first. `map` calls a function on every row, and stores what it
+# returns as new columns.
 
 # %%
 mapped = photos.map(lambda row: processor(row["img"], return_tensors="pt"))
@@ -207,8 +214,9 @@ with expect_error(TypeError):
     next(iter(DataLoader(mapped, batch_size=8, shuffle=True)))
 
 # %% [markdown]
-# The `img` column is still there, and a `DataLoader` cannot stack PIL pictures. We remove it, ask for tensors, and
-# try again.
+# The `img` column is still there, and a `DataLoader` cannot stack PIL pictures. We remove it and
+# try again. `map` stores plain lists of numbers, so we also ask for tensors, with
+# `with_format("torch")`.
 
 # %%
 quiz("02-batch")
@@ -224,11 +232,12 @@ with expect_error(ValueError):
     model(batch["pixel_values"].to(lab.device))
 
 # %% [markdown]
-# The message says nothing about the cause, which lies three cells back. The processor made each picture a batch of
-# one, and the loader stacked those batches.
+# The message says nothing about the cause, which lies three cells back. The processor made each
+# picture a batch of one, and the loader stacked those batches.
 #
-# The cure is **one processor call per batch**. `with_transform` attaches a function that runs whenever rows are read.
-# It gets all the rows of a batch at once, as a dict of lists, and only what it returns is passed on.
+# The cure is **one processor call per batch**. `with_transform` attaches a function that runs
+# whenever rows are read. It gets all the rows of a batch at once, as a dict of lists, and only what
+# it returns is passed on.
 
 
 # %%
@@ -243,30 +252,31 @@ logits = model(batch["pixel_values"].to(lab.device)).logits
 print(batch["pixel_values"].shape, "→", logits.shape)
 
 # %% [markdown]
-# The real model takes the batch, and returns a score, or **logit**, for each of ImageNet's 1,000 classes. It gives the
-# picture that we made by hand the same scores:
+# The real model takes the batch, and returns a score, or **logit**, for each of ImageNet's 1,000
+# classes. It gives the picture that we made by hand the same scores:
 
 # %%
 ours = model(normalised[None].to(lab.device)).logits
 print(f"largest difference in the logits: {(ours[0] - logits[0]).abs().max():.4f}")
 
 # %% [markdown]
-# You might still prefer `map`, since it does the work only once. Let us see what reading its result costs.
+# You might still prefer `map`, since it does the work only once. Let us see what reading its result
+# costs.
 
 # %%
 reads = {"process on the fly": lambda: on_the_fly[:8], "read what map stored": lambda: mapped[:8]}
 timings(compare(reads, repeats=3), per="batch of 8")
 
 # %% [markdown]
-# With no type given, `map` stored each picture as lists inside lists, which are slow to turn back into a tensor.
-# Converting once *can* be by far the fastest way, and lesson 04 shows how.
+# With no type given, `map` stored each picture as lists inside lists, which are slow to turn back
+# into a tensor. Converting once *can* be by far the fastest way, and lesson 04 shows how.
 #
 # ### Exercise 3: mend the `map`
 #
 # *7 minutes · medium*
 #
-# Suppose that you must work row by row. Write `encode_row(row, processor)` for `map`. It returns a dict with
-# `pixel_values`, such that a `DataLoader` makes batches of shape `(8, 3, 224, 224)`.
+# Suppose that you must work row by row. Write `encode_row(row, processor)` for `map`. It returns a
+# dict with `pixel_values`, such that a `DataLoader` makes batches of shape `(8, 3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -293,8 +303,8 @@ check("02-map", encode_row)
 # %% [markdown]
 # ## The fault with no error
 #
-# Many pipelines convert pictures to floats from 0 to 1 first, for instance to augment them, and call the processor
-# afterwards.
+# Many pipelines convert pictures to floats from 0 to 1 first, for instance to augment them, and
+# call the processor afterwards.
 
 # %%
 quiz("02-twice")
@@ -304,25 +314,26 @@ floats = [F.pil_to_tensor(image) / 255 for image in photos[:8]["img"]]
 twice = processor(floats, return_tensors="pt")["pixel_values"]
 once = processor(floats, do_rescale=False, return_tensors="pt")["pixel_values"]
 titles = [f"red from {x[0, 0].min():.2f} to {x[0, 0].max():.2f}" for x in (once, twice)]
-show_images([once[0] * std + mean, twice[0] * std + mean], titles, columns=2)
+show_images([once[0] * std + mean, twice[0] * std + mean], titles)
 
 # %% [markdown]
-# On the right, the processor has divided by 255 a second time, and the model is shown a black square. The shape is
-# right and the loss will be a number. But count how many different answers the model gives for eight pictures:
+# On the right, the processor has divided by 255 a second time, and the model is shown a black
+# square. The shape is right and the loss will be a number. But the model can no longer tell our
+# eight pictures apart as it did:
 
 # %%
 for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
-    answers = model(pixel_values.to(lab.device)).logits.argmax(1)
-    print(f"{name:15} {len(answers.unique())} different answers")
+    variation = model(pixel_values.to(lab.device)).logits.std(dim=0).mean()
+    print(f"{name:15} a logit varies by {variation:.2f} from picture to picture")
 
 # %% [markdown]
-# Pass `uint8` pictures, or say `do_rescale=False`. And print the range of one batch before you train: after this
-# processor, it should span a few units.
+# Pass `uint8` pictures, or say `do_rescale=False`. And print the range of one batch before you
+# train: after this processor, it should span a few units.
 #
 # ## The recipe
 #
-# One call per batch, on pictures that have been made RGB ("Going further" shows why). It is a class so that, from a
-# module, workers can use it on any system.
+# One call per batch, on pictures that have been made RGB ("Going further" shows why). It is a class
+# so that, from a module, workers can use it on any system.
 
 # %% tags=["recipe"]
 from torch.utils.data import DataLoader
@@ -352,39 +363,38 @@ batch = next(iter(image_loader(photos, SWIN, column="img", batch_size=32, shuffl
 #
 # ### Not every picture is RGB
 #
-# A picture's **mode** says what its numbers mean. `L` is grey. `RGBA` adds transparency, and `CMYK` is for print. `P`
-# stores, for each pixel, a position in a palette of colours. The processor assumes RGB.
+# A picture's **mode** says what its numbers mean. `L` is grey. `RGBA` adds transparency, and `CMYK`
+# is for print. `P` stores, for each pixel, a position in a palette of colours. The processor
+# assumes RGB.
 
 # %%
 with expect_error((RuntimeError, ValueError)):
     processor(photo.convert("RGBA"))
 
 # %% [markdown]
-# That one at least fails. A palette picture passes, with its palette positions taken for brightness:
+# That one at least fails. A palette picture passes, with its palette positions taken for
+# brightness:
 
 # %%
 palette = photo.quantize(64)
-seen = (
-    processor([palette, palette.convert("RGB")], return_tensors="pt")["pixel_values"] * std + mean
-)
-show_images(seen, ["mode P, as it is", 'after convert("RGB")'], columns=2)
+seen = processor([palette, palette.convert("RGB")], return_tensors="pt")["pixel_values"]
+show_images(seen * std + mean, ["mode P, as it is", 'after convert("RGB")'])
 
 # %% [markdown]
-# `convert("RGB")` mends the ordinary modes. It does not mend 16-bit pictures, as microscopes and telescopes write them:
-# everything above 255 is clipped to white. Scale those down yourself.
+# `convert("RGB")` mends the ordinary modes. It does not mend 16-bit pictures, as microscopes and
+# telescopes write them: everything above 255 is clipped to white. Scale those down yourself.
 
 # %%
 deep = Image.fromarray(F.pil_to_tensor(photo.convert("L"))[0].numpy().astype("uint16") * 257)
 scaled = deep.point(lambda value: value / 257)
-show_images(
-    [deep.convert("RGB"), scaled.convert("RGB")], ["16 bits, converted", "scaled first"], columns=2
-)
+show_images([deep.convert("RGB"), scaled.convert("RGB")], ["16 bits, converted", "scaled first"])
 
 # %% [markdown]
 # ### Which way is up?
 #
-# A phone stores its pixels as the sensor saw them, and adds an **EXIF** tag that says how to turn them. Here is such a
-# file. `datasets` obeys the tag when it decodes a row. Plain `Image.open` does not.
+# A phone stores its pixels as the sensor saw them, and adds an **EXIF** tag that says how to turn
+# them. Here is such a file. `datasets` obeys the tag when it decodes a row. Plain `Image.open` does
+# not.
 
 # %%
 file, tags = io.BytesIO(), Image.Exif()
@@ -392,31 +402,31 @@ tags[0x0112] = 6  # the orientation tag: "turn me a quarter clockwise"
 photo.rotate(90, expand=True).save(file, "JPEG", exif=tags)
 opened = Image.open(file)
 from_row = photos.features["img"].decode_example({"bytes": file.getvalue(), "path": None})
-show_images(
-    [opened, ImageOps.exif_transpose(opened), from_row],
-    ["Image.open", "exif_transpose", "datasets"],
-)
+upright = ImageOps.exif_transpose(opened)
+show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "datasets"])
 
 # %% [markdown]
-# If you train through `datasets` and serve with `Image.open`, your model meets sideways photographs only in production.
-# `feedlab.read_image` deals with modes, depth and orientation together.
+# If you train through `datasets` and serve with `Image.open`, your model meets sideways photographs
+# only in production. `feedlab.read_image` deals with modes, depth and orientation together.
 #
 # ### Exercise 4: ResNet's processor, by hand
 #
 # *12 minutes · hard*
 #
-# ResNet-50's processor keeps proportions. It resizes the picture so that its *shorter* side is 256, with bicubic
-# blending, cuts out the central 224 × 224, then rescales and normalises. Write it, for a PIL picture of any shape,
-# without calling a processor. Return `(3, 224, 224)`.
+# ResNet-50's processor keeps proportions. It resizes the picture so that its *shorter* side is 256,
+# with bicubic blending, cuts out the central 224 × 224, then rescales and normalises. Write it, for
+# a PIL picture of any shape, without calling a processor. Return `(3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #
-# Given one number in place of a pair, `F.resize` sets the shorter side. Its default blending is not bicubic.
+# Given one number in place of a pair, `F.resize` sets the shorter side. Its default blending is not
+# bicubic.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# There is an `F.center_crop`. Resize and crop while the values are still `uint8`, as the processor does.
+# There is an `F.center_crop`. Resize and crop while the values are still `uint8`, as the processor
+# does.
 #
 # </details>
 
@@ -440,10 +450,12 @@ check("02-resnet", resnet_pixels)
 # - Give it RGB pictures with values from 0 to 255.
 # - Before you train, print one batch's shape and range, and look at one picture.
 #
-# **When this does not hold.** Processors for detection and segmentation also pad, and move boxes and masks along with
-# the picture. And a processor does not augment: it gives the same result every time. Lesson 07 adds the randomness.
+# **When this does not hold.** Processors for detection and segmentation also pad, and move boxes
+# and masks along with the picture. And a processor does not augment: it gives the same result every
+# time. Lesson 07 adds the randomness.
 #
-# **Read more:** `transformers` on [image processors](https://huggingface.co/docs/transformers/image_processors), and
-# Pillow on [modes](https://pillow.readthedocs.io/en/stable/handbook/concepts.html#modes).
+# **Read more:** `transformers` on
+# [image processors](https://huggingface.co/docs/transformers/image_processors), and Pillow on
+# [modes](https://pillow.readthedocs.io/en/stable/handbook/concepts.html#modes).
 #
 # **Next:** [03 · What does a feature extractor do?](03_audio_features.ipynb)

@@ -1,9 +1,10 @@
 # %% [markdown]
 # # 03 · What does a feature extractor do?
 #
-# A **feature extractor** is to sound what an image processor is to pictures. But a wrong picture is easy to see, and a
-# wrong clip looks like any other row of numbers. In this lesson you will hear the commonest fault in audio pipelines,
-# and watch a real speech model stumble on it. Turn your sound on.
+# A **feature extractor** is to sound what an image processor is to pictures. But a wrong picture is
+# easy to see, and a wrong clip looks like any other row of numbers. In this lesson you will hear
+# the commonest fault in audio pipelines, and watch a real speech model stumble on it. Turn your
+# sound on.
 #
 # After this lesson you can:
 #
@@ -11,8 +12,8 @@
 # - pad and truncate clips into batches, and say what a mask is for;
 # - explain how wav2vec2's input differs from Whisper's.
 #
-# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 01 and 02. The first run downloads a
-# model of 378 MB.
+# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 01 and 02. The first
+# run downloads a model of 378 MB.
 
 # %%
 import io
@@ -36,9 +37,10 @@ lab = feedlab.setup()
 # %% [markdown]
 # ## Samples and a rate
 #
-# Our clips are telephone prompts in five languages. (There are only four speakers, so a model trained on them would
-# partly learn the voice and not the language.) `feedlab.load` leaves them undecoded. As with images, a value holds
-# either `bytes` or a `path`, and the `soundfile` library reads both.
+# Our clips are telephone prompts in five languages. (There are only four speakers, so a model
+# trained on them would partly learn the voice and not the language.) `feedlab.load` leaves them
+# undecoded. As with images, a value holds either `bytes` or a `path`, and the `soundfile` library
+# reads both.
 
 
 # %%
@@ -53,9 +55,9 @@ samples, rate = decode(speech[0]["audio"])
 listen(samples, rate)
 
 # %% [markdown]
-# In audio, a **sample** is one measurement of air pressure, from -1 to 1. (For a row of the dataset we will say
-# **clip**.) The **sampling rate** is the number of samples per second, in hertz. Zoom in on a hundredth of a second
-# and you can count them.
+# In audio, a **sample** is one measurement of air pressure, from -1 to 1. (For a row of the dataset
+# we will say **clip**.) The **sampling rate** is the number of samples per second, in hertz. Zoom
+# in on a hundredth of a second and you can count them.
 
 # %%
 loudest = int(samples.abs().argmax())
@@ -65,8 +67,8 @@ plt.gca().set(xlabel="time (ms)", ylabel="amplitude", title=f"{len(window)} samp
 plt.show()
 
 # %% [markdown]
-# The tensor holds only the heights of the dots. It does not know how far apart they are: the rate travels separately,
-# and is easily lost. Each model assumes one rate.
+# The tensor holds only the heights of the dots. It does not know how far apart they are: the rate
+# travels separately, and is easily lost. Each model assumes one rate.
 
 # %%
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
@@ -77,10 +79,11 @@ print(f"the clip: {rate:,} Hz · the model: {extractor.sampling_rate:,} Hz")
 quiz("03-wrong-rate")
 
 # %% [markdown]
-# Below the waveform is a **spectrogram**. It cuts the clip into short windows and shows how loud each frequency is in
-# each. The stripes are the harmonics of the voice.
+# Below the waveform is a **spectrogram**. It cuts the clip into short windows and shows how loud
+# each frequency is in each. The stripes are the harmonics of the voice.
 #
-# 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would hear.
+# 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would
+#    hear.
 # 2. Tick **resample**, which computes new samples between the old ones, and play it once more.
 # 3. Move **window**. Short windows show *when* sharply, and long windows show *which frequency*.
 
@@ -88,12 +91,13 @@ quiz("03-wrong-rate")
 spectrogram_explorer(samples, rate)
 
 # %% [markdown]
-# A clip can hold frequencies only up to half its rate. So after resampling from 8 to 16 kHz the top half stays empty:
-# resampling restores the speed, and cannot add what was never recorded.
+# A clip can hold frequencies only up to half its rate. So after resampling from 8 to 16 kHz the top
+# half stays empty: resampling restores the speed, and cannot add what was never recorded.
 #
 # ## What the model makes of it
 #
-# wav2vec2 turns speech into letters. The extractor prepares its input, and a tokenizer spells out its output.
+# wav2vec2 turns speech into letters. The extractor prepares its input, and a tokenizer spells out
+# its output.
 
 # %%
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
@@ -112,9 +116,9 @@ print("as stored:", repr(transcribe(samples)))
 print("resampled:", repr(transcribe(at_16k)))
 
 # %% [markdown]
-# No error, and no warning. Yet we did pass a `sampling_rate`. That argument **resamples nothing**: it is your statement
-# of the clip's rate, which the extractor compares with the model's. We claimed 16,000, and it believed us. Tell it the
-# truth, and it protects you:
+# No error, and no warning. Yet we did pass a `sampling_rate`. That argument **resamples nothing**:
+# it is your statement of the clip's rate, which the extractor compares with the model's. We claimed
+# 16,000, and it believed us. Tell it the truth, and it protects you:
 
 # %%
 with expect_error(ValueError):
@@ -123,9 +127,9 @@ with expect_error(ValueError):
 # %% [markdown]
 # ### Resampling with `datasets`
 #
-# The `Audio` type can decode and resample for you, each time that a row is read. It needs **FFmpeg**, a separate
-# program that pip does not install. Without it, `datasets` decodes no audio at all, not even WAV. Colab has FFmpeg, and
-# many laptops and servers do not.
+# The `Audio` type can decode and resample for you, each time that a row is read. It needs
+# **FFmpeg**, a separate program that pip does not install. Without it, `datasets` decodes no audio
+# at all, not even WAV. Colab has FFmpeg, and many laptops and servers do not.
 
 # %%
 resampling = speech.cast_column("audio", Audio(sampling_rate=16_000))
@@ -139,13 +143,13 @@ else:
         resampling[0]
 
 # %% [markdown]
-# With FFmpeg, a row holds a decoder object, and `["array"]` gives its samples with the channels averaged. The rest of
-# this lesson uses `soundfile` and `resample`, which work everywhere.
+# With FFmpeg, a row holds a decoder object, and `["array"]` gives its samples with the channels
+# averaged. The rest of this lesson uses `soundfile` and `resample`, which work everywhere.
 #
 # ## What the extractor itself does
 #
-# Very little, in wav2vec2's case. It shifts and scales each clip to a mean of 0 and a variance of 1, so that loudness
-# does not matter.
+# Very little, in wav2vec2's case. It shifts and scales each clip to a mean of 0 and a variance of
+# 1, so that loudness does not matter.
 
 # %%
 theirs = extractor(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_values"]
@@ -161,19 +165,21 @@ for array in (stereo, stereo.T):
     print(array.shape, "→", len(extractor(array, sampling_rate=16_000)["input_values"]), "clips")
 
 # %% [markdown]
-# Any array with two axes is taken for a batch. The second layout is the one that `soundfile` returns. That is why
-# `decode` averages the channels first, to make the clip **mono**.
+# Any array with two axes is taken for a batch. The second layout is the one that `soundfile`
+# returns. That is why `decode` averages the channels first, to make the clip **mono**.
 #
 # ### Exercise 1: exactly one second
 #
 # *10 minutes · medium*
 #
-# `frames` is a tensor of shape `(samples, channels)`, recorded at `rate`. Return its first second as a mono tensor of
-# exactly 16,000 samples at 16 kHz. If the clip is shorter, add zeros at the end.
+# `frames` is a tensor of shape `(samples, channels)`, recorded at `rate`. Return its first second
+# as a mono tensor of exactly 16,000 samples at 16 kHz. If the clip is shorter, add zeros at the
+# end.
 #
 # <details><summary>Hint 1</summary>
 #
-# There are four steps: mix, resample, cut and pad. 16,000 samples are one second only *after* one of them.
+# There are four steps: mix, resample, cut and pad. 16,000 samples are one second only *after* one
+# of them.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -197,34 +203,37 @@ check("03-one-second", one_second)
 # %% [markdown]
 # ## From a dataset to batches
 #
-# Now a whole dataset: synthetic voice commands of about a second. This is how the job is usually first written. The
-# reasoning is that 16 kHz × 1 s = 16,000 samples, so longer clips are **truncated**, or cut, to that length.
+# Now a whole dataset: synthetic voice commands of about a second. This is how the job is usually
+# first written. The reasoning is that 16 kHz × 1 s = 16,000 samples, so longer clips are
+# **truncated**, or cut, to that length.
 
 # %%
 commands = feedlab.load("commands")["train"]
+cut = {"max_length": 16_000, "truncation": True}
 
 
 def first_attempt(rows):
     arrays = [decode(clip)[0].numpy() for clip in rows["audio"]]
-    return extractor(
-        arrays, sampling_rate=extractor.sampling_rate, max_length=16_000, truncation=True
-    )
+    return extractor(arrays, sampling_rate=extractor.sampling_rate, **cut)
 
 
 encoded = commands.map(first_attempt, remove_columns="audio", batched=True)
 
 # %% [markdown]
-# It runs, and it has three faults. You know the first. `sampling_rate=extractor.sampling_rate` compares the extractor's
-# rate with itself, so that check can never fail. Listen to what became of the last clip, "volume up":
+# It runs, and it has three faults. You know the first. `sampling_rate=extractor.sampling_rate`
+# compares the extractor's rate with itself, so that check can never fail. Listen to what became of
+# the last clip, "volume up":
 
 # %%
 print(f"recorded at {decode(commands[-2]['audio'])[1]:,} Hz")
 listen(encoded[-2]["input_values"], 16_000)
 
 # %% [markdown]
-# It is too slow and too deep, and its end is missing: at its true rate, 16,000 samples are less than a second.
+# It is too slow and too deep, and its end is missing: at its true rate, 16,000 samples are less
+# than a second.
 #
-# The second fault does raise an error. Truncation shortens the long clips, and leaves the short ones short.
+# The second fault does raise an error. Truncation shortens the long clips, and leaves the short
+# ones short.
 
 # %%
 with expect_error(RuntimeError):
@@ -237,9 +246,7 @@ with expect_error(RuntimeError):
 # %%
 def second_attempt(rows):
     arrays = [resample(*decode(clip), 16_000).numpy() for clip in rows["audio"]]
-    return extractor(
-        arrays, sampling_rate=16_000, max_length=16_000, truncation=True, padding="max_length"
-    )
+    return extractor(arrays, sampling_rate=16_000, padding="max_length", **cut)
 
 
 encoded = commands.map(second_attempt, remove_columns="audio", batched=True)
@@ -248,31 +255,29 @@ encoded = commands.map(second_attempt, remove_columns="audio", batched=True)
 quiz("03-no-format")
 
 # %%
-values = next(iter(DataLoader(encoded, batch_size=32, shuffle=True)))["input_values"]
-print(
-    f"no format:    a {type(values).__name__} of {len(values):,} tensors of shape {tuple(values[0].shape)}"
-)
-values = next(iter(DataLoader(encoded.with_format("torch"), batch_size=32, shuffle=True)))[
-    "input_values"
-]
-print(f"torch format: one tensor of shape {tuple(values.shape)}")
+values = next(iter(DataLoader(encoded, batch_size=32)))["input_values"]
+print(f"no format:    a {type(values).__name__} of {len(values):,}, each {values[0].shape}")
+
+values = next(iter(DataLoader(encoded.with_format("torch"), batch_size=32)))["input_values"]
+print(f"torch format: one tensor, {values.shape}")
 
 # %% [markdown]
-# That was the third fault. Whatever your function returned, `map` stores lists, and you have to ask for tensors.
+# That was the third fault. Whatever your function returned, `map` stores lists, and you have to ask
+# for tensors.
 #
 # ## Padding and masks
 #
-# When clips vary a lot in length, `padding=True` pads each batch only as far as its longest clip. An **attention mask**
-# records which samples are real, with a 1, and which are padding, with a 0.
+# When clips vary a lot in length, `padding=True` pads each batch only as far as its longest clip.
+# An **attention mask** records which samples are real, with a 1, and which are padding, with a 0.
 
 # %%
 clips = [resample(*decode(clip), 16_000).numpy() for clip in speech[:4]["audio"]]
 batch = extractor(
     clips, sampling_rate=16_000, padding=True, return_attention_mask=True, return_tensors="pt"
 )
-_, plots = plt.subplots(
-    len(clips), sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained"
-)
+
+# %%
+_, plots = plt.subplots(4, sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained")
 for plot, values, mask in zip(plots, batch["input_values"], batch["attention_mask"]):
     plot.plot(values, linewidth=0.4)
     plot.axvspan(mask.sum(), len(mask), color="#E69F00", alpha=0.4, linewidth=0)
@@ -282,26 +287,26 @@ plt.gcf().supylabel("normalised amplitude", size=10)
 plt.show()
 
 # %% [markdown]
-# Should you always pass the mask? No: do what was done in training. This checkpoint was trained on zero padding with no
-# mask, and its extractor says so. Here is our clip padded to ten seconds, both ways.
+# Should you always pass the mask? No: do what was done in training. This checkpoint was trained on
+# zero padding with no mask, and its extractor says so. Here is our clip padded to five seconds,
+# both ways.
 
 # %%
 print("return_attention_mask is", extractor.return_attention_mask)
 for masked in (False, True):
-    text = transcribe(
-        at_16k, padding="max_length", max_length=160_000, return_attention_mask=masked
-    )
+    text = transcribe(at_16k, padding="max_length", max_length=80_000, return_attention_mask=masked)
     print(f"with mask={masked!s:5}", repr(text))
 
 # %% [markdown]
-# One clip proves little, but the rule is safe: leave `return_attention_mask` as the checkpoint sets it.
+# One clip proves little, but the rule is safe: leave `return_attention_mask` as the checkpoint sets
+# it.
 #
 # ### Exercise 2: pad a batch
 #
 # *8 minutes · easy*
 #
-# `clips` is a list of mono tensors of different lengths. Return `values, mask`: the clips padded with zeros to the
-# longest, and an integer mask of the same shape. Do not normalise.
+# `clips` is a list of mono tensors of different lengths. Return `values, mask`: the clips padded
+# with zeros to the longest, and an integer mask of the same shape. Do not normalise.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -335,8 +340,9 @@ check("03-pad", pad_batch)
 #
 # *12 minutes · hard*
 #
-# With a mask, the extractor takes each clip's mean and variance from its real samples alone, and leaves the padding at
-# zero. `slow_normalise` is the specification. Write `normalise` with no loop, so that it could run on a GPU.
+# With a mask, the extractor takes each clip's mean and variance from its real samples alone, and
+# leaves the padding at zero. `slow_normalise` is the specification. Write `normalise` with no loop,
+# so that it could run on a GPU.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -345,7 +351,8 @@ check("03-pad", pad_batch)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Once you subtract the mean, the padding is no longer zero. Multiply by the mask before you sum the squares.
+# Once you subtract the mean, the padding is no longer zero. Multiply by the mask before you sum the
+# squares.
 #
 # </details>
 
@@ -373,8 +380,9 @@ check("03-normalise", normalise)
 # %% [markdown]
 # ## The recipe
 #
-# Decode, mix to mono, resample from each clip's own rate, then call the extractor once per batch. It needs no FFmpeg, and
-# reads WAV, FLAC, MP3 and OGG. Because every clip has just been resampled, the rate that it states is true.
+# Decode, mix to mono, resample from each clip's own rate, then call the extractor once per batch.
+# It needs no FFmpeg, and reads WAV, FLAC, MP3 and OGG. Because every clip has just been resampled,
+# the rate that it states is true.
 
 # %% tags=["recipe"]
 import io
@@ -391,11 +399,7 @@ class ProcessAudio:
     def __init__(self, checkpoint, seconds):
         self.extractor = AutoFeatureExtractor.from_pretrained(checkpoint)
         self.rate = self.extractor.sampling_rate
-        self.fit = {
-            "max_length": round(seconds * self.rate),
-            "truncation": True,
-            "padding": "max_length",
-        }
+        self.cut = {"max_length": round(seconds * self.rate), "truncation": True}
 
     def read(self, clip):
         file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
@@ -404,7 +408,9 @@ class ProcessAudio:
 
     def __call__(self, rows):
         clips = [self.read(clip) for clip in rows["audio"]]
-        inputs = self.extractor(clips, sampling_rate=self.rate, return_tensors="pt", **self.fit)
+        inputs = self.extractor(
+            clips, sampling_rate=self.rate, padding="max_length", return_tensors="pt", **self.cut
+        )
         return {**inputs, "labels": rows["label"]}
 
 
@@ -421,8 +427,9 @@ batch = next(iter(audio_loader(commands, WAV2VEC2, seconds=1, batch_size=32, shu
 # %% [markdown]
 # ## Going further: Whisper wants a picture
 #
-# Whisper's extractor does much more. It computes a **log-mel spectrogram**: a spectrogram whose frequencies are pooled into
-# 80 bands, spaced as the ear hears them, with loudness on a logarithmic scale. There is a column, or **frame**, every 10 ms.
+# Whisper's extractor does much more. It computes a **log-mel spectrogram**: a spectrogram whose
+# frequencies are pooled into 80 bands, spaced as the ear hears them, with loudness on a logarithmic
+# scale. There is a column, or **frame**, every 10 ms.
 
 # %%
 quiz("03-whisper")
@@ -436,20 +443,18 @@ plt.colorbar(label="log level (scaled)")
 plt.show()
 
 # %%
-print(
-    f"wav2vec2's input: {theirs.nbytes / 1000:,.0f} kB · Whisper's: {features.nbytes / 1000:,.0f} kB"
-)
+for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
+    print(f"{name}'s input for this clip: {tensor.nbytes / 1000:,.0f} kB")
 
 # %% [markdown]
-# Nearly all of that is padding, so think twice before you store Whisper's features with `map`. The limit cuts the other way
-# too. We make a clip of 40 seconds, and compare its features with those of its first 30.
+# Nearly all of that is padding, so think twice before you store Whisper's features with `map`. The
+# limit cuts the other way too. We make a clip of 40 seconds, and compare its features with those of
+# its first 30.
 
 # %%
 long_clip = np.resize(at_16k.numpy(), 40 * 16_000)
-whole, start = whisper([long_clip, long_clip[: 30 * 16_000]], sampling_rate=16_000)[
-    "input_features"
-]
-print("identical:", np.array_equal(whole, start))
+both = whisper([long_clip, long_clip[: 30 * 16_000]], sampling_rate=16_000)
+print("identical:", np.array_equal(*both["input_features"]))
 
 # %% [markdown]
 # The last ten seconds were dropped without a word.
@@ -458,8 +463,9 @@ print("identical:", np.array_equal(whole, start))
 #
 # *10 minutes · medium*
 #
-# Cut a long clip into a list of pieces of `size` samples. Each piece starts `overlap` samples before the previous one ends,
-# so that no word is only ever heard cut in two. The last piece may be shorter. Stop as soon as a piece reaches the end.
+# Cut a long clip into a list of pieces of `size` samples. Each piece starts `overlap` samples
+# before the previous one ends, so that no word is only ever heard cut in two. The last piece may be
+# shorter. Stop as soon as a piece reaches the end.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -487,16 +493,18 @@ check("03-pieces", cut_into_pieces)
 # %% [markdown]
 # ## What to remember
 #
-# - Samples mean nothing without their rate. An extractor checks the rate that you state, and never resamples.
+# - Samples mean nothing without their rate. An extractor checks the rate that you state, and never
+#   resamples.
 # - The order is: decode, mix to mono, resample, then truncate and pad.
 # - Follow the checkpoint on attention masks, and ask the dataset for tensors.
 # - Before you train, listen to one clip from a batch, at the model's rate.
 #
-# **When this does not hold.** Some models for music, and for microphone arrays, take several channels, and other rates. And
-# truncating suits a label for the whole clip. For transcription it would cut off words that are still in the text, so
-# split or drop long clips instead.
+# **When this does not hold.** Some models for music, and for microphone arrays, take several
+# channels, and other rates. And truncating suits a label for the whole clip. For transcription it
+# would cut off words that are still in the text, so split or drop long clips instead.
 #
-# **Read more:** `datasets` on [processing audio](https://huggingface.co/docs/datasets/audio_process), `transformers` on
+# **Read more:** `datasets` on
+# [processing audio](https://huggingface.co/docs/datasets/audio_process), `transformers` on
 # [feature extractors](https://huggingface.co/docs/transformers/feature_extractors), and
 # [soundfile](https://python-soundfile.readthedocs.io/).
 #

@@ -1,10 +1,10 @@
 # %% [markdown]
 # # 04 · Convert once, or on every batch?
 #
-# Images are stored compressed, and a model needs numbers. You can convert each image every time that
-# it is read, or convert them all once and store the result. A well-known tip says to convert once, to
-# the type `Array2D`. We will try that tip, find that it works for another reason than the one given,
-# and use the real reason to go much further.
+# Images are stored compressed, and a model needs numbers. You can convert each image every time
+# that it is read, or convert them all once and store the result. A well-known tip says to convert
+# once, to the type `Array2D`. We will try that tip, find that it works for another reason than the
+# one given, and use the real reason to go much further.
 #
 # After this lesson you can:
 #
@@ -16,6 +16,7 @@
 
 # %%
 import time
+import warnings
 
 import numpy as np
 import torch
@@ -38,9 +39,9 @@ show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
 # %% [markdown]
 # ## A fair race
 #
-# We will climb a ladder of loaders, each a **rung**. To keep the race fair, every rung trains its own
-# copy of one small network, from the same starting weights, on the same rows in the same order. If two
-# rungs end with different accuracies, one of them has changed the data.
+# We will climb a ladder of loaders, each a **rung**. To keep the race fair, every rung trains its
+# own copy of one small network, from the same starting weights, on the same rows in the same order.
+# If two rungs end with different accuracies, one of them has changed the data.
 
 
 # %%
@@ -52,14 +53,13 @@ def shuffled():
 
 def new_model():
     torch.manual_seed(0)
-    return nn.Sequential(nn.Flatten(), nn.Linear(784, 50), nn.ReLU(), nn.Linear(50, 10)).to(
-        lab.device
-    )
+    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 50), nn.ReLU(), nn.Linear(50, 10))
+    return model.to(lab.device)
 
 
 # %% [markdown]
-# Pixels may arrive as floats from 0 to 1, or as `uint8`: one byte each, from 0 to 255. The training loop
-# accepts both, and scales bytes after they have reached the device.
+# Pixels may arrive as floats from 0 to 1, or as `uint8`: one byte each, from 0 to 255. The training
+# loop accepts both, and scales bytes after they have reached the device.
 
 
 # %%
@@ -84,9 +84,9 @@ def race(loaders, repeats=3):
 # %% [markdown]
 # ## Rung 1: convert on every batch
 #
-# `with_transform` attaches a function to a dataset. Nothing is stored: the function runs whenever rows
-# are read. It gets those rows as a dict of lists, and returns the columns that you want to see. Ours goes
-# in a module, so that workers can import it on any system.
+# `with_transform` attaches a function to a dataset. Nothing is stored: the function runs whenever
+# rows are read. It gets those rows as a dict of lists, and returns the columns that you want to
+# see. Ours goes in a module, so that workers can import it on any system.
 
 # %%
 # %%writefile "{lab.scratch}/fashion_transform.py"
@@ -105,14 +105,14 @@ workers = {"num_workers": min(4, lab.cores), "persistent_workers": True}
 next(iter(DataLoader(on_the_fly, **shuffled())))["pixels"].shape
 
 # %% [markdown]
-# Every epoch now decodes every PNG again. Workers can share out that work, but surely it is better not
-# to repeat it at all.
+# Every epoch now decodes every PNG again. Workers can share out that work, but surely it is better
+# not to repeat it at all.
 #
 # ## Rung 2: convert once, to `Array2D`
 #
-# `map` runs a function over all the rows now, and writes the results to a new Arrow file. Its `features`
-# argument says what type to store. `Array2D` is the type for a matrix of a fixed shape. There is no
-# `Array1D`, so the tip stores each image as a matrix of one row and 784 columns.
+# `map` runs a function over all the rows now, and writes the results to a new Arrow file. Its
+# `features` argument says what type to store. `Array2D` is the type for a matrix of a fixed shape.
+# There is no `Array1D`, so the tip stores each image as a matrix of one row and 784 columns.
 
 
 # %%
@@ -146,8 +146,8 @@ squeezed, squeeze_seconds = timed_map(
 squeezed.features["pixels"]
 
 # %% [markdown]
-# The `Array2D` is gone. The new values no longer fitted that type, so `map` guessed another one without
-# a word: a flat `List` of floats. **Print `features` after every `map`.**
+# The `Array2D` is gone. The new values no longer fitted that type, so `map` guessed another one
+# without a word: a flat `List` of floats. **Print `features` after every `map`.**
 #
 # So the tip changes two things, and credits one. To tell them apart we need a third dataset that is
 # scaled in the same way but stays an `Array2D`.
@@ -176,14 +176,14 @@ first_race, first_models = race(
 timings(first_race, per="epoch")
 
 # %% [markdown]
-# Compare the last two bars. Those datasets hold the same numbers, and neither decodes anything. The gap
-# between them is the price of the `Array2D` type itself: the tip owes its gain to the accident that
-# removed it.
+# Compare the last two bars. Those datasets hold the same numbers, and neither decodes anything. The
+# gap between them is the price of the `Array2D` type itself: the tip owes its gain to the accident
+# that removed it.
 #
-# Why should a type be slow? To fetch shuffled rows, `datasets` cuts a one-row slice out of the table
-# for each index. For an `Array2D` it also rebuilds the description of the type, in Python, for each
-# slice. If that is right, the cost should follow the number of slices and not the number of pixels. So
-# let us read the same 1,024 rows as one slice, and as 1,024 slices.
+# Why should a type be slow? To fetch shuffled rows, `datasets` cuts a one-row slice out of the
+# table for each index. For an `Array2D` it also rebuilds the description of the type, in Python,
+# for each slice. If that is right, the cost should follow the number of slices and not the number
+# of pixels. So let us read the same 1,024 rows as one slice, and as 1,024 slices.
 
 # %%
 backwards = list(reversed(range(1024)))
@@ -191,16 +191,18 @@ slices = {"one slice": lambda: still_2d[:1024], "1,024 slices": lambda: still_2d
 timings(compare(slices), per="batch")
 
 # %% [markdown]
-# Same rows, same bytes. With samples this small, what you pay for is **Python work per row**. Even the
-# flat list still pays it: each row is sliced out, made into a tensor of its own, and stacked again.
+# Same rows, same bytes. With samples this small, what you pay for is **Python work per row**. Even
+# the flat list still pays it: each row is sliced out, made into a tensor of its own, and stacked
+# again.
 #
 # ### Exercise 1: the missing `Array1D`
 #
 # *10 minutes · medium*
 #
-# Get a flat column on purpose. `List(Value(dtype), length=n)` is the type for a vector of fixed length.
-# Write `to_flat_bytes(dataset)`, for a dataset of 28 × 28 grey images with the columns `image` and
-# `label`. Return a dataset with `pixels`, a vector of 784 `uint8` values, and the same `label`.
+# Get a flat column on purpose. `List(Value(dtype), length=n)` is the type for a vector of fixed
+# length. Write `to_flat_bytes(dataset)`, for a dataset of 28 × 28 grey images with the columns
+# `image` and `label`. Return a dataset with `pixels`, a vector of 784 `uint8` values, and the same
+# `label`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -232,8 +234,9 @@ check("04-flat-list", to_flat_bytes)
 # %% [markdown]
 # ## Rung 3: read whole batches
 #
-# We can skip the slicing altogether. First, store what the PNG held: bytes in their natural shape. They
-# take a quarter of the room of floats, and scaling a whole batch later costs next to nothing.
+# We can skip the slicing altogether. First, store what the PNG held: bytes in their natural shape.
+# They take a quarter of the room of floats, and scaling a whole batch later is one quick operation.
+# `Array2D` does no harm here, because we will never ask `datasets` to slice it.
 
 # %%
 stored, store_seconds = timed_map(
@@ -246,21 +249,22 @@ stored, store_seconds = timed_map(
 stored.features["pixels"]
 
 # %% [markdown]
-# Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Inside a chunk,
-# the pixels of all its rows lie back to back. Each `flatten()` peels off one level of nesting. NumPy can
-# then look at those bytes where they lie in the file, without copying them: a **view**.
+# Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Inside a
+# chunk, the pixels of all its rows lie back to back. Each `flatten()` peels off one level of
+# nesting. NumPy can then look at those bytes where they lie in the file, without copying them: a
+# **view**.
 
 # %%
 views = [
     chunk.storage.flatten().flatten().to_numpy().reshape(-1, 28, 28)
     for chunk in stored.data["pixels"].chunks
 ]
-print(len(views), "views of shape", views[0].shape, "· copied:", views[0].flags.owndata)
+print(len(views), "views of shape", views[0].shape)
 
 # %% [markdown]
 # Row 2,345 is now just `views[2][345]`. One more piece is needed. If a dataset has a method called
-# `__getitems__`, with an *s*, a `DataLoader` calls it once with all the indices of a batch. We return the
-# finished batch from it, and tell the loader that there is nothing left to collate.
+# `__getitems__`, with an *s*, a `DataLoader` calls it once with all the indices of a batch. We
+# return the finished batch from it, and tell the loader that there is nothing left to collate.
 
 
 # %%
@@ -286,9 +290,10 @@ by_hand = DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch
 #
 # *12 minutes · hard*
 #
-# `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification: write
-# `gather` to return the same array with a loop over *chunks* instead. `indices` is a NumPy array, in any
-# order and perhaps with repeats. All chunks but the last have the same number of rows.
+# `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification:
+# write `gather` to return the same array with a loop over *chunks* instead. `indices` is a NumPy
+# array, in any order and perhaps with repeats. All chunks but the last have the same number of
+# rows.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -325,9 +330,10 @@ check("04-gather", gather)
 # %% [markdown]
 # ## Rung 4: keep it all in memory
 #
-# `feedlab.batch_loader` is the finished version of `WholeBatches`. It takes any numeric columns, and
-# stays right after `shuffle`, `select` and `filter`. With `in_memory=True` it first copies each column
-# into one array, so that a batch is a single read. As in lesson 00, replayed batches mark the ceiling.
+# `feedlab.batch_loader` is the finished version of `WholeBatches`. It takes any numeric columns,
+# and stays right after `shuffle`, `select` and `filter`. With `in_memory=True` it first copies each
+# column into one array, so that a batch is a single read. As in lesson 00, replayed batches mark
+# the ceiling.
 
 # %%
 second_race, second_models = race(
@@ -342,11 +348,11 @@ second_race, second_models = race(
 timings(second_race, per="epoch")
 
 # %% [markdown]
-# This chart starts where the last one ended. Look at the distance to the ceiling: once it is small, there
-# is little left for any loader to gain.
+# This chart starts where the last one ended. Look at the distance to the ceiling: once it is small,
+# there is little left for any loader to gain.
 #
-# Speed is worth nothing if the data changed on the way. Each model has now trained for four epochs, one
-# to warm up and three timed. (We leave out the ceiling, which repeats a single order.)
+# Speed is worth nothing if the data changed on the way. Each model has now trained for four epochs,
+# one to warm up and three timed. (We leave out the ceiling, which repeats a single order.)
 
 # %%
 test = next(iter(DataLoader(fashion["test"].with_transform(to_pixels), len(fashion["test"]))))
@@ -368,26 +374,24 @@ for name in list(ladder)[:-1]:
 
 # %%
 model, loader = new_model(), batch_loader(stored, 1024, shuffle=True, in_memory=True)
-epochs, deadline = 0, time.perf_counter() + 4 * ladder["with_transform"].median
+epochs, deadline = 0, time.perf_counter() + ladder["with_transform"].median
 while time.perf_counter() < deadline:
     train_epoch(model, loader)
     epochs += 1
-print(f"In the time of 4 epochs on rung 1: {epochs} epochs, test accuracy {accuracy(model):.1%}")
+print(f"In the time of one epoch on rung 1: {epochs} epochs, test accuracy {accuracy(model):.1%}")
 
 # %% [markdown]
 # ## Count the cost of converting
 #
-# The charts so far left out the time of `map`. Here it is the height at which each line starts, and the
-# time per epoch is the line's slope. Move the slider to see which way finishes first.
+# The charts so far left out the time of `map`. Here it is the height at which each line starts, and
+# the time per epoch is the line's slope. Move the slider to see which way finishes first.
 
 # %%
+tip_seconds = matrix_seconds + squeeze_seconds
 break_even(
     {
         "with_transform": (0, ladder["with_transform"].median),
-        "the tip, two maps": (
-            matrix_seconds + squeeze_seconds,
-            ladder["flat List (the tip)"].median,
-        ),
+        "the tip, two maps": (tip_seconds, ladder["flat List (the tip)"].median),
         "batch_loader, one map": (store_seconds, ladder["batch_loader"].median),
     }
 )
@@ -397,8 +401,9 @@ break_even(
 #
 # *6 minutes · easy*
 #
-# Converting takes `convert` seconds, and changes an epoch from `before` to `after` seconds. Return the
-# smallest whole number of epochs after which you are *strictly* ahead, or `None` if you never are.
+# Converting takes `convert` seconds, and changes an epoch from `before` to `after` seconds. Return
+# the smallest whole number of epochs after which you are *strictly* ahead, or `None` if you never
+# are.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -427,8 +432,8 @@ check("04-pay-off", epochs_to_pay_off)
 # %% [markdown]
 # ## The recipe
 #
-# Convert once to `uint8` arrays of one shape, read whole batches, and divide by 255 on the device. This
-# cell needs nothing from `feedlab`. Put it in a module if you use it with workers.
+# Convert once to `uint8` arrays of one shape, read whole batches, and divide by 255 on the device.
+# This cell needs nothing from `feedlab`. Put it in a module if you use it with workers.
 
 # %% tags=["recipe"]
 import numpy as np
@@ -480,12 +485,12 @@ print(f"test accuracy after four epochs: {accuracy(model):.1%}")
 #
 # ### Where the array types win
 #
-# The price of `Array2D` was a fixed cost per row. That swamps 784 pixels. A photograph of 3 × 224 × 224 has
-# 150,528 values, and needs `Array3D`. We store 32 of them twice: with that type, and with whatever type
-# `map` guesses.
+# The price of `Array2D` was a fixed cost per row. That swamps 784 pixels. A photograph of
+# 3 × 224 × 224 has 150,528 values, and needs `Array3D`. We store 16 of them twice: with that type,
+# and with whatever type `map` guesses.
 
 # %%
-sky = feedlab.load("sky")["train"].select(range(32)).select_columns("image")
+sky = feedlab.load("sky")["train"].select(range(16)).select_columns("image")
 
 
 def to_array(row):
@@ -493,41 +498,41 @@ def to_array(row):
 
 
 guessed = sky.map(to_array, remove_columns="image")
-typed = sky.map(
-    to_array, remove_columns="image", features=Features(pixels=Array3D((3, 224, 224), "uint8"))
-)
+photo_type = Features(pixels=Array3D((3, 224, 224), "uint8"))
+typed = sky.map(to_array, remove_columns="image", features=photo_type)
 print(guessed.features, typed.features, sep="\n")
 
 # %%
 quiz("04-photographs")
 
 # %%
-rows = list(reversed(range(32)))
+rows = list(reversed(range(16)))
 nested, shaped = guessed.with_format("torch"), typed.with_format("torch")
 reads = {"nested List": lambda: nested[rows], "Array3D": lambda: shaped[rows]}
 timings(compare(reads, repeats=3), per="batch")
 
 # %% [markdown]
-# In nested lists any inner list might have a different length, so each of the 672 lines of pixels in a
-# photograph is converted separately. `Array3D` promises a shape, and a photograph is converted whole.
+# In nested lists any inner list might have a different length, so each of the 672 lines of pixels
+# in a photograph is converted separately. `Array3D` promises a shape, and a photograph is converted
+# whole.
 #
 # ### Two surprises
 #
-# The torch format widens all integers to `int64`, which is eight times the bytes. Code that takes its
-# scale from the dtype, such as torchvision's `ToDtype(scale=True)`, then makes the picture black.
+# The torch format widens all integers to `int64`, which is eight times the bytes. Code that takes
+# its scale from the dtype, such as torchvision's `ToDtype(scale=True)`, then makes the picture
+# black.
 
 # %%
 print("stored as", typed.features["pixels"].dtype, "· read as", shaped[0]["pixels"].dtype)
 print("batch_loader gives", next(iter(batch_loader(typed, 4)))["pixels"].dtype)
 
 # %% [markdown]
-# And if you write arrays back into a column whose type is `Image`, the column keeps its type. `map`
-# encodes your arrays as image files again, and you have gained nothing. Pass `features`.
+# And if you write tensors back into a column whose type is `Image`, the column keeps its type.
+# `map` encodes your tensors as image files again, and you have gained nothing. Pass `features`.
 
 # %%
-again = train.take(4).map(
-    lambda rows: {"image": [np.asarray(i) for i in rows["image"]]}, batched=True
-)
+with warnings.catch_warnings(action="ignore"):  # one about dtypes, which misses the point
+    again = train.take(4).map(lambda row: {"image": torch.tensor(np.asarray(row["image"])) / 255})
 print(again.features["image"], "holds", type(again[0]["image"]).__name__)
 
 # %% [markdown]
@@ -538,9 +543,10 @@ print(again.features["image"], "holds", type(again[0]["image"]).__name__)
 # - Small samples are slow because of Python work per row. Read whole batches.
 # - Large arrays need `Array2D` or `Array3D`. Store `uint8`, and scale on the device.
 #
-# **When this does not hold.** Never put random augmentation in `map`: it would be drawn once and frozen
-# (lesson 07). Decoded photographs are many times larger than their JPEGs and may not fit your disk. And if
-# your model is large, the ceiling may be so close that `with_transform` is all that you need.
+# **When this does not hold.** Never put random augmentation in `map`: it would be drawn once and
+# frozen (lesson 07). Decoded photographs are many times larger than their JPEGs and may not fit
+# your disk. And if your model is large, the ceiling may be so close that `with_transform` is all
+# that you need.
 #
 # **Read more:** `datasets` on [`map` and formats](https://huggingface.co/docs/datasets/process),
 # [feature types](https://huggingface.co/docs/datasets/about_dataset_features) and

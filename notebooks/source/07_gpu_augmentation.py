@@ -1,9 +1,10 @@
 # %% [markdown]
 # # 07 · How do I augment on the GPU?
 #
-# **Augmentation** changes each training sample a little, at random, so that the model never sees quite the same one twice.
-# It has to be redone in every epoch, so it cannot be stored. In this lesson we move it off the loader's CPU and onto the
-# model's device, without putting it in the model and without a training framework.
+# **Augmentation** changes each training sample a little, at random, so that the model never sees
+# quite the same one twice. It has to be redone in every epoch, so it cannot be stored. In this
+# lesson we move it off the loader's CPU and onto the model's device, without putting it in the
+# model and without a training framework.
 #
 # After this lesson you can:
 #
@@ -11,10 +12,12 @@
 # - flip, crop and add noise to a whole batch, with a separate draw for each sample;
 # - wrap any loader with a transform per column, reproducibly, and leave it off for evaluation.
 #
-# **About 45 minutes**, and 10 more for "Going further". It builds on lessons 00 and 04. With no GPU, the same code runs on
-# your CPU, and the text says what would differ.
+# **About 45 minutes**, and 10 more for "Going further". It builds on lessons 00 and 04. With no
+# GPU, the same code runs on your CPU, and the text says what would differ.
 
 # %%
+import os
+
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
@@ -23,16 +26,7 @@ from torchaudio.transforms import FrequencyMasking, MelSpectrogram, TimeMasking
 from torchvision.transforms import v2
 
 import feedlab
-from feedlab import (
-    augmentation_explorer,
-    batch_loader,
-    check,
-    compare,
-    expect_error,
-    quiz,
-    show_images,
-    timings,
-)
+from feedlab import batch_loader, check, compare, expect_error, quiz, show_images, timings
 
 SOURCE = "galaxies"  # or, on the Hub: "mhsotoudeh/astroclip-mini"
 lab = feedlab.setup()
@@ -41,8 +35,9 @@ train = galaxies["train"]
 train.features
 
 # %% [markdown]
-# These galaxies are **simulated**. Each row has a picture, a spectrum (its brightness at 7,781 wavelengths), and a
-# redshift, which tells its distance and is what we want to predict. The pictures are stored with the colour axis last.
+# These galaxies are **simulated**. Each row has a picture, a spectrum (its brightness at 7,781
+# wavelengths), and a redshift, which tells its distance and is what we want to predict. The
+# pictures are stored with the colour axis last.
 
 # %%
 batch = next(iter(batch_loader(train, 256)))
@@ -57,8 +52,8 @@ show_images(images[:6], [f"redshift {z:.2f}" for z in batch["redshift"][:6]])
 #
 # ## Where does `set_transform` run?
 #
-# `set_transform` is `with_transform` done in place. Since only the picture is to change, it is tempting to set it on that
-# column, or on two.
+# `set_transform` is `with_transform` done in place. Since only the picture is to change, it is
+# tempting to set it on that column, or on two.
 
 # %%
 with expect_error(AttributeError):
@@ -67,8 +62,8 @@ with expect_error((TypeError, ValueError)):
     train["image", "spectrum"]
 
 # %% [markdown]
-# A dataset has one transform, for all its columns, and your function picks out those that it wants. Here is job A written in
-# that way. It also reports where it ran.
+# A dataset has one transform, for all its columns, and your function picks out those that it wants.
+# Here is job A written in that way. It also reports where it ran.
 
 # %%
 # %%writefile "{lab.scratch}/galaxy_transform.py"
@@ -92,8 +87,6 @@ def augment_rows(rows):
 quiz("07-where")
 
 # %%
-import os
-
 from galaxy_transform import augment_rows, flip_and_crop
 
 few = train.select(range(8))
@@ -104,16 +97,16 @@ for workers in (0, min(2, lab.cores)):
     print(f"num_workers={workers}:", sorted(places))
 
 # %% [markdown]
-# A transform is ordinary Python, run by whichever process reads the rows, before they are collated. Moving tensors to the
-# GPU inside it is no way out: a forked worker cannot use a GPU that its parent has used, and any other worker needs its own
-# share of the GPU's memory just to start.
+# A transform is ordinary Python, run by whichever process reads the rows, before they are collated.
+# Moving tensors to the GPU inside it is no way out: a forked worker cannot use a GPU that its
+# parent has used, and any other worker needs its own share of the GPU's memory just to start.
 #
 # The place to augment on a GPU is later: in the main process, once the batch has been moved.
 #
 # ## One call, one coin
 #
-# torchvision's transforms accept a batch, on any device. So let us move six copies of one galaxy there, and call the same
-# `flip_and_crop` once.
+# torchvision's transforms accept a batch, on any device. So let us move six copies of one galaxy
+# there, and call the same `flip_and_crop` once.
 
 # %%
 quiz("07-one-call")
@@ -121,19 +114,20 @@ quiz("07-one-call")
 # %%
 torch.manual_seed(0)
 copies = images[:1].repeat(6, 1, 1, 1).to(lab.device)
-show_images(
-    [*flip_and_crop(copies), *map(flip_and_crop, copies)], ["one call"] * 6 + ["a call each"] * 6
-)
+one_call, a_call_each = flip_and_crop(copies), [flip_and_crop(copy) for copy in copies]
+show_images([*one_call, *a_call_each], ["one call"] * 6 + ["a call each"] * 6)
 
 # %% [markdown]
-# torchvision draws its random numbers **once per call**. That is deliberate, so that the frames of a video flip together. For
-# a batch it means that all the samples share one draw, and nothing tells you. A call per sample is right, but it is a Python
-# loop, and it hands a GPU hundreds of tiny jobs.
+# torchvision draws its random numbers **once per call**. That is deliberate, so that the frames of
+# a video flip together. For a batch it means that all the samples share one draw, and nothing tells
+# you. A call per sample is right, but it is a Python loop, and it hands a GPU hundreds of tiny
+# jobs.
 #
 # ## A coin for each sample
 #
-# We want one call that tosses N coins. Give the coins the shape `(N, 1, 1, 1)`, and each one is broadcast over its own
-# picture. `torch.where` then takes the flipped or the plain version, as the coin says.
+# We want one call that tosses N coins. Give the coins the shape `(N, 1, 1, 1)`, and each one is
+# broadcast over its own picture. `torch.where` then takes the flipped or the plain version, as the
+# coin says.
 
 
 # %%
@@ -150,9 +144,9 @@ crop = v2.CenterCrop(96)
 show_images(flips(crop(copies)))
 
 # %% [markdown]
-# We crop first, so that there is less to flip. The coins are made on the pictures' device, and no `if` looks at them. That
-# matters on a GPU: whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the queued work
-# to finish.
+# We crop first, so that there is less to flip. The coins are made on the pictures' device, and no
+# `if` looks at them. That matters on a GPU: whenever Python needs a value, as in `if coin:` or
+# `images[coins]`, it must wait for all the queued work to finish.
 
 # %%
 on_device = images.to(lab.device)
@@ -164,16 +158,17 @@ ways = {
 timings(compare(ways), per=f"batch of {len(images)} on {lab.device}")
 
 # %% [markdown]
-# The last bar is the ceiling: any method has to write its result once. On a CPU, the time goes on moving pixels, and `where`
-# moves them several times, so the batched version may gain nothing. On a GPU, moving pixels is cheap, and the time goes on
-# launching jobs: a handful for the batch, against a few for each sample.
+# The last bar is the ceiling: any method has to write its result once. On a CPU, the time goes on
+# moving pixels, and `where` moves them several times, so the batched version stays well short of
+# it. On a GPU, moving pixels is cheap, and the time goes on launching jobs: a handful for the
+# batch, against a few for each sample.
 #
 # ### Exercise 1: a brightness for each sample
 #
 # *7 minutes · easy*
 #
-# Multiply each sample by its own random factor, drawn evenly between `low` and `high`. It must work for pictures
-# `(N, C, H, W)` and for spectra `(N, L)`, on any device.
+# Multiply each sample by its own random factor, drawn evenly between `low` and `high`. It must work
+# for pictures `(N, C, H, W)` and for spectra `(N, L)`, on any device.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -182,7 +177,8 @@ timings(compare(ways), per=f"batch of {len(images)} on {lab.device}")
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# The factors need N places on the first axis, and one place on each of the other `batch.ndim - 1` axes.
+# The factors need N places on the first axis, and one place on each of the other `batch.ndim - 1`
+# axes.
 #
 # </details>
 
@@ -203,8 +199,9 @@ check("07-gain", random_gain)
 #
 # *7 minutes · medium*
 #
-# In segmentation, each picture `(N, C, H, W)` comes with a mask `(N, H, W)` that labels its pixels. Flip about half of the
-# samples from left to right, each picture together with its mask. Return `images, masks`.
+# In segmentation, each picture `(N, C, H, W)` comes with a mask `(N, H, W)` that labels its pixels.
+# Flip about half of the samples from left to right, each picture together with its mask. Return
+# `images, masks`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -222,9 +219,8 @@ check("07-gain", random_gain)
 def flip_together(images, masks):
     ### BEGIN SOLUTION
     coins = torch.rand(len(images), 1, 1, device=images.device) < 0.5
-    return torch.where(coins[:, None], images.flip(-1), images), torch.where(
-        coins, masks.flip(-1), masks
-    )
+    images = torch.where(coins[:, None], images.flip(-1), images)
+    return images, torch.where(coins, masks.flip(-1), masks)
     ### END SOLUTION
 
 
@@ -234,15 +230,16 @@ check("07-together", flip_together)
 # %% [markdown]
 # ## Crops and noise
 #
-# A random crop needs a different slice of each picture. `unfold` offers every possible window as a view, without copying any:
+# A random crop needs a different slice of each picture. `unfold` offers every possible window as a
+# view, without copying any:
 
 # %%
 windows = images.unfold(2, 96, 1).unfold(3, 96, 1)
 print(tuple(windows.shape), "= (sample, channel, top, left, height, width)")
 
 # %% [markdown]
-# Indexing with three tensors of length N then picks one `top` and one `left` for each sample. Noise is simpler, since
-# `randn_like` already draws a number for every value.
+# Indexing with three tensors of length N then picks one `top` and one `left` for each sample. Noise
+# is simpler, since `randn_like` already draws a number for every value.
 
 
 # %%
@@ -258,8 +255,8 @@ def add_noise(batch, strength):
 
 
 # %% [markdown]
-# Try them together. How small can the crop get before some pictures lose their galaxy? An augmentation that destroys what
-# the label describes does harm.
+# Try them together. How small can the crop get before some pictures lose their galaxy? An
+# augmentation that destroys what the label describes does harm.
 
 
 # %%
@@ -267,7 +264,7 @@ def augment(images, crop_size, flip_chance, noise):
     return add_noise(flips(random_crop(images, crop_size), flip_chance), noise)
 
 
-augmentation_explorer(
+feedlab.augmentation_explorer(
     augment, images, crop_size=(32, 152, 112), flip_chance=(0.0, 1.0, 0.5), noise=(0.0, 0.4, 0.04)
 )
 
@@ -276,13 +273,14 @@ augmentation_explorer(
 #
 # *12 minutes · hard*
 #
-# Another common augmentation blanks out a square in each picture. `slow_erase` is the specification: `tops` and `lefts` are
-# tensors with one corner for each sample. Write `erase` with no loop and no `if`.
+# Another common augmentation blanks out a square in each picture. `slow_erase` is the
+# specification: `tops` and `lefts` are tensors with one corner for each sample. Write `erase` with
+# no loop and no `if`.
 #
 # <details><summary>Hint 1</summary>
 #
-# Compare `torch.arange(H)` with `tops[:, None]`. That gives an `(N, H)` table of which lines lie inside each square. Do the
-# same for the columns.
+# Compare `torch.arange(H)` with `tops[:, None]`. That gives an `(N, H)` table of which lines lie
+# inside each square. Do the same for the columns.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -315,9 +313,10 @@ check("07-erase", erase)
 # %% [markdown]
 # ## Outside the model, outside the loop
 #
-# Where should these calls go? Inside the model, they would be saved and shipped with it. In the training loop, they have to be
-# copied into every loop. Lightning offers a hook for this, `on_after_batch_transfer`, but all that it takes is a loop around the
-# loader. A dict says which function goes with which column.
+# Where should these calls go? Inside the model, they would be saved and shipped with it. In the
+# training loop, they have to be copied into every loop. Lightning offers a hook for this,
+# `on_after_batch_transfer`, but all that it takes is a loop around the loader. A dict says which
+# function goes with which column.
 
 
 # %%
@@ -349,9 +348,10 @@ plt.show()
 # %% [markdown]
 # ## The recipe
 #
-# That generator is used up after one epoch, and has no length. The recipe is the same loop as a class, with one addition: its own
-# seed. `fork_rng` saves PyTorch's random state and restores it afterwards, so the augmentation neither depends on the model's
-# randomness, such as dropout, nor disturbs it.
+# That generator is used up after one epoch, and has no length. The recipe is the same loop as a
+# class, with one addition: its own seed. `fork_rng` saves PyTorch's random state and restores it
+# afterwards, so the augmentation neither depends on the model's randomness, such as dropout, nor
+# disturbs it.
 
 # %% tags=["recipe"]
 import random
@@ -386,18 +386,17 @@ class OnDevice:
             columns = {name: self.move(value) for name, value in named.items()}
             with torch.random.fork_rng(self.gpus):
                 seed = self.seeds.getrandbits(32)
-                for generator in [
-                    torch.default_generator,
-                    *(torch.cuda.default_generators[i] for i in self.gpus),
-                ]:
-                    generator.manual_seed(seed)
+                torch.default_generator.manual_seed(seed)
+                for gpu in self.gpus:
+                    torch.cuda.default_generators[gpu].manual_seed(seed)
                 for name, transform in self.transforms.items():
                     columns[name] = transform(columns[name])
             yield columns if named is batch else tuple(columns.values())
 
 
 # %% [markdown]
-# For evaluation, wrap the test loader with only the steps that are not random. The crop stays, because the model needs that size.
+# For evaluation, wrap the test loader with only the steps that are not random. The crop stays,
+# because the model needs that size.
 
 # %%
 train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_b, seed=0)
@@ -422,14 +421,8 @@ print("evaluation, two epochs: ", same(list(test_loader), list(test_loader)))
 
 # %%
 torch.manual_seed(0)
-layers = [
-    nn.Conv2d(3, 16, 8, stride=8),
-    nn.ReLU(),
-    nn.AdaptiveAvgPool2d(3),
-    nn.Flatten(),
-    nn.Linear(144, 1),
-]
-model = nn.Sequential(*layers, nn.Flatten(0)).to(lab.device)
+features = nn.Sequential(nn.Conv2d(3, 16, 8, stride=8), nn.ReLU(), nn.AdaptiveAvgPool2d(3))
+model = nn.Sequential(features, nn.Flatten(), nn.Linear(144, 1), nn.Flatten(0)).to(lab.device)
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 
 # %%
@@ -438,22 +431,19 @@ for epoch in range(1, 13):
         optimizer.zero_grad()
         nn.functional.mse_loss(model(batch["image"]), batch["redshift"]).backward()
         optimizer.step()
-    errors = torch.cat(
-        [model(batch["image"]).detach() - batch["redshift"] for batch in test_loader]
-    )
     if epoch in (1, 6, 12):
-        print(
-            f"epoch {epoch:2}: the test redshifts are off by {errors.abs().mean():.3f} on average"
-        )
+        errors = [model(batch["image"]).detach() - batch["redshift"] for batch in test_loader]
+        print(f"epoch {epoch:2}: mean test error {torch.cat(errors).abs().mean():.3f}")
 
 # %% [markdown]
 # ## Going further
 #
 # ### SpecAugment
 #
-# The same wrapper serves for audio. **SpecAugment** blanks a band of frequencies and a stretch of time in each spectrogram
-# (lesson 03). torchaudio has it ready made, and has the same trap as torchvision: it draws once per batch, unless you say
-# `iid_masks=True`. The spectrogram is computed on the device too.
+# The same wrapper serves for audio. **SpecAugment** blanks a band of frequencies and a stretch of
+# time in each spectrogram (lesson 03). torchaudio has it ready made, and has the same trap as
+# torchvision: it draws once per batch, unless you say `iid_masks=True`. The spectrogram is computed
+# on the device too.
 
 # %%
 clip = feedlab.read_audio(feedlab.load("speech")["train"][0]["audio"])
@@ -463,9 +453,8 @@ log_mel = nn.Sequential(MelSpectrogram(16_000, n_mels=64), v2.Lambda(torch.log1p
 def spec_augment(iid_masks):
     masks = [FrequencyMasking(20, iid_masks=iid_masks), TimeMasking(40, iid_masks=iid_masks)]
     batches = [{"audio": clip.repeat(4, 1, 1)}]  # four copies, as (N, 1, samples)
-    return next(
-        iter(OnDevice(batches, lab.device, {"audio": nn.Sequential(log_mel, *masks)}, seed=2))
-    )
+    loader = OnDevice(batches, lab.device, {"audio": nn.Sequential(log_mel, *masks)}, seed=2)
+    return next(iter(loader))
 
 
 # %%
@@ -480,8 +469,8 @@ plt.show()
 # %% [markdown]
 # ### Send bytes, not floats
 #
-# Every batch has to cross from the CPU's memory to the GPU's. Photographs start as `uint8`, so send them like that, and convert
-# them in the wrapper: there is a quarter as much to carry.
+# Every batch has to cross from the CPU's memory to the GPU's. Photographs start as `uint8`, so send
+# them like that, and convert them in the wrapper: there is a quarter as much to carry.
 
 # %%
 as_bytes = (255 * images).to(torch.uint8)
@@ -499,15 +488,18 @@ else:
 # ## What to remember
 #
 # - `set_transform` runs on the CPU, in whichever process reads the rows.
-# - torchvision and torchaudio draw once per call by default. Test with copies of one sample: they should come out different.
+# - torchvision and torchaudio draw once per call by default. Test with copies of one sample: they
+#   should come out different.
 # - Draw N numbers on the batch's device, and broadcast them. Never branch on them in Python.
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
-# **When this does not hold.** Samples must have one size before they can be batched, so decoding and the first resize stay in the
-# loader. Columns that must share a draw, as in exercise 2, need one function that sees them both. And if your GPU is already the
-# bottleneck while your CPUs idle, augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
+# **When this does not hold.** Samples must have one size before they can be batched, so decoding
+# and the first resize stay in the loader. Columns that must share a draw, as in exercise 2, need
+# one function that sees them both. And if your GPU is already the bottleneck while your CPUs idle,
+# augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
 #
-# **Read more:** torchvision on [transforms](https://docs.pytorch.org/vision/stable/transforms.html), torchaudio on
+# **Read more:** torchvision on
+# [transforms](https://docs.pytorch.org/vision/stable/transforms.html), torchaudio on
 # [transforms](https://docs.pytorch.org/audio/stable/transforms.html), and PyTorch on
 # [broadcasting](https://docs.pytorch.org/docs/stable/notes/broadcasting.html).
 #

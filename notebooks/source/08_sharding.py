@@ -1,9 +1,10 @@
 # %% [markdown]
 # # 08 · Who gets which sample?
 #
-# To train on several GPUs, you run one copy of your script for each. Every copy holds the whole model and takes a different share,
-# or **shard**, of the data. If the sharing goes wrong, training still runs: some samples are just seen twice, or never. So in this
-# lesson we start real processes and ask each one what it was given.
+# To train on several GPUs, you run one copy of your script for each. Every copy holds the whole
+# model and takes a different share, or **shard**, of the data. If the sharing goes wrong, training
+# still runs: some samples are just seen twice, or never. So in this lesson we start real processes
+# and ask each one what it was given.
 #
 # After this lesson you can:
 #
@@ -11,8 +12,9 @@
 # - compute a metric that counts every sample exactly once;
 # - train one model across processes, on one machine or several.
 #
-# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 00 and 01. You need no GPU: the processes can share
-# your CPU. Each launch takes several seconds, most of it spent importing PyTorch.
+# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 00 and 01. You need no
+# GPU: the processes can share your CPU. Each launch takes several seconds, most of it spent
+# importing PyTorch.
 
 # %%
 import tempfile
@@ -30,27 +32,23 @@ SOURCE = feedlab.sample_path("fashion")  # or, on the Hub: "zalando-datasets/fas
 # %% [markdown]
 # ## One process
 #
-# Our first dataset is just the numbers 0 to 9, so that every sample is its own id. The Accelerate library asks you to pass your loader
-# through `prepare`.
+# Our first dataset is just the numbers 0 to 9, so that every sample is its own id. The Accelerate
+# library asks you to pass your loader through `prepare`.
 
 # %%
 accelerator = Accelerator()
 loader = accelerator.prepare(DataLoader(range(10), batch_size=4))
-print(
-    accelerator.num_processes,
-    "process gets",
-    [batch.tolist() for batch in loader],
-    "on",
-    accelerator.device,
-)
+print("processes:", accelerator.num_processes, "· device:", accelerator.device)
+print("batches:", [batch.tolist() for batch in loader])
 
 # %% [markdown]
-# In a notebook there is one process, so `prepare` only moves each batch to the device. To see sharding, we need a script.
+# In a notebook there is one process, so `prepare` only moves each batch to the device. To see
+# sharding, we need a script.
 #
 # ## Two processes
 #
-# PyTorch's launcher, `torchrun`, starts the copies. Each gets a number, its **rank**, and is told how many there are, the **world
-# size**. Our scripts will share this way to begin:
+# PyTorch's launcher, `torchrun`, starts the copies. Each gets a number, its **rank**, and is told
+# how many there are, the **world size**. Our scripts will share this way to begin:
 
 # %%
 # %%writefile "{lab.scratch}/start.py"
@@ -59,13 +57,9 @@ import os
 import torch
 from accelerate import Accelerator
 
-too_few_gpus = torch.cuda.device_count() < int(
-    os.environ["LOCAL_WORLD_SIZE"]
-)  # ranks on this machine
-accelerator = Accelerator(cpu=too_few_gpus)
-assert accelerator.num_processes == int(os.environ["WORLD_SIZE"]), (
-    "the ranks did not find each other"
-)
+ranks, ranks_here = int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
+accelerator = Accelerator(cpu=torch.cuda.device_count() < ranks_here)  # a GPU each, or none
+assert accelerator.num_processes == ranks, "the ranks did not find each other"
 
 
 def ids(loader):
@@ -73,7 +67,8 @@ def ids(loader):
 
 
 # %% [markdown]
-# Keep that `assert`. On CPUs, a plain `Accelerator()` ignores the other ranks, and each copy then trains on everything, alone.
+# Keep that `assert`. On CPUs, a plain `Accelerator()` ignores the other ranks, and each copy then
+# trains on everything, alone.
 
 # %%
 # %%writefile "{lab.scratch}/who.py"
@@ -88,8 +83,8 @@ print("10 samples:", ids(accelerator.prepare(DataLoader(range(10), batch_size=4)
 quiz("08-deal")
 
 # %% [markdown]
-# `feedlab`'s `torchrun` runs the real launcher and sorts the output by rank. Its first line is what you would type in a terminal. If you
-# interrupt the cell, it stops all the ranks.
+# `feedlab`'s `torchrun` runs the real launcher and sorts the output by rank. Its first line is what
+# you would type in a terminal. If you interrupt the cell, it stops all the ranks.
 
 # %%
 torchrun(lab.scratch / "who.py", nproc_per_node=2)
@@ -97,15 +92,18 @@ torchrun(lab.scratch / "who.py", nproc_per_node=2)
 # %% [markdown]
 # Read the lines in pairs.
 #
-# - **16 samples.** Whole batches are dealt out in turn, like cards. In one step the model learns from a batch on *each* rank, so the
-#   **effective batch size** is now 8, and an epoch has half as many steps.
-# - **Shuffled.** Still no sample appears twice, because Accelerate makes all the ranks shuffle alike before it deals.
+# - **16 samples.** Whole batches are dealt out in turn, like cards. In one step the model learns
+#   from a batch on *each* rank, so the **effective batch size** is now 8, and an epoch has half as
+#   many steps.
+# - **Shuffled.** Still no sample appears twice, because Accelerate makes all the ranks shuffle
+#   alike before it deals.
 # - **10 samples.** Count them: 16 were delivered.
 #
 # ## The uneven tail
 #
-# After every step, the ranks average their gradients, so each waits for all the others. A rank with a step to spare would wait in vain.
-# Accelerate therefore fills up the last step with samples from the start of the epoch.
+# After every step, the ranks average their gradients, so each waits for all the others. A rank with
+# a step to spare would wait in vain. Accelerate therefore fills up the last step with samples from
+# the start of the epoch.
 #
 # This map is computed by Accelerate's own samplers. It starts on the case that you have just run.
 
@@ -115,21 +113,24 @@ shard_map(samples=10, batch_size=4, ranks=2)
 # %% [markdown]
 # Try each of these, starting from the settings above:
 #
-# 1. Tick **drop_last**. Nothing is repeated, but the incomplete step is lost. With shuffling, different samples are lost in each epoch.
-# 2. Untick **even_batches**. Every sample comes once, but the ranks' steps differ. That is safe only if the loop never waits for other
-#    ranks.
-# 3. Tick **split_batches**. Now `batch_size` is the total, and each batch is cut up between the ranks. The effective batch size no longer
-#    depends on the number of GPUs.
+# 1. Tick **drop_last**. Nothing is repeated, but the incomplete step is lost. With shuffling,
+#    different samples are lost in each epoch.
+# 2. Untick **even_batches**. Every sample comes once, but the ranks' steps differ. That is safe
+#    only if the loop never waits for other ranks.
+# 3. Tick **split_batches**. Now `batch_size` is the total, and each batch is cut up between the
+#    ranks. The effective batch size no longer depends on the number of GPUs.
 #
 # The first is an option of `DataLoader`. The other two are set with
-# `Accelerator(dataloader_config=DataLoaderConfiguration(split_batches=True))`, and likewise for `even_batches`.
+# `Accelerator(dataloader_config=DataLoaderConfiguration(split_batches=True))`, and likewise for
+# `even_batches`.
 #
 # ### Exercise 1: steps and repeats
 #
 # *7 minutes · easy*
 #
-# A learning-rate schedule needs to know the number of steps. For two or more ranks with the default settings, return `steps, repeats`: the
-# steps in an epoch, and how many extra samples are delivered to fill the last one. For the run above, that is `2, 6`.
+# A learning-rate schedule needs to know the number of steps. For two or more ranks with the default
+# settings, return `steps, repeats`: the steps in an epoch, and how many extra samples are delivered
+# to fill the last one. For the run above, that is `2, 6`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -138,7 +139,8 @@ shard_map(samples=10, batch_size=4, ranks=2)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A step that is only partly full still counts, so round up. If it comes out even, nothing is repeated.
+# A step that is only partly full still counts, so round up. If it comes out even, nothing is
+# repeated.
 #
 # </details>
 
@@ -160,8 +162,8 @@ check("08-steps", steps_and_repeats)
 #
 # *8 minutes · medium*
 #
-# Return the list of batches that one rank gets with `even_batches=False` and no shuffling. A batch is a list of ids. Use the map to check
-# your thinking.
+# Return the list of batches that one rank gets with `even_batches=False` and no shuffling. A batch
+# is a list of ids. Use the map to check your thinking.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -189,9 +191,10 @@ check("08-deal", batches_of_rank)
 # %% [markdown]
 # ## Count every sample once
 #
-# A few repeats do little harm in training. In evaluation, they change your result. Each rank sees only its own shard, so the results must be
-# **gathered**: sent from every rank to every rank. Here are three ways to do it. We pretend that the model is wrong on samples 8 and 9 only,
-# so its true accuracy is 80%.
+# A few repeats do little harm in training. In evaluation, they change your result. Each rank sees
+# only its own shard, so the results must be **gathered**: sent from every rank to every rank. Here
+# are three ways to do it. We pretend that the model is wrong on samples 8 and 9 only, so its true
+# accuracy is 80%.
 
 # %%
 # %%writefile "{lab.scratch}/evaluate.py"
@@ -200,15 +203,14 @@ from start import accelerator
 from torch.utils.data import DataLoader
 
 loader = accelerator.prepare(DataLoader(range(10), batch_size=4))
+gather, for_metrics = accelerator.gather, accelerator.gather_for_metrics
 ways = {
-    "gather, in the loop": torch.cat([accelerator.gather(batch) for batch in loader]),
-    "gather_for_metrics, after it": accelerator.gather_for_metrics(torch.cat(list(loader))),
-    "gather_for_metrics, in it": torch.cat(
-        [accelerator.gather_for_metrics(batch) for batch in loader]
-    ),
+    "gather, in the loop": torch.cat([gather(batch) for batch in loader]),
+    "gather_for_metrics, after it": for_metrics(torch.cat(list(loader))),
+    "gather_for_metrics, in it": torch.cat([for_metrics(batch) for batch in loader]),
 }
-for way, ids in ways.items():  # accelerator.print prints on rank 0 only
-    accelerator.print(f"{way:29} accuracy {(ids < 8).float().mean():.1%} from {ids.tolist()}")
+for way, got in ways.items():  # accelerator.print prints once on each machine
+    accelerator.print(f"{way:29} accuracy {(got < 8).float().mean():.1%} from {got.tolist()}")
 
 # %%
 quiz("08-gather")
@@ -217,19 +219,22 @@ quiz("08-gather")
 torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 
 # %% [markdown]
-# `gather_for_metrics` asks the loader whether this is its last batch, and if so cuts off the filling. After the loop there is no loader to
-# ask, and it cuts nothing. So call it **inside the loop, on every batch**.
+# `gather_for_metrics` asks the loader whether this is its last batch, and if so cuts off the
+# filling. After the loop there is no loader to ask, and it cuts nothing. So call it **inside the
+# loop, on every batch**.
 #
-# The same goes for wrappers such as lesson 07's `OnDevice`. Prepare the loader first and wrap it afterwards, because `prepare` does not shard
-# what it does not recognise. And do not let a wrapper fetch a batch ahead in evaluation: the loader would announce its last batch one step
-# early, and the wrong samples would be cut.
+# The same goes for wrappers such as lesson 07's `OnDevice`. Prepare the loader first and wrap it
+# afterwards, because `prepare` does not shard what it does not recognise. And do not let a wrapper
+# fetch a batch ahead in evaluation: the loader would announce its last batch one step early, and
+# the wrong samples would be cut.
 #
 # ### Exercise 3: mend it afterwards
 #
 # *10 minutes · medium*
 #
-# A long job has already run, with no shuffling, and each rank saved its own predictions. `saved[rank][step]` is a tensor with one batch's
-# predictions. Return one tensor with a prediction for each of the `samples` samples, in the dataset's order.
+# A long job has already run, with no shuffling, and each rank saved its own predictions.
+# `saved[rank][step]` is a tensor with one batch's predictions. Return one tensor with a prediction
+# for each of the `samples` samples, in the dataset's order.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -238,8 +243,8 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Once the batches are in that order, all the repeats are at the end. Two samples can have the same prediction, so you cannot find repeats by
-# their values.
+# Once the batches are in that order, all the repeats are at the end. Two samples can have the same
+# prediction, so you cannot find repeats by their values.
 #
 # </details>
 
@@ -257,7 +262,8 @@ check("08-reorder", in_dataset_order)
 # %% [markdown]
 # ## Shard once
 #
-# Plain PyTorch shards with a `DistributedSampler`. Scripts that are moved to Accelerate often keep it.
+# Plain PyTorch shards with a `DistributedSampler`. Scripts that are moved to Accelerate often keep
+# it.
 
 # %%
 quiz("08-twice")
@@ -266,18 +272,21 @@ quiz("08-twice")
 shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 
 # %% [markdown]
-# The sampler gives each rank half of the data, and `prepare` takes half of that. The only symptom is that epochs are pleasantly quick. To
-# catch it, gather the sample ids for one epoch, and check that they are all there.
+# The sampler gives each rank half of the data, and `prepare` takes half of that. The only symptom
+# is that epochs are pleasantly quick. To catch it, gather the sample ids for one epoch, and check
+# that they are all there.
 #
 # ## The recipe
 #
-# A whole training script: the first line saves it, and the rest is yours to paste. Three things in it are new.
+# A whole training script: the first line saves it, and the rest is yours to paste. Three things in
+# it are new.
 #
-# - `prepare` also takes the model and the optimizer, and `accelerator.backward` averages the gradients across the ranks.
-# - `main_process_first` lets rank 0 go through a block while the others wait. Rank 0 runs `map` and writes the cache. The others then find the
-#   cache, and do not repeat the work.
-# - `set_seed(..., device_specific=True)` gives each rank its own dropout and augmentation. The models still start alike, because `prepare`
-#   copies rank 0's weights to the others.
+# - `prepare` also takes the model and the optimizer, and `accelerator.backward` averages the
+#   gradients across the ranks.
+# - `main_process_first` lets rank 0 go through a block while the others wait. Rank 0 runs `map` and
+#   writes the cache. The others then find the cache, and do not repeat the work.
+# - `set_seed(..., device_specific=True)` gives each rank its own dropout and augmentation. The
+#   models still start alike, because `prepare` copies rank 0's weights to the others.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/train.py"
@@ -293,73 +302,65 @@ from datasets import load_dataset
 from torch import nn
 from torch.utils.data import DataLoader
 
-accelerator = Accelerator(
-    cpu=torch.cuda.device_count() < int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-)
-assert accelerator.num_processes == int(os.environ.get("WORLD_SIZE", 1)), (
-    "the ranks did not find each other"
-)
+ranks, ranks_here = int(os.getenv("WORLD_SIZE", "1")), int(os.getenv("LOCAL_WORLD_SIZE", "1"))
+accelerator = Accelerator(cpu=torch.cuda.device_count() < ranks_here)
+assert accelerator.num_processes == ranks, "the ranks did not find each other"
 set_seed(0, device_specific=True)
 
 with accelerator.main_process_first():
-    data = load_dataset(sys.argv[1])
-    data = data.map(
-        lambda row: {"pixels": np.asarray(row["image"]).ravel()}, remove_columns="image"
-    )
-data.set_format("torch")
+    data = load_dataset(sys.argv[1]).map(lambda row: {"pixels": np.ravel(row["image"])})
+data.set_format("torch", columns=["pixels", "label"])
 
 model = nn.Sequential(nn.Linear(784, 50), nn.ReLU(), nn.Linear(50, 10))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
-loaders = (
-    DataLoader(data["train"], batch_size=32, shuffle=True),
-    DataLoader(data["test"], batch_size=32),
-)
-model, optimizer, train_loader, test_loader = accelerator.prepare(model, optimizer, *loaders)
+model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), lr=0.2))
+train_loader = accelerator.prepare(DataLoader(data["train"], batch_size=32, shuffle=True))
+test_loader = accelerator.prepare(DataLoader(data["test"], batch_size=32))
 
-for _ in range(2):
-    for batch in train_loader:
-        optimizer.zero_grad()
-        accelerator.backward(
-            nn.functional.cross_entropy(model(batch["pixels"] / 255), batch["label"])
-        )
-        optimizer.step()
+for batch in train_loader:  # one epoch
+    loss = nn.functional.cross_entropy(model(batch["pixels"] / 255), batch["label"])
+    optimizer.zero_grad()
+    accelerator.backward(loss)
+    optimizer.step()
 
 model.eval()
-with torch.no_grad():
-    hits = (model(batch["pixels"] / 255).argmax(1) == batch["label"] for batch in test_loader)
-    right = torch.cat([accelerator.gather_for_metrics(hit) for hit in hits])  # batch by batch
-print(
-    f"{len(train_loader)} steps an epoch, sum of weights {sum(p.sum() for p in model.parameters()):.4f}"
-)
-accelerator.print(
-    f"test accuracy {right.float().mean():.2%} on {len(right)} of {len(data['test'])} samples"
-)
+hits = []
+for batch in test_loader:
+    with torch.no_grad():
+        right = model(batch["pixels"] / 255).argmax(1) == batch["label"]
+    hits += accelerator.gather_for_metrics(right).tolist()
+
+print(f"{len(train_loader)} steps, sum of weights {sum(p.sum() for p in model.parameters()):.4f}")
+accelerator.print(f"test accuracy {np.mean(hits):.1%} on {len(hits)} of {len(data['test'])} rows")
 accelerator.end_training()
 
 # %%
 torchrun(lab.scratch / "train.py", SOURCE, nproc_per_node=2)
 
 # %% [markdown]
-# The ranks saw different samples, and their weights have the same sum: they trained one model. The accuracy counts each test sample once.
+# The ranks saw different samples, and their weights have the same sum: they trained one model. The
+# accuracy counts each test sample once.
 #
 # ## Going further
 #
 # ### Two machines
 #
-# A machine is called a **node**. You run `torchrun` once on each, giving it the node's number and the address of node 0, where they all meet. The
-# script does not change. Here both "machines" are this one, so the address is its own, 127.0.0.1, and they use its CPU.
+# A machine is called a **node**. You run `torchrun` once on each, giving it the node's number and
+# the address of node 0, where they all meet. The script does not change. Here both "machines" are
+# this one, so the address is its own, 127.0.0.1, and they use its CPU.
 
 # %%
 torchrun(lab.scratch / "train.py", SOURCE, nnodes=2, nproc_per_node=1)
 
 # %% [markdown]
-# There are two ranks again, so the shards are the same as before. On real machines with separate disks, rank 0's cache is of no use to the other
-# nodes. Use `local_main_process_first` there, which lets one rank on *each* node go first.
+# There are two ranks again, so the shards are the same as before. (Each node prints the accuracy.)
+# On real machines with separate disks, rank 0's cache is of no use to the other nodes. Use
+# `local_main_process_first` there, which lets one rank on *each* node go first.
 #
 # ### Streams, and who runs `map`
 #
-# A stream (lesson 01) has no indices to deal out. By default, `prepare` has rank 0 read the whole stream and send the others their batches. If one
-# reader is too slow, `split_dataset_by_node` gives each rank its own files instead. This script tries each, and both together. It also shows
+# A stream (lesson 01) has no indices to deal out. By default, `prepare` has rank 0 read the whole
+# stream and send the others their batches. If one reader is too slow, `split_dataset_by_node` gives
+# each rank its own files instead. This script tries each, and both together. It also shows
 # `main_process_first` at work.
 
 # %%
@@ -381,19 +382,24 @@ for way, loader in [
 ]:
     print(f"{way:14}", [batch["id"].tolist() for batch in loader])
 
+
+def announce(rows):
+    print("I ran the map")
+    return rows
+
+
 with accelerator.main_process_first():
-    table.map(
-        lambda rows: print("I ran the map"),
-        batched=True,
-        cache_file_name=f"{sys.argv[1]}/map.arrow",
-    )
+    table.map(announce, batched=True, cache_file_name=f"{sys.argv[1]}/map.arrow")
 
 # %%
 torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_per_node=2)
 
 # %% [markdown]
-# Either way alone delivers all 16 ids. Both together are sharding twice again. If you split by node, do not prepare that loader. Move its batches
-# yourself, and see that every rank gets the same number of them, because nothing fills up the tail for you.
+# Either way alone delivers all 16 ids. Both together are sharding twice again. If you split by
+# node, do not prepare that loader. Move its batches yourself, and see that every rank gets the same
+# number of them, because nothing fills up the tail for you.
+#
+# Only rank 0 ran the `map`. Rank 1 waited, and then found the cache file.
 #
 # ## What to remember
 #
@@ -402,12 +408,15 @@ torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_pe
 # - Call `gather_for_metrics` on every batch, inside the loop.
 # - Shard once, and test it with sample ids. Counts can be right when the samples are wrong.
 #
-# **When this does not hold.** All this describes data parallelism, in which each rank works on different samples. If one model is split across GPUs
-# by tensor parallelism, those GPUs need the *same* samples. And two ranks that share a CPU show who gets what, but say nothing about speed on GPUs.
+# **When this does not hold.** All this describes data parallelism, in which each rank works on
+# different samples. If one model is split across GPUs by tensor parallelism, those GPUs need the
+# *same* samples. And two ranks that share a CPU show who gets what, but say nothing about speed on
+# GPUs.
 #
-# Launch from a notebook through a subprocess, as we did. Accelerate's `notebook_launcher` forks the kernel, and can hang once the kernel has done
-# threaded work.
+# Launch from a notebook through a subprocess, as we did. Accelerate's `notebook_launcher` forks the
+# kernel, and can hang once the kernel has done threaded work.
 #
-# **Read more:** Accelerate on [its internals](https://huggingface.co/docs/accelerate/concept_guides/internal_mechanism) and on
-# [waiting for other processes](https://huggingface.co/docs/accelerate/concept_guides/deferring_execution), and PyTorch on
-# [`torchrun`](https://docs.pytorch.org/docs/stable/elastic/run.html).
+# **Read more:** Accelerate on
+# [its internals](https://huggingface.co/docs/accelerate/concept_guides/internal_mechanism) and on
+# [waiting for other processes](https://huggingface.co/docs/accelerate/concept_guides/deferring_execution),
+# and PyTorch on [`torchrun`](https://docs.pytorch.org/docs/stable/elastic/run.html).

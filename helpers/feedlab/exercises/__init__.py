@@ -1,11 +1,12 @@
 """Judge an exercise. Each lesson's checks are in a file of their own."""
 
 import io
+import logging
 import pkgutil
 import traceback
 import warnings
-from collections.abc import Callable
-from contextlib import redirect_stderr
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
@@ -49,14 +50,24 @@ class Verdict:
 def check(exercise_id: str, answer: Callable[..., Any], *, strict: bool = False) -> Verdict:
     """Try `answer` on generated inputs and say what is wrong. `strict` raises unless it passes."""
     judge = _find(exercise_id)
-    # nbgrader gives no marks to a cell that writes to stderr, and the reader's seed is theirs.
-    with redirect_stderr(io.StringIO()), warnings.catch_warnings(), torch.random.fork_rng([]):
-        warnings.simplefilter("ignore")
+    with _nothing_on_stderr(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         verdict = _judge(judge, answer)
     if strict and not verdict.passed:
         raise AssertionError(f"Exercise {exercise_id}: {verdict!r}")
     return verdict
+
+
+@contextmanager
+def _nothing_on_stderr() -> Iterator[None]:
+    """nbgrader gives no marks to a cell that writes there."""
+    disabled_before = logging.root.manager.disable
+    logging.disable()  # log handlers hold on to the real stream
+    try:
+        with redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled_before)
 
 
 def all_exercises() -> list[str]:

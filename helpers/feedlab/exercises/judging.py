@@ -37,7 +37,7 @@ def expect_tensor(
     got: Any,
     like: torch.Tensor,
     what: str = "Your result",
-    shapes: Mapping[tuple[int, ...], str] | None = None,
+    shapes: Mapping[Any, str] | None = None,
 ) -> None:
     """`got` has the shape and dtype of `like`. `shapes` explains particular wrong shapes."""
     expect_type(got, torch.Tensor, "a tensor", what)

@@ -79,7 +79,7 @@ def speedup(answer: Answer) -> str:
         )
         expect(
             not math.isclose(got, wanted * 10 / working),
-            f"{given} That is the ceiling, with no waiting left. This loader still takes some time.",
+            f"{given} That is the ceiling, with no waiting left. This loader still takes time.",
         )
         expect(math.isclose(got, wanted), f"{given} The epoch becomes {wanted:.3g} times as fast.")
     return "However large the loader's gain, the steps remain. This is known as Amdahl's law."

@@ -86,7 +86,7 @@ def balanced(answer: Answer) -> str:
         for label, size in enumerate(sizes):
             expect(
                 labels.count(label) == min(n, size),
-                f"With n={n} you kept {labels.count(label)} of the {size} rows of {NAMES[label]!r}.",
+                f"With {n=} you kept {labels.count(label)} of {size} rows of {NAMES[label]!r}.",
             )
         expect(
             max(got["nth"][:]) < n and len(set(rows)) == len(rows),

@@ -52,7 +52,7 @@ def normalise(answer: Answer) -> str:
             if width == 3:
                 expect(
                     not close(got, _processed(batch.transpose(1, 3), mean, std).transpose(1, 3)),
-                    "Your mean and std line up with the last axis, the width, not with the channels.",
+                    "Your mean and std line up with the width, and not with the channels.",
                 )
             elif not close(got, wanted):
                 message = f"With {mean=} and {std=}, your values differ from the processor's."

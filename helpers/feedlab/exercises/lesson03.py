@@ -148,7 +148,7 @@ def pieces(answer: Answer) -> str:
         for cut in cuts:
             expect(
                 0 < len(cut) <= size and cut == list(range(cut[0], cut[0] + len(cut))),
-                f"{given} you made the piece {cut}. Each is a plain slice of at most `size` samples.",
+                f"{given} you made the piece {cut}. Each is a slice of at most `size` samples.",
             )
     return "Every sample is in a piece."
 

@@ -57,7 +57,8 @@ def gain(answer: Answer) -> str:
         expect(
             low - 1e-4 <= factors.min() < low + slack
             and high - slack < factors.max() <= high + 1e-4,
-            f"With {low=} and {high=}, your factors run from {factors.min():.2f} to {factors.max():.2f}.",
+            f"With {low=} and {high=}, your factors run "
+            f"from {factors.min():.2f} to {factors.max():.2f}.",
         )
         expect(not close(got, answer(batch, low, high)), "Two calls drew the same factors.")
     _expect_any_device(answer, batch, low, high)

@@ -32,7 +32,7 @@ def show_images(
     with drawing(row_height * math.ceil(len(pictures) / columns)) as figure:
         for axes, picture in zip(tiles(figure, labels, columns), pictures, strict=True):
             draw_image(axes, picture)
-        return View(to_png(figure), description=f"{len(pictures)} images. {', '.join(labels)}")
+        return View(to_png(figure), description=", ".join(filter(None, labels)) or "images")
 
 
 def tiles(figure: Figure, titles: Sequence[str], columns: int, rows: int = 0) -> list[Axes]:

@@ -1,5 +1,7 @@
 """Show an error that a lesson provokes on purpose."""
 
+import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,7 +9,7 @@ from IPython.display import display
 
 from feedlab.widgets.style import ORANGE, card
 
-LONGEST = 320
+LONGEST = 260
 
 
 @contextmanager
@@ -18,9 +20,7 @@ def expect_error(kind: type[Exception] | tuple[type[Exception], ...] = Exception
     except kind as error:
         if isinstance(error, NameError):  # a skipped cell, never the point being made
             raise
-        text = " ".join(str(error).split())
-        if len(text) > LONGEST:
-            text = f"{text[: LONGEST // 4]} … {text[-3 * LONGEST // 4 :]}"
+        text = _gist(str(error))
         name = type(error).__name__
         page = card(f"{name} (expected):", text, ORANGE)
         display({"text/plain": f"{name} (expected): {text}", "text/html": page}, raw=True)
@@ -29,3 +29,9 @@ def expect_error(kind: type[Exception] | tuple[type[Exception], ...] = Exception
             "This cell was meant to show an error, but it ran. If you have not changed it, "
             "the library now behaves differently from what the lesson describes."
         )
+
+
+def _gist(message: str) -> str:
+    """A message without the dump of settings in its middle, or the tracebacks at its end."""
+    without_settings = re.sub(r"\{\n.*?\n\}", "{…}", message, flags=re.S)
+    return textwrap.shorten(without_settings, LONGEST, placeholder=" …")

@@ -1,5 +1,7 @@
 """Draw a comparison: each rival's median, every run, and the ratio."""
 
+from typing import Any
+
 import ipywidgets
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -26,7 +28,7 @@ def timings(comparison: Comparison, *, per: str = "run") -> Panel:
             dots = [(run, row) for row, name in enumerate(names) for run in ratios[name].runs]
             axes.plot(*zip(*dots, strict=True), "k|", markersize=8)
             for row, name in enumerate(names):
-                beside = {"transform": axes.get_yaxis_transform(), "va": "center"}
+                beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
                 axes.text(1.02, row, f"{format_seconds(ratios[name].median)}", **beside)
                 axes.text(1.02 + 0.1 / (0.7 - left), row, ratios[name].verdict, **beside)
             axes.set_yticks(range(len(names)), [str(name) for name in names])
@@ -37,7 +39,7 @@ def timings(comparison: Comparison, *, per: str = "run") -> Panel:
                 axes.xaxis.set_minor_locator(NullLocator())
             axes.xaxis.set_major_locator(LogLocator(numticks=5) if log_scale else MaxNLocator(4))
             axes.xaxis.set_major_formatter(
-                FuncFormatter(lambda s, _: format_seconds(s) if s else 0)
+                FuncFormatter(lambda s, _: format_seconds(s) if s else "0")
             )
             axes.set_xlabel(f"time per {per} (bar: median, ticks: each run)")
             return View(to_png(figure), description=repr(ratios))

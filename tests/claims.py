@@ -1,0 +1,94 @@
+"""What each lesson's prose says about a cell's output. Timings are never among these.
+
+Each claim is: a piece of the cell's code, what the text says, and a pattern or a function that
+the output must satisfy. A library release that makes a lesson untrue fails here.
+"""
+
+import re
+
+
+def numbers(pattern, text):
+    return [float(found) for found in re.findall(pattern, text)]
+
+
+def one_accuracy(text):
+    accuracies = numbers(r"accuracy ([\d.]+)%", text)
+    return len(accuracies) == 7 and min(accuracies) > 55 and max(accuracies) - min(accuracies) < 0.2
+
+
+def one_model(text):
+    sums = re.findall(r"sum of weights (\S+)", text)
+    learnt = min(numbers(r"accuracy ([\d.]+)%", text)) > 65
+    return len(sums) == 2 and sums[0] == sums[1] and learnt and "on 2000 of 2000" in text
+
+
+def shrinks(pattern, factor):
+    return lambda text: (found := numbers(pattern, text))[-1] < found[0] / factor
+
+
+CLAIMS = {
+    "00": [
+        ("default_collate([", "samples are stacked", r"\[4, 3, 64, 64\]"),
+        ("batch sizes in one epoch", "the last batch holds one", r"32, 1\]"),
+    ],
+    "01": [
+        ("total_allocated_bytes", "mapping reserves nothing", r"reserved 0\.0 MB.*reserved 5\.2"),
+        ("stored = undecoded[0]", "the table holds a PNG file", r"x89PNG"),
+        ("picked.data.num_rows", "select shares the table", r"8 rows on show.*10,000"),
+        ("the whole table", "a folder is stored as paths", r"bytes: None.*0\.0\d MB"),
+        ("class_folder", "the stream starts with 83 galaxies", r"83 files in train.galaxy"),
+    ],
+    "02": [
+        ("expected = processor(", "one picture makes a batch", r"\[1, 3, 224, 224\]"),
+        ("normalised - expected", "the steps by hand match", r": 0\.00000\d"),
+        ('mapped.remove_columns("img")', "batches get a stray axis", r"\[8, 1, 3, 224, 224\]"),
+        ("on_the_fly = ", "Swin takes the batch", r"\[8, 3, 224, 224\].*\[8, 1000\]"),
+        ("ours = model(", "the logits agree", r": 0\.00\d"),
+        ("twice = processor(", "the picture collapses", r"from -2\.12 to -2\.10"),
+        ("variation = ", "the pictures look alike", shrinks(r"varies by ([\d.]+)", 2)),
+    ],
+    "03": [
+        ("as stored:", "only resampled speech is read", r"stored: '(?!ALL).*'ALL CIRCUITS ARE BUSY"),
+        ("resampling = ", "`Audio` resamples or needs FFmpeg", r"16000 Hz.*CIRCUITS|no FFmpeg"),
+        ("ours = (at_16k", "the extractor only standardises", r"ours: 0\.00000"),
+        ("stereo = ", "stereo is taken for a batch", r"→ 2 clips.*→ 28822 clips"),
+        ("no format:", "lists collate badly", r"list of 16,000.*\[32, 16000\]"),
+        ("for masked in", "the mask does harm", r"is False.*False.*BUSY NOW.*True  '(?!ALL CIRC)"),
+        ("long_clip = ", "Whisper drops the end", r"identical: True"),
+    ],
+    "04": [
+        ("matrices, matrix_seconds", "the first map makes an Array2D", r"^Array2D"),
+        ("squeezed, squeeze_seconds", "the second map makes a flat list", r"^List\(Value"),
+        ("still_2d, _", "this one stays an Array2D", r"^Array2D"),
+        ("ladder, models = ", "every rung reaches the same accuracy", one_accuracy),
+        ("recipe_loader = ", "the recipe learns as the rungs do", r": 6\d\.\d%"),
+        ("guessed = ", "map guesses nested lists", r"List\(List\(List.*Array3D"),
+        ("read as", "the torch format widens bytes", r"as torch\.int64.*torch\.uint8"),
+        ("again = ", "tensors turn back into images", r"^Image.*ImageFile"),
+    ],
+    "07": [
+        ("few.set_transform", "transforms run on the CPU", r"process (\d+),.*=0: \['cpu, process \1'\].*: \['cpu, process (?!\1')"),
+        ("def same(", "a seed fixes the run, not the epoch", r"True.*False.*True"),
+        ("mean test error", "the model learns", shrinks(r"error ([\d.]+)", 1.5)),
+    ],
+    "08": [
+        ('scratch / "who.py"', "batches are dealt in turn", r"0 \| 16 samples: \[\[0, 1, 2, 3\], \[8,"),
+        ('scratch / "who.py"', "the tail is filled", r"\[8, 9, 0, 1\].*\[2, 3, 4, 5\]"),
+        ('scratch / "evaluate.py"', "one way is right", r"87\.5%.*87\.5%.*80\.0%"),
+        ("distributed_sampler=True", "half is lost", r"Never seen: \[(\d+, ){7}\d+\]"),
+        ("SOURCE, nproc_per_node=2", "the ranks train one model", one_model),
+        ("nnodes=2", "the nodes train one model", one_model),
+        ('scratch / "streams.py"', "both ways lose half", r"(both +\[\[[\d, ]+\]\].*){2}"),
+        ('scratch / "streams.py"', "only rank 0 maps", r"0 \| I ran the map(?!.*I ran)"),
+    ],
+}  # fmt: skip
+
+
+def broken(lesson, code, output):
+    """The first claim about this cell that its output contradicts."""
+    for piece, claim, test in CLAIMS.get(lesson, []):
+        if piece in code and not (
+            test(output) if callable(test) else re.search(test, output, re.S)
+        ):
+            return claim
+    return None

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+
+from feedlab.cli import main
+from lessons import LESSONS, NOTEBOOKS
+
+FIRST = "00_start_here.ipynb"
+
+
+def test_init_copies_the_learner_edition_to_workbook(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["init"]) == 0
+    assert sorted(path.name[:2] for path in (tmp_path / "workbook").iterdir()) == LESSONS
+    assert (tmp_path / "workbook" / FIRST).read_bytes() == (NOTEBOOKS / FIRST).read_bytes()
+
+
+def test_init_never_overwrites_and_adds_what_is_missing(tmp_path, capsys):
+    folder = tmp_path / "mon cours [é]"
+    folder.mkdir()
+    (folder / FIRST).write_text("my work")
+    main(["init", str(folder), "--solutions"])
+    assert (folder / FIRST).read_text() == "my work"
+    assert len(list(folder.rglob("*.ipynb"))) == 2 * len(LESSONS)
+    assert "Kept the 1 already there" in capsys.readouterr().out
+
+
+def test_a_folder_that_cannot_be_made_is_explained(tmp_path, capsys):
+    (tmp_path / "file").write_text("mine")
+    with pytest.raises(SystemExit, match="1"):
+        main(["init", str(tmp_path / "file")])
+    assert "Name a folder that you can write to" in capsys.readouterr().err
+    assert (tmp_path / "file").read_text() == "mine"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows starts a child process instead")
+def test_start_hands_on_jupyters_arguments_and_leaves_authentication_alone(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    monkeypatch.setattr(os, "execv", lambda _, command: started.extend(command))
+    main(["start", "--", "--port", "9999"])
+    assert started[-2:] == ["--port", "9999"]
+    assert any(word.endswith(FIRST) for word in started)
+    assert not any("token" in word or "password" in word for word in started[1:])

@@ -1,0 +1,78 @@
+import re
+
+import pytest
+
+import editions
+from claims import CLAIMS
+from feedlab.exercises import all_exercises
+from feedlab.widgets.quiz import all_quizzes
+from lessons import LESSONS, NOTEBOOKS, code_cells, exercises, notebook
+
+each_lesson = pytest.mark.parametrize("lesson", LESSONS)
+
+
+def prose(lesson):
+    return "\n\n".join(c.source for c in notebook(lesson).cells if c.cell_type == "markdown")
+
+
+def test_the_committed_notebooks_are_what_the_sources_generate():
+    generated = editions.editions()
+    assert set(generated) == {*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("solutions/*.ipynb")}
+    stale = [path.name for path, text in generated.items() if path.read_text("utf-8") != text]
+    assert not stale, "run python tools/editions.py"
+
+
+@pytest.mark.parametrize("source", editions.SOURCES, ids=lambda path: path.name[:2])
+def test_the_learner_edition_holds_no_answer(source):
+    learner = "\n".join(code_cells(source.name[:2], solved=False))
+    answers = [found[1] for found in editions.SOLUTION.findall(source.read_text("utf-8"))]
+    assert len(answers) == learner.count("raise NotImplementedError") > 0
+    assert not [answer for answer in answers if answer.strip() in learner]
+    assert "strict=True" not in "".join(re.findall(r"^check\(.*", learner, re.M))
+
+
+@pytest.mark.parametrize(
+    ("cell", "complaint"),
+    [
+        ("def f():\n    ### BEGIN SOLUTION\n    return 1", "no partner"),
+        ('result = check("00-collate", f)', "alone on a line"),
+    ],
+)
+def test_a_source_that_would_leak_an_answer_or_skip_a_check_is_refused(tmp_path, cell, complaint):
+    (tmp_path / "lesson.py").write_text(f"# %%\n{cell}\n")
+    with pytest.raises(ValueError, match=complaint):
+        editions.build(tmp_path / "lesson.py", solved=False)
+
+
+@each_lesson
+def test_a_lesson_has_the_common_form(lesson):
+    text, count = prose(lesson), len(exercises(lesson))
+    assert re.match(rf"# {lesson} · .*\?\n", text)
+    assert re.search(r"\*\*About \d+ minutes", text)
+    assert 3 <= count <= 5
+    assert len(re.findall(r"^\*\d+ minutes · (easy|medium|hard)\*$", text, re.M)) == count
+    assert text.count("<summary>Hint 1</summary>") == count
+    assert "\n".join(code_cells(lesson)).count("strict=True)") >= count
+    for part in ["## The recipe", "## What to remember", "**When this does not hold.**"]:
+        assert part in text
+
+
+@each_lesson
+def test_links_between_lessons_lead_to_the_next(lesson):
+    following = LESSONS[LESSONS.index(lesson) + 1 :][:1]
+    links = re.findall(r"\]\((\w+\.ipynb)\)", prose(lesson))
+    assert [link[:2] for link in links] == following
+    assert all((NOTEBOOKS / link).exists() for link in links)
+
+
+@each_lesson
+def test_every_claim_is_about_exactly_one_cell(lesson):
+    assert CLAIMS[lesson]
+    for piece, _, _ in CLAIMS[lesson]:
+        assert sum(piece in cell for cell in code_cells(lesson)) == 1, piece
+
+
+def test_every_exercise_and_quiz_is_used():
+    code = "\n".join(cell for lesson in LESSONS for cell in code_cells(lesson))
+    assert sorted(re.findall(r'quiz\("([\w-]+)"\)', code)) == sorted(all_quizzes())
+    assert sorted(name for n in LESSONS for name in exercises(n)) == sorted(all_exercises())

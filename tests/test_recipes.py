@@ -1,0 +1,61 @@
+"""Each recipe cell runs alone in a new Python that cannot import feedlab, and does its job."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from datasets import ClassLabel, Dataset, Features, Image
+from PIL import Image as PILImage
+from torch.utils.data import DataLoader
+
+import feedlab
+from lessons import LESSONS, recipe, recipe_source
+
+DATA = feedlab.sample_path("sky").parent
+SWIN, WAV2VEC2 = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h"
+LOAD = "from datasets import load_dataset\ndata = load_dataset(sys.argv[1], split='test')\n"
+
+# For each lesson: a sample set, code that uses the recipe, and what that must print.
+USES = {
+    "00": ("sky", "print(loader_headroom([1, 2, 3], lambda batch: None) > 0)", "True"),
+    "01": ("sky", "describe(sys.argv[1])", "('planetary_nebula', 38)"),
+    "02": ("sky", f"{LOAD}print(next(iter(image_loader(data, {SWIN!r}, batch_size=4)))['pixel_values'].shape)", "[4, 3, 224, 224]"),
+    "03": ("commands", f"{LOAD}print(next(iter(audio_loader(data, {WAV2VEC2!r}, 1, batch_size=4)))['input_values'].shape)", "[4, 16000]"),
+    "04": ("fashion", f"{LOAD}print(next(iter(torch.utils.data.DataLoader(ArrowBatches(data), 4, collate_fn=as_is)))['pixels'].shape)", "[4, 28, 28]"),
+    "07": ("sky", "print(*OnDevice([{'x': torch.ones(2)}], 'cpu', {'x': torch.neg}))", "[-1., -1.]"),
+    "08": ("fashion", "", "on 2000 of 2000 rows"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_the_recipe_runs_alone(lesson, tmp_path):
+    sample_set, use, printed = USES[lesson]
+    script = tmp_path / "pasted.py"
+    barred = "import sys\nsys.modules['feedlab'] = None\n"
+    script.write_text(f"{barred}{recipe_source(lesson)}\n{use}\n", encoding="utf-8")
+    environment = {**os.environ, "HF_DATASETS_CACHE": str(tmp_path / "cache")}
+    command = [sys.executable, script, DATA / sample_set]
+    run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert printed in run.stdout, run.stderr
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3)])
+def test_lesson_04s_recipe_equals_batch_loader(shape):
+    pixels = torch.randint(256, (1100, *shape), dtype=torch.uint8)
+    columns = {"image": [PILImage.fromarray(p) for p in pixels.numpy()], "label": [0, 1] * 550}
+    features = Features(image=Image(), label=ClassLabel(num_classes=2))
+    images = Dataset.from_dict(columns, features).shuffle(seed=0)
+    pixels = pixels if len(shape) == 2 else pixels.permute(0, 3, 1, 2)
+    arrays = Dataset.from_dict({"pixels": pixels.numpy(), "label": columns["label"]})
+    order, names = torch.randperm(1100).tolist(), recipe("04")
+    ours = DataLoader(names["ArrowBatches"](images), 256, sampler=order, collate_fn=names["as_is"])
+    theirs = feedlab.batch_loader(arrays.shuffle(seed=0), 256, sampler=order)
+    torch.testing.assert_close(list(ours), list(theirs))
+
+
+def test_lesson_03s_recipe_equals_read_audio():
+    clip = feedlab.load("commands")["test"][0]["audio"]
+    read = recipe("03")["ProcessAudio"](WAV2VEC2, 1).read
+    assert torch.equal(torch.from_numpy(read(clip)), feedlab.read_audio(clip))

@@ -1,0 +1,127 @@
+"""Plausible mistakes: an edit to the lesson's solution, and what the check must say of it."""
+
+WRONG = {
+    "00-collate": [
+        ("torch.stack", "torch.cat", "need a new first axis"),
+        ('torch.tensor([sample["label"] for sample in samples])', '[s["label"] for s in samples]', "type list, but should be a tensor"),
+    ],
+    "00-stopwatch": [
+        ("statistics.median", "statistics.mean", "That is the mean"),
+        ("    work()\n    seconds", "    seconds", "one call to warm up"),
+        ("statistics.median", "min", "median of the timed calls"),
+        ("range(repeats)", "range(repeats + 1)", "too often"),
+    ],
+    "00-speedup": [
+        ("(waiting + working) / (waiting / loader_gain + working)", "loader_gain", "loader's gain"),
+        ("waiting / loader_gain + working", "working", "That is the ceiling"),
+        ("return (", "return 1 / (waiting + working) ** 2 * (waiting / loader_gain + working) ** 2 * (", "upside down"),
+    ],
+    "01-features": [
+        ("ClassLabel(names=names)", 'Value("string")', "one type keeps both"),
+        ("float32", "float64", "32-bit"),
+        ("Image()", "Image", "Call it"),
+    ],
+    "01-count": [
+        ('dataset["label"][:]', 'row["label"] for row in dataset', "You decoded an image"),
+        ('.names)}', '.names) if counts[number]}', "'dodo' is missing"),
+        ("{name: counts", "{number: counts", "should be the class names"),
+    ],
+    "01-balanced": [
+        ("<= n", "< n", "you kept 2 of 5"),
+        ("select(rows)", 'select(rows).sort("label")', "original order"),
+        ("dataset.select(rows)", "dataset[rows]", "You decoded an image"),
+    ],
+    "01-buffer": [
+        ("    yield from buffer", "", "never came out"),
+        ("len(buffer) < size", "True", "held 200 rows"),
+        ("rng.randrange", "random.randrange", "Use only `rng`"),
+        ("    rng.shuffle(buffer)\n", "", "Mix what is left"),
+    ],
+    "02-normalise": [
+        ("batch / 255", "batch", "Rescale to 0..1"),
+        (".reshape(3, 1, 1)", "", "line up with the width"),
+        ("(batch / 255 - mean) / std", "batch / 255 / std - mean", "differ from the processor's"),
+    ],
+    "02-undo": [
+        (".round()", "", "off by one"),
+        ("pixel_values * std + mean", "(pixel_values + mean) * std", "Undo the last step first"),
+        (" * 255", "", "black"),
+    ],
+    "02-map": [
+        ("[0]", "", "Your batch is (8, 1, 3, 224, 224), but should be (8, 3, 224, 224): the processor already adds a batch axis"),
+        (', return_tensors="pt")["pixel_values"][0]', ')["pixel_values"]', "already adds a batch axis"),
+        ('{"pixel_values"', '{"pixels"', "no `pixel_values`"),
+    ],
+    "02-resnet": [
+        ("BICUBIC", "BILINEAR", "blend bilinearly"),
+        (", 256,", ", [256, 256],", "squeezed"),
+        (", 256,", ", 224,", "You resized to 224"),
+    ],
+    "03-one-second": [
+        ("resample(frames.mean(dim=1), rate, 16_000)", "frames.mean(dim=1)", "turns a tone of 440 Hz into"),
+        ("frames.mean(dim=1)", "frames[:16_000].mean(dim=1)", "Resample before you cut"),
+        ("frames.mean(dim=1)", "frames[:, 0]", "lost a channel"),
+    ],
+    "03-pad": [
+        ("return values, mask", "return values, 1 - mask", "inverted"),
+        ("return values, mask", "return values, (values != 0).long()", "happen to be zero"),
+        ("return values,", "return values.T,", "each clip should be a row"),
+    ],
+    "03-normalise": [
+        ("values.sum(dim=1, keepdim=True) / count", "values.mean(dim=1, keepdim=True)", "do not count the padding"),
+        (" * mask", "", "variance of"),
+        (" + 1e-7", "", "silent clip gives NaN"),
+    ],
+    "03-pieces": [
+        ("max(len(samples) - overlap, 1)", "len(samples)", "follows one that reached the end"),
+        ("max(len(samples) - overlap, 1)", "len(samples) - size + 1", "are in no piece"),
+        ("size - overlap)", "size)", "share 0 samples"),
+    ],
+    "04-flat-list": [
+        ('features=Features(pixels=vector, label=dataset.features["label"]),', "", "not a vector of fixed length"),
+        ('dataset.features["label"]', 'Value("int64")', "lost its class names"),
+        ("]).reshape(784)", "]).T.reshape(784)", "values differ"),
+    ],
+    "04-gather": [
+        ("return batch", "return batch[np.argsort(chunks)]", "wrong order"),
+        (", views[0].dtype", "", "dtype float64"),
+        ("view[rows[here]]", "views[0][rows[here]]", "wrong rows"),
+    ],
+    "04-pay-off": [
+        (" + 1", "", "still behind"),
+        ("int(convert // (before - after)) + 1", "int(np.ceil(convert / (before - after)))", "only level"),
+        ("after >= before", "after == before", "never pays"),
+    ],
+    "07-gain": [
+        ("[len(batch)] +", "[1] +", "shares one factor"),
+        ("rand(shape,", "rand(len(batch),", "varies within a sample"),
+        (", device=batch.device", "", "mix devices"),
+        ("(high - low)", "high", "your factors run"),
+    ],
+    "07-together": [
+        ("torch.where(coins, masks", "torch.where(torch.rand(coins.shape) < 0.5, masks", "no longer fit"),
+        ("len(images), 1, 1", "1, 1, 1", "shares one coin"),
+        ("flip(-1)", "flip(-2)", "left to right"),
+    ],
+    "07-erase": [
+        ("tops, lefts, size)", "lefts, tops, size)", "swapped the axes"),
+        ("< size", "<= size", "one pixel too large"),
+        ("masked_fill(", "masked_fill_(", "changed its input"),
+        ("    down =", "    int(tops[0])\n    down =", "Python reads a tensor's values"),
+    ],
+    "08-steps": [
+        (" + per_step - 1", "", "partly full step counts"),
+        ("batch_size * ranks", "batch_size", "ranks step together"),
+        ("steps * per_step - samples", "samples % per_step", "16 samples between them"),
+    ],
+    "08-deal": [
+        ("list(range(samples))", "list(range(samples))[rank::ranks]", "whole batches of neighbours"),
+        ("ids[start : start + batch_size]", "list(range(start, start + batch_size))", "do not exist"),
+        ("rank::ranks", "::ranks", "Accelerate gives it"),
+    ],
+    "08-reorder": [
+        ("[:samples]", "", "repeats that filled the last step"),
+        ("zip(*saved)", "saved", "the order is not"),
+        ("[:samples]", ".unique()", "same prediction"),
+    ],
+}  # fmt: skip

@@ -1,0 +1,87 @@
+"""Start the workbook with `feedlab start` and drive it in Chromium, for tests and screenshots."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Locator, Page, expect, sync_playwright
+
+SETTINGS = {
+    # Cells that are off screen must be in the page, or they cannot be found.
+    "notebook-extension/tracker": {"windowingMode": "none"},
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+}
+BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+def find_chromium() -> str | None:
+    names = [os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextmanager
+def jupyterlab(folder: Path, theme: str = "Light") -> Iterator[Page]:
+    """A page on which JupyterLab shows what `feedlab start` opens, with its files in `folder`."""
+    themed = {**SETTINGS, "apputils-extension/themes": {"theme": f"JupyterLab {theme}"}}
+    for plugin, values in themed.items():
+        file = folder / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    token = secrets.token_hex()
+    environment = {
+        **os.environ,
+        "JUPYTER_TOKEN": token,
+        "JUPYTER_CONFIG_DIR": str(folder / "config"),
+        "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
+    }
+    start = [sys.executable, "-m", "feedlab", "start", str(folder / "workbook"), "--"]
+    options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", "--ServerApp.port_retries=0"]
+    with subprocess.Popen([*start, *options], env=environment, stdin=subprocess.DEVNULL) as server:
+        try:
+            _wait_for_port(port, server)
+            with sync_playwright() as playwright:
+                browser = playwright.chromium.launch(
+                    executable_path=find_chromium(), args=BROWSER_FLAGS
+                )
+                page = browser.new_page(viewport={"width": 1300, "height": 950})
+                page.goto(f"http://127.0.0.1:{port}/?token={token}")
+                yield page
+        finally:
+            server.terminate()
+
+
+def _wait_for_port(port: int, server: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + 120
+    while server.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.2)
+    raise RuntimeError("JupyterLab did not start. Its output is above.")
+
+
+def run_all_cells(page: Page) -> Locator:
+    """Run the notebook in front, wait for the end, and return it."""
+    notebook = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+    expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle", timeout=120_000)
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+    last_prompt = notebook.locator(".jp-CodeCell .jp-InputPrompt").last
+    page.wait_for_function(
+        r"prompt => /\d/.test(prompt.textContent)",
+        arg=last_prompt.element_handle(),
+        timeout=600_000,
+    )
+    return notebook
