@@ -78,6 +78,14 @@ def test_the_wrapper_leaves_the_models_randomness_and_the_source_alone(device):
     assert torch.equal(batches[0]["image"], copies(4))
 
 
+def test_columns_that_share_a_draw_go_through_together():
+    flip_together = definitions("07", "flip_together")["flip_together"]
+    batches = [{"image": copies(50), "mask": copies(50)[:, 0]}]
+    (batch,) = OnDevice(batches, "cpu", {("image", "mask"): flip_together})
+    assert torch.equal(batch["image"][:, 0], batch["mask"])
+    assert not torch.equal(batch["image"], copies(50))
+
+
 def test_a_bare_tensor_or_a_misspelt_column_is_an_error():
     with pytest.raises(TypeError, match="dict or a tuple"):
         list(OnDevice([copies(2)], "cpu", {0: everything}))

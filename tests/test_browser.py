@@ -27,7 +27,7 @@ def test_a_learner_opens_lesson_00_runs_it_and_moves_a_control(tmp_path):
         )
         expect(notebook.get_by_text("Not started.")).to_have_count(3)
 
-        notebook.get_by_role("button", name="C", exact=True).first.click()
+        notebook.locator(".widget-hbox", has_text="(4, 3, 64, 64)").get_by_role("button").click()
         expect(notebook.get_by_text("stacked along a new first axis")).to_be_visible(timeout=30_000)
 
         chart = notebook.locator("img.widget-image").first

@@ -8,7 +8,6 @@ import pytest
 import torch
 from datasets import ClassLabel, Dataset, Features, Image
 from PIL import Image as PILImage
-from torch.utils.data import DataLoader
 
 import feedlab
 from lessons import LESSONS, recipe, recipe_source
@@ -23,7 +22,7 @@ USES = {
     "01": ("sky", "describe(sys.argv[1])", "('planetary_nebula', 38)"),
     "02": ("sky", f"{LOAD}print(next(iter(image_loader(data, {SWIN!r}, batch_size=4)))['pixel_values'].shape)", "[4, 3, 224, 224]"),
     "03": ("commands", f"{LOAD}print(next(iter(audio_loader(data, {WAV2VEC2!r}, 1, batch_size=4)))['input_values'].shape)", "[4, 16000]"),
-    "04": ("fashion", f"{LOAD}print(next(iter(torch.utils.data.DataLoader(ArrowBatches(data), 4, collate_fn=as_is)))['pixels'].shape)", "[4, 28, 28]"),
+    "04": ("sky", f"{LOAD}print(next(iter(converted_loader(data, (20, 30), batch_size=4)))['pixels'].shape)", "[4, 3, 20, 30]"),
     "07": ("sky", "print(*OnDevice([{'x': torch.ones(2)}], 'cpu', {'x': torch.neg}))", "[-1., -1.]"),
     "08": ("fashion", "", "on 2000 of 2000 rows"),
 }  # fmt: skip
@@ -46,11 +45,11 @@ def test_lesson_04s_recipe_equals_batch_loader(shape):
     pixels = torch.randint(256, (1100, *shape), dtype=torch.uint8)
     columns = {"image": [PILImage.fromarray(p) for p in pixels.numpy()], "label": [0, 1] * 550}
     features = Features(image=Image(), label=ClassLabel(num_classes=2))
-    images = Dataset.from_dict(columns, features).shuffle(seed=0)
-    pixels = pixels if len(shape) == 2 else pixels.permute(0, 3, 1, 2)
+    images = Dataset.from_dict(columns, features).shuffle(seed=0).with_format("torch")
+    pixels = pixels[:, None] if len(shape) == 2 else pixels.permute(0, 3, 1, 2)
     arrays = Dataset.from_dict({"pixels": pixels.numpy(), "label": columns["label"]})
-    order, names = torch.randperm(1100).tolist(), recipe("04")
-    ours = DataLoader(names["ArrowBatches"](images), 256, sampler=order, collate_fn=names["as_is"])
+    order, mode = torch.randperm(1100).tolist(), "L" if len(shape) == 2 else "RGB"
+    ours = recipe("04")["converted_loader"](images, (5, 7), mode, batch_size=256, sampler=order)
     theirs = feedlab.batch_loader(arrays.shuffle(seed=0), 256, sampler=order)
     torch.testing.assert_close(list(ours), list(theirs))
 

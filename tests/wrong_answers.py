@@ -25,6 +25,7 @@ WRONG = {
         ('dataset["label"][:]', 'row["label"] for row in dataset', "You decoded an image"),
         ('.names)}', '.names) if counts[number]}', "'dodo' is missing"),
         ("{name: counts", "{number: counts", "should be the class names"),
+        ('dataset["label"][:]', 'dataset.data["label"].to_pylist()', "You count"),
     ],
     "01-balanced": [
         ("<= n", "< n", "you kept 2 of 5"),
@@ -41,6 +42,7 @@ WRONG = {
         ("batch / 255", "batch", "Rescale to 0..1"),
         (".reshape(3, 1, 1)", "", "line up with the width"),
         ("(batch / 255 - mean) / std", "batch / 255 / std - mean", "differ from the processor's"),
+        ("(batch / 255 - mean) / std", "torch.stack([(x / 255 - mean) / std for x in batch])", "still loop"),
     ],
     "02-undo": [
         (".round()", "", "off by one"),
@@ -58,9 +60,10 @@ WRONG = {
         (", 256,", ", 224,", "You resized to 224"),
     ],
     "03-one-second": [
-        ("resample(frames.mean(dim=1), rate, 16_000)", "frames.mean(dim=1)", "turns a tone of 440 Hz into"),
-        ("frames.mean(dim=1)", "frames[:16_000].mean(dim=1)", "Resample before you cut"),
-        ("frames.mean(dim=1)", "frames[:, 0]", "lost a channel"),
+        ("resample(recording.mean(dim=1), rate, 16_000)", "recording.mean(dim=1)", "turns a tone of 440 Hz into"),
+        ("recording.mean(dim=1)", "recording[:16_000].mean(dim=1)", "Resample before you cut"),
+        ("recording.mean(dim=1)", "recording[:, 0]", "lost a channel"),
+        ("dim=1", "dim=0", "not over time"),
     ],
     "03-pad": [
         ("return values, mask", "return values, 1 - mask", "inverted"),
@@ -81,11 +84,14 @@ WRONG = {
         ('features=Features(pixels=vector, label=dataset.features["label"]),', "", "not a vector of fixed length"),
         ('dataset.features["label"]', 'Value("int64")', "lost its class names"),
         ("]).reshape(784)", "]).T.reshape(784)", "values differ"),
+        ('remove_columns="image",', "", "still a column"),
     ],
     "04-gather": [
         ("return batch", "return batch[np.argsort(chunks)]", "wrong order"),
         (", views[0].dtype", "", "dtype float64"),
         ("view[rows[here]]", "views[0][rows[here]]", "wrong rows"),
+        ("return batch", "return np.concatenate(views)[indices]", "copy the whole dataset"),
+        ("return batch", "return np.stack([views[c][r] for c, r in zip(chunks, rows)])", "still loop"),
     ],
     "04-pay-off": [
         (" + 1", "", "still behind"),
@@ -112,16 +118,16 @@ WRONG = {
     "08-steps": [
         (" + per_step - 1", "", "partly full step counts"),
         ("batch_size * ranks", "batch_size", "ranks step together"),
-        ("steps * per_step - samples", "samples % per_step", "16 samples between them"),
+        ("steps * per_step - n_samples", "n_samples % per_step", "16 samples between them"),
     ],
     "08-deal": [
-        ("list(range(samples))", "list(range(samples))[rank::ranks]", "whole batches of neighbours"),
+        ("list(range(n_samples))", "list(range(n_samples))[rank::ranks]", "whole batches of neighbours"),
         ("ids[start : start + batch_size]", "list(range(start, start + batch_size))", "do not exist"),
         ("rank::ranks", "::ranks", "Accelerate gives it"),
     ],
     "08-reorder": [
-        ("[:samples]", "", "repeats that filled the last step"),
+        ("[:n_samples]", "", "repeats that filled the last step"),
         ("zip(*saved)", "saved", "the order is not"),
-        ("[:samples]", ".unique()", "same prediction"),
+        ("[:n_samples]", ".unique()", "same prediction"),
     ],
 }  # fmt: skip

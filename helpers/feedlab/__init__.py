@@ -16,6 +16,8 @@ _HOMES = {
     "batch_loader": "batches",
     # measuring
     "compare": "timing",
+    "forecast": "forecasting",
+    "record_epochs": "recording",
     # running a lesson
     "setup": "lab",
     "torchrun": "ranks",
@@ -24,20 +26,25 @@ _HOMES = {
     "augmentation_explorer": "widgets.augmentation",
     "break_even": "widgets.break_even",
     "browse": "widgets.browser",
+    "cache_chart": "widgets.cache_chart",
     "expect_error": "widgets.notes",
     "listen": "widgets.sound",
     "processor_steps": "widgets.processor_steps",
     "quiz": "widgets.quiz",
+    "record_browser": "widgets.record_browser",
     "shard_map": "widgets.shard_map",
     "show_images": "widgets.images",
     "spectrogram_explorer": "widgets.sound",
+    "timeline": "widgets.timeline",
     "timings": "widgets.timings",
 }
 
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, "tfrecord"])
 
 
 def __getattr__(name: str) -> Any:
+    if name == "tfrecord":
+        return import_module("feedlab.tfrecord")
     if name not in _HOMES:
         raise AttributeError(f"module 'feedlab' has no attribute {name!r}")
     return getattr(import_module(f"feedlab.{_HOMES[name]}"), name)

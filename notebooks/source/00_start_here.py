@@ -47,8 +47,8 @@ print(len(files), "files, such as", "/".join(files[0].parts[-3:]))
 # To PyTorch, a **dataset** is any object that has a length and returns one **sample** for an index.
 # Ours opens a file, decodes the JPEG into pixels and shrinks the picture to 64 × 64.
 #
-# The first line of the next cell saves it as a module in a scratch folder instead of running it.
-# You will see why when we meet workers.
+# The next cell starts with `%%writefile`, so it is saved as a module, in a scratch folder, and not
+# run. You will see why when we meet workers.
 
 # %%
 # %%writefile "{lab.scratch}/photos.py"
@@ -81,8 +81,8 @@ print("pixels:", sample["pixels"].shape, " label:", sample["label"])
 # The shape reads channels, height, width: red, green and blue planes of 64 × 64 values.
 #
 # A model learns from several samples at once, a **batch**. Joining samples into a batch is called
-# **collating**. Quizzes like the next one ask you to predict what a cell will do. Pick an answer
-# before you run that cell: every option has an explanation.
+# **collating**. Quizzes like the next one ask you to predict what comes next. Pick an answer before
+# you go on: every option has an explanation.
 
 # %%
 quiz("00-collate")
@@ -93,8 +93,9 @@ print("pixels:", batch["pixels"].shape, " label:", batch["label"])
 show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]])
 
 # %% [markdown]
-# A `DataLoader` repeats exactly this. It picks indices, fetches each sample, collates them and
-# hands you the batch. One pass over all the samples is an **epoch**.
+# A `DataLoader` repeats exactly this. Its **sampler** picks indices. It fetches those samples,
+# passes them to its `collate_fn` (by default the function above), and hands you the batch. One pass
+# over all the samples is an **epoch**.
 
 # %%
 loader = DataLoader(photos, batch_size=32, shuffle=True)
@@ -282,8 +283,9 @@ worker_loader = DataLoader(
 # ## Find the ceiling first
 #
 # Before you tune a loader, ask what a perfect one would give you. You can build a perfect loader in
-# one line: a list of batches that have already been fetched. Nothing can beat replaying that list,
-# so it marks the **ceiling** on any gain.
+# one line: a list of batches that have already been fetched. No way of fetching can beat replaying
+# that list, so it marks the **ceiling** on speed. On a chart of times, the ceiling is the shortest
+# bar.
 
 # %%
 replayed = list(loader)
@@ -422,5 +424,13 @@ print(f"headroom with the small model: {loader_headroom(loader, small_step):.1f}
 # **Read more:** PyTorch on [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) and
 # on
 # [asynchronous execution](https://docs.pytorch.org/docs/stable/notes/cuda.html#asynchronous-execution).
+#
+# ## The road ahead
+#
+# | Lessons | What they are about |
+# |---|---|
+# | 01 to 03 | getting the right numbers: datasets, image processors and audio feature extractors |
+# | 04 to 06 | getting them fast: converting once, the size of the cache, and the `DataLoader`'s settings |
+# | 07 to 09 | scaling up: augmenting on the GPU, sharing data between GPUs, and TFRecord with DALI |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

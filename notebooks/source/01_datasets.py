@@ -46,7 +46,8 @@ info.features
 # %% [markdown]
 # A **split** is a part that is set aside for one purpose, such as training or testing. The
 # **features** give each column's type. `Image` holds pictures. `ClassLabel` holds integers, and
-# keeps the list of names that they stand for.
+# keeps the list of `names` that they stand for. A plain number or text would be a `Value`, such as
+# `Value("int64")` or `Value("string")`.
 #
 # Now load it. You get a dict with one `Dataset` for each split.
 
@@ -86,7 +87,7 @@ browse(train)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A plain number is a `Value`, which takes the name of a dtype, as in `Value("int64")`.
+# `ClassLabel` needs its names as a keyword, `names=`. The dtype that you want is `"float32"`.
 #
 # </details>
 
@@ -149,7 +150,8 @@ print({key: value and value[:24] for key, value in stored.items()})
 # and keeps nothing.
 #
 # This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great
-# deal of work. Here are three ways to collect 2,000 labels.
+# deal of work. Here are three ways to collect the labels of 2,000 rows. (`take(n)` keeps the first
+# `n`.)
 
 # %%
 some = train.take(min(2000, len(train)))
@@ -215,6 +217,8 @@ print(f"{len(picked)} rows on show, from a table of {picked.data.num_rows:,}")
 show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
 
 # %% [markdown]
+# `.data` is that shared table, so it knows nothing of your choice: read through the dataset.
+#
 # `filter` reads rows in order to judge them, so it decodes too, unless you name the columns that it
 # needs.
 
@@ -286,13 +290,16 @@ print(f"the whole table: {sky.data.nbytes / 1e6:.2f} MB")
 # so it depends on the folder staying where it is.
 #
 # To move a dataset, make it self-contained. **Parquet** is the format that the Hub uses: a
-# compressed table that many tools can read. We put each file's bytes into the table, and write it
-# out.
+# compressed table that many tools can read. First we put each file's bytes into the table. `map`
+# does that: it calls a function on every row, and stores the columns that the function returns.
+
 
 # %%
-packed = sky.cast_column("image", Image(decode=False)).map(
-    lambda row: {"image": {"bytes": Path(row["image"]["path"]).read_bytes(), "path": None}}
-)
+def embed(row):
+    return {"image": {"bytes": Path(row["image"]["path"]).read_bytes(), "path": None}}
+
+
+packed = sky.cast_column("image", Image(decode=False)).map(embed)
 parquet_file = lab.scratch / "sky.parquet"
 packed.cast_column("image", Image()).to_parquet(parquet_file)
 print(f"{parquet_file.name}: {parquet_file.stat().st_size / 1e6:.1f} MB")
@@ -306,8 +313,8 @@ print(f"{parquet_file.name}: {parquet_file.stat().st_size / 1e6:.1f} MB")
 #
 # ## The recipe
 #
-# Run this on any dataset before you train on it. It reads whole columns only where that is cheap,
-# and decodes just a few images.
+# Run this on a dataset before you train on it. It decodes just a few images. It does download the
+# whole of a Hub dataset, so ask the builder for the size first.
 
 # %% tags=["recipe"]
 from collections import Counter
@@ -343,6 +350,7 @@ describe(folder)
 #
 # If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read
 # from the source as you iterate. In return you give up the length, and jumping to a row.
+# (`expect_error` shows an error that we provoke on purpose, and lets the notebook carry on.)
 
 # %%
 stream = load_dataset("parquet", data_files=str(parquet_file), split="train", streaming=True)
@@ -370,17 +378,18 @@ plt.show()
 
 # %% [markdown]
 # With a small buffer, the model would see little but galaxies at first, and little but star
-# clusters at the end. A buffer mixes only rows that were already near each other. So **shuffle
-# before you write** files that will be streamed, and write many files, called **shards**: a stream
+# clusters at the end. No row can come out more than `buffer_size` places early. So **shuffle before
+# you write** files that will be streamed, and write many files, called **shards**: a stream
 # shuffles their order too.
 #
 # ### Exercise 4: build the buffer
 #
 # *10 minutes · medium*
 #
-# Write the generator `shuffle_buffer(rows, size, rng)`. It yields every row exactly once, and never
-# holds more than `size` rows besides the one that has just arrived. `rng` is a `random.Random`:
-# take all your randomness from it.
+# Write the generator `shuffle_buffer(rows, size, rng)`. It works as described above, and shuffles
+# what is left in the buffer at the end. It yields every row exactly once, and never holds more than
+# `size` rows besides the one that has just arrived. `rng` is a `random.Random`: take all your
+# randomness from it.
 #
 # <details><summary>Hint 1</summary>
 #

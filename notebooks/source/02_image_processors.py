@@ -32,7 +32,7 @@ lab = feedlab.setup()
 
 # %% [markdown]
 # Our photographs are square, and most cameras' are not. So we cut 32 of them to 720 × 480 and keep
-# them as JPEGs, in a column called `img`.
+# them as JPEGs, in a column called `img`, as some datasets on the Hub do.
 
 
 # %%
@@ -73,8 +73,9 @@ print(expected.shape, expected.dtype, f"from {expected.min():.2f} to {expected.m
 #
 # ## The same by hand
 #
-# **Decode.** We start from the picture's own bytes, with the colour axis first. PIL gives sizes as
-# width × height, and tensors have them the other way round.
+# **Decode.** We start from the pixel values, with the colour axis first. Their dtype is `uint8`:
+# one byte each, for whole numbers from 0 to 255. PIL gives sizes as width × height, and tensors
+# have them the other way round.
 
 # %%
 decoded = F.pil_to_tensor(photo)
@@ -92,7 +93,7 @@ show_images([decoded, resized], ["decoded: 720 × 480", "resized: 224 × 224"])
 # %% [markdown]
 # This processor squeezes the picture to fit. It does not crop.
 #
-# **Rescale.** Bytes from 0 to 255 become floats from 0 to 1. The `rescale_factor` is 1/255.
+# **Rescale.** Values from 0 to 255 become floats from 0 to 1. The `rescale_factor` is 1/255.
 #
 # **Normalise.** From each colour channel, subtract a mean and divide by a standard deviation. These
 # are the statistics of the model's *training* set, ImageNet, and not of your pictures. Reshaped to
@@ -222,18 +223,18 @@ with expect_error(TypeError):
 quiz("02-batch")
 
 # %%
-mapped = mapped.remove_columns("img").with_format("torch")
-batch = next(iter(DataLoader(mapped, batch_size=8, shuffle=True)))
-batch["pixel_values"].shape
+tensors = mapped.remove_columns("img").with_format("torch")
+odd_batch = next(iter(DataLoader(tensors, batch_size=8, shuffle=True)))
+odd_batch["pixel_values"].shape
 
 # %%
 model = AutoModelForImageClassification.from_pretrained(SWIN).to(lab.device).requires_grad_(False)
 with expect_error(ValueError):
-    model(batch["pixel_values"].to(lab.device))
+    model(odd_batch["pixel_values"].to(lab.device))
 
 # %% [markdown]
-# The message says nothing about the cause, which lies three cells back. The processor made each
-# picture a batch of one, and the loader stacked those batches.
+# The message says nothing about the cause, which lies in the `map`. The processor made each picture
+# a batch of one, and the loader stacked those batches.
 #
 # The cure is **one processor call per batch**. `with_transform` attaches a function that runs
 # whenever rows are read. It gets all the rows of a batch at once, as a dict of lists, and only what
@@ -264,7 +265,7 @@ print(f"largest difference in the logits: {(ours[0] - logits[0]).abs().max():.4f
 # costs.
 
 # %%
-reads = {"process on the fly": lambda: on_the_fly[:8], "read what map stored": lambda: mapped[:8]}
+reads = {"process on the fly": lambda: on_the_fly[:8], "read what map stored": lambda: tensors[:8]}
 timings(compare(reads, repeats=3), per="batch of 8")
 
 # %% [markdown]
@@ -275,8 +276,9 @@ timings(compare(reads, repeats=3), per="batch of 8")
 #
 # *7 minutes · medium*
 #
-# Suppose that you must work row by row. Write `encode_row(row, processor)` for `map`. It returns a
-# dict with `pixel_values`, such that a `DataLoader` makes batches of shape `(8, 3, 224, 224)`.
+# Suppose that you must work row by row. Write `encode_row(row, processor)` for `map`. The picture
+# is in `row["img"]`. Return a dict with `pixel_values`, such that a `DataLoader` makes batches of
+# shape `(8, 3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -301,7 +303,7 @@ def encode_row(row, processor):
 check("02-map", encode_row)
 
 # %% [markdown]
-# ## The fault with no error
+# ## Floats in place of `uint8`
 #
 # Many pipelines convert pictures to floats from 0 to 1 first, for instance to augment them, and
 # call the processor afterwards.
@@ -332,8 +334,8 @@ for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
 #
 # ## The recipe
 #
-# One call per batch, on pictures that have been made RGB ("Going further" shows why). It is a class
-# so that, from a module, workers can use it on any system.
+# One call per batch, on pictures that have been made RGB ("Going further" shows why). To use it
+# with workers on Windows or macOS, save it in a module.
 
 # %% tags=["recipe"]
 from torch.utils.data import DataLoader
@@ -414,8 +416,9 @@ show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "
 # *12 minutes · hard*
 #
 # ResNet-50's processor keeps proportions. It resizes the picture so that its *shorter* side is 256,
-# with bicubic blending, cuts out the central 224 × 224, then rescales and normalises. Write it, for
-# a PIL picture of any shape, without calling a processor. Return `(3, 224, 224)`.
+# with bicubic blending, and cuts out the central 224 × 224, all in `uint8`. Then it rescales and
+# normalises. Write it, for a PIL picture of any shape, without calling a processor. Return
+# `(3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -425,8 +428,7 @@ show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# There is an `F.center_crop`. Resize and crop while the values are still `uint8`, as the processor
-# does.
+# There is an `F.center_crop`, and the `steps` function above shows `F.normalize`.
 #
 # </details>
 

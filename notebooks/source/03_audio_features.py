@@ -40,14 +40,15 @@ lab = feedlab.setup()
 # Our clips are telephone prompts in five languages. (There are only four speakers, so a model
 # trained on them would partly learn the voice and not the language.) `feedlab.load` leaves them
 # undecoded. As with images, a value holds either `bytes` or a `path`, and the `soundfile` library
-# reads both.
+# reads both. A file can have several **channels**, such as left and right in stereo, and we average
+# them into one.
 
 
 # %%
 def decode(clip):
     file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
-    frames, rate = soundfile.read(file, dtype="float32", always_2d=True)
-    return torch.from_numpy(frames).mean(dim=1), rate  # average the channels into one
+    recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    return torch.from_numpy(recording).mean(dim=1), rate
 
 
 speech = feedlab.load(SOURCE)["train"]
@@ -80,12 +81,12 @@ quiz("03-wrong-rate")
 
 # %% [markdown]
 # Below the waveform is a **spectrogram**. It cuts the clip into short windows and shows how loud
-# each frequency is in each. The stripes are the harmonics of the voice.
+# each frequency is in each. The stripes are the pitch of the voice and its multiples.
 #
 # 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would
 #    hear.
 # 2. Tick **resample**, which computes new samples between the old ones, and play it once more.
-# 3. Move **window**. Short windows show *when* sharply, and long windows show *which frequency*.
+# 3. Move **window**. Short windows are precise about time, and long ones about frequency.
 
 # %%
 spectrogram_explorer(samples, rate)
@@ -96,8 +97,9 @@ spectrogram_explorer(samples, rate)
 #
 # ## What the model makes of it
 #
-# wav2vec2 turns speech into letters. The extractor prepares its input, and a tokenizer spells out
-# its output.
+# wav2vec2 turns speech into letters: for every 20 ms, it scores each letter. The extractor prepares
+# its input, and a **tokenizer** turns the best letters into text. (CTC, in the class's name, is the
+# method by which it was trained.)
 
 # %%
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
@@ -118,11 +120,11 @@ print("resampled:", repr(transcribe(at_16k)))
 # %% [markdown]
 # No error, and no warning. Yet we did pass a `sampling_rate`. That argument **resamples nothing**:
 # it is your statement of the clip's rate, which the extractor compares with the model's. We claimed
-# 16,000, and it believed us. Tell it the truth, and it protects you:
+# 16,000, and it believed us. State the true rate of these prompts, and it protects you:
 
 # %%
 with expect_error(ValueError):
-    extractor(resample(samples, rate, 8_000).numpy(), sampling_rate=8_000)
+    extractor(samples.numpy(), sampling_rate=8_000)
 
 # %% [markdown]
 # ### Resampling with `datasets`
@@ -149,7 +151,8 @@ else:
 # ## What the extractor itself does
 #
 # Very little, in wav2vec2's case. It shifts and scales each clip to a mean of 0 and a variance of
-# 1, so that loudness does not matter.
+# 1, so that loudness does not matter. (`correction=0` divides by the number of samples, where
+# PyTorch would divide by one less.)
 
 # %%
 theirs = extractor(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_values"]
@@ -172,9 +175,9 @@ for array in (stereo, stereo.T):
 #
 # *10 minutes · medium*
 #
-# `frames` is a tensor of shape `(samples, channels)`, recorded at `rate`. Return its first second
-# as a mono tensor of exactly 16,000 samples at 16 kHz. If the clip is shorter, add zeros at the
-# end.
+# `recording` is a tensor of shape `(samples, channels)`, recorded at `rate`. Return its first
+# second as a mono tensor of exactly 16,000 samples at 16 kHz. If the clip is shorter, add zeros at
+# the end.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -190,9 +193,9 @@ for array in (stereo, stereo.T):
 
 
 # %%
-def one_second(frames, rate):
+def one_second(recording, rate):
     ### BEGIN SOLUTION
-    mono = resample(frames.mean(dim=1), rate, 16_000)[:16_000]
+    mono = resample(recording.mean(dim=1), rate, 16_000)[:16_000]
     return torch.nn.functional.pad(mono, (0, 16_000 - len(mono)))
     ### END SOLUTION
 
@@ -205,7 +208,8 @@ check("03-one-second", one_second)
 #
 # Now a whole dataset: synthetic voice commands of about a second. This is how the job is usually
 # first written. The reasoning is that 16 kHz × 1 s = 16,000 samples, so longer clips are
-# **truncated**, or cut, to that length.
+# **truncated**, or cut, to that length. With `batched=True`, `map` passes many rows to each call,
+# as a dict of lists.
 
 # %%
 commands = feedlab.load("commands")["train"]
@@ -222,7 +226,7 @@ encoded = commands.map(first_attempt, remove_columns="audio", batched=True)
 # %% [markdown]
 # It runs, and it has three faults. You know the first. `sampling_rate=extractor.sampling_rate`
 # compares the extractor's rate with itself, so that check can never fail. Listen to what became of
-# the last clip, "volume up":
+# one clip, "volume up":
 
 # %%
 print(f"recorded at {decode(commands[-2]['audio'])[1]:,} Hz")
@@ -249,16 +253,16 @@ def second_attempt(rows):
     return extractor(arrays, sampling_rate=16_000, padding="max_length", **cut)
 
 
-encoded = commands.map(second_attempt, remove_columns="audio", batched=True)
+padded = commands.map(second_attempt, remove_columns="audio", batched=True)
 
 # %%
 quiz("03-no-format")
 
 # %%
-values = next(iter(DataLoader(encoded, batch_size=32)))["input_values"]
+values = next(iter(DataLoader(padded, batch_size=32)))["input_values"]
 print(f"no format:    a {type(values).__name__} of {len(values):,}, each {values[0].shape}")
 
-values = next(iter(DataLoader(encoded.with_format("torch"), batch_size=32)))["input_values"]
+values = next(iter(DataLoader(padded.with_format("torch"), batch_size=32)))["input_values"]
 print(f"torch format: one tensor, {values.shape}")
 
 # %% [markdown]
@@ -306,7 +310,8 @@ for masked in (False, True):
 # *8 minutes · easy*
 #
 # `clips` is a list of mono tensors of different lengths. Return `values, mask`: the clips padded
-# with zeros to the longest, and an integer mask of the same shape. Do not normalise.
+# with zeros to the longest, and a mask of the same shape, of integers or booleans. Do not
+# normalise.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -341,8 +346,9 @@ check("03-pad", pad_batch)
 # *12 minutes · hard*
 #
 # With a mask, the extractor takes each clip's mean and variance from its real samples alone, and
-# leaves the padding at zero. `slow_normalise` is the specification. Write `normalise` with no loop,
-# so that it could run on a GPU.
+# leaves the padding at zero. `values` and `mask` are as in exercise 2, so the padding starts as
+# zeros. `slow_normalise` is the specification. Write `normalise` with no loop, so that it could run
+# on a GPU.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -403,8 +409,8 @@ class ProcessAudio:
 
     def read(self, clip):
         file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
-        frames, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        return resample(torch.from_numpy(frames).mean(dim=1), rate, self.rate).numpy()
+        recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        return resample(torch.from_numpy(recording).mean(dim=1), rate, self.rate).numpy()
 
     def __call__(self, rows):
         clips = [self.read(clip) for clip in rows["audio"]]

@@ -2,9 +2,9 @@
 # # 04 · Convert once, or on every batch?
 #
 # Images are stored compressed, and a model needs numbers. You can convert each image every time
-# that it is read, or convert them all once and store the result. A well-known tip says to convert
-# once, to the type `Array2D`. We will try that tip, find that it works for another reason than the
-# one given, and use the real reason to go much further.
+# that it is read, or convert them all once and store the result. A common tip says: "Convert once,
+# to the type `Array2D`. An array type is what makes reading fast." We will try that tip, find that
+# it works for another reason than the one given, and use the real reason to go much further.
 #
 # After this lesson you can:
 #
@@ -41,7 +41,8 @@ show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
 #
 # We will climb a ladder of loaders, each a **rung**. To keep the race fair, every rung trains its
 # own copy of one small network, from the same starting weights, on the same rows in the same order.
-# If two rungs end with different accuracies, one of them has changed the data.
+# If two rungs end with different accuracies, one of them has changed the data. A `RandomSampler` is
+# what `shuffle=True` uses: we make our own, so that we can seed it.
 
 
 # %%
@@ -111,8 +112,9 @@ next(iter(DataLoader(on_the_fly, **shuffled())))["pixels"].shape
 # ## Rung 2: convert once, to `Array2D`
 #
 # `map` runs a function over all the rows now, and writes the results to a new Arrow file. Its
-# `features` argument says what type to store. `Array2D` is the type for a matrix of a fixed shape.
-# There is no `Array1D`, so the tip stores each image as a matrix of one row and 784 columns.
+# `features` argument gives the type of every column that remains. `Array2D` is the type for a
+# matrix of a fixed shape. There is no `Array1D`, so the tip stores each image as a matrix of one
+# row and 784 columns.
 
 
 # %%
@@ -149,8 +151,9 @@ squeezed.features["pixels"]
 # The `Array2D` is gone. The new values no longer fitted that type, so `map` guessed another one
 # without a word: a flat `List` of floats. **Print `features` after every `map`.**
 #
-# So the tip changes two things, and credits one. To tell them apart we need a third dataset that is
-# scaled in the same way but stays an `Array2D`.
+# So the tip stops the decoding, as promised, but it does not end with the type that it praises. To
+# see what that type does, we need a third dataset that is scaled in the same way but stays an
+# `Array2D`.
 
 # %%
 still_2d, _ = timed_map(
@@ -162,7 +165,7 @@ still_2d, _ = timed_map(
 still_2d.features["pixels"]
 
 # %% [markdown]
-# (`batched=True` gives the function 1,000 rows per call instead of one.) Now race them.
+# Now race them all.
 
 # %%
 first_race, first_models = race(
@@ -177,8 +180,8 @@ timings(first_race, per="epoch")
 
 # %% [markdown]
 # Compare the last two bars. Those datasets hold the same numbers, and neither decodes anything. The
-# gap between them is the price of the `Array2D` type itself: the tip owes its gain to the accident
-# that removed it.
+# gap between them is the price of the `Array2D` type itself: the tip is fast only because its
+# second `map` drops that type by accident.
 #
 # Why should a type be slow? To fetch shuffled rows, `datasets` cuts a one-row slice out of the
 # table for each index. For an `Array2D` it also rebuilds the description of the type, in Python,
@@ -249,10 +252,19 @@ stored, store_seconds = timed_map(
 stored.features["pixels"]
 
 # %% [markdown]
-# Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Inside a
-# chunk, the pixels of all its rows lie back to back. Each `flatten()` peels off one level of
-# nesting. NumPy can then look at those bytes where they lie in the file, without copying them: a
-# **view**.
+# Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Underneath
+# its `Array2D` label, in its `storage`, a chunk is a list of images, each a list of lines, each a
+# list of pixels. Arrow's `flatten()` peels off one of those levels.
+
+# %%
+images = stored.data["pixels"].chunks[0].storage
+print(f"{len(images):,} images, {len(images.flatten()):,} lines")
+print(f"{len(images.flatten().flatten()):,} pixels")
+
+# %% [markdown]
+# Those pixels lie back to back in the file, so NumPy can look at them where they are, without a
+# copy: a **view**. (Remember that `.data` ignores `shuffle` and `select`. Ours is fresh from `map`,
+# so it holds just the rows on show.)
 
 # %%
 views = [
@@ -264,7 +276,7 @@ print(len(views), "views of shape", views[0].shape)
 # %% [markdown]
 # Row 2,345 is now just `views[2][345]`. One more piece is needed. If a dataset has a method called
 # `__getitems__`, with an *s*, a `DataLoader` calls it once with all the indices of a batch. We
-# return the finished batch from it, and tell the loader that there is nothing left to collate.
+# return the finished batch from it, and give the loader a `collate_fn` that leaves it as it is.
 
 
 # %%
@@ -291,9 +303,9 @@ by_hand = DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch
 # *12 minutes · hard*
 #
 # `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification:
-# write `gather` to return the same array with a loop over *chunks* instead. `indices` is a NumPy
-# array, in any order and perhaps with repeats. All chunks but the last have the same number of
-# rows.
+# write `gather` to return the same array with a loop over *chunks* instead. Do not join the chunks:
+# that would copy the whole dataset. `indices` is a NumPy array, in any order and perhaps with
+# repeats. All chunks but the last have the same number of rows.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -433,33 +445,21 @@ check("04-pay-off", epochs_to_pay_off)
 # ## The recipe
 #
 # Convert once to `uint8` arrays of one shape, read whole batches, and divide by 255 on the device.
-# This cell needs nothing from `feedlab`. Put it in a module if you use it with workers.
+# `size` is a height and a width. Put the cell in a module if you use it with workers.
 
 # %% tags=["recipe"]
 import numpy as np
 import torch
-from datasets import Array2D, Array3D, Features
+from datasets import Array3D, Features
+from torch.utils.data import DataLoader
 
 
-class ArrowBatches(torch.utils.data.Dataset):
-    """Decodes images of one size once. Use it with DataLoader(..., collate_fn=as_is)."""
-
-    def __init__(self, dataset):
-        def decode(rows):
-            arrays = [np.asarray(image) for image in rows["image"]]
-            return {"pixels": [a if a.ndim == 2 else a.transpose(2, 0, 1) for a in arrays]}
-
-        shape = decode(dataset[:1])["pixels"][0].shape  # (H, W) or (C, H, W)
-        array = (Array2D if len(shape) == 2 else Array3D)(shape, "uint8")
-        features = Features(pixels=array, label=dataset.features["label"])
-        unused = [name for name in dataset.column_names if name != "label"]
-        table = dataset.map(decode, batched=True, features=features, remove_columns=unused).data
-        self.rows, self.labels = [], torch.tensor(table["label"].to_numpy())
+class ArrowBatches:
+    def __init__(self, table, shape):
+        self.labels, self.rows = torch.tensor(table["label"].to_numpy()), []
         for chunk in table["pixels"].chunks:
-            values = chunk.storage
-            for _ in shape:
-                values = values.flatten()
-            self.rows.extend(values.to_numpy().reshape(-1, *shape))  # views, not copies
+            values = chunk.storage.flatten().flatten().flatten().to_numpy()
+            self.rows.extend(values.reshape(-1, *shape))  # a view of each row
 
     def __len__(self):
         return len(self.rows)
@@ -469,13 +469,24 @@ class ArrowBatches(torch.utils.data.Dataset):
         return {"pixels": torch.from_numpy(pixels), "label": self.labels[indices]}
 
 
-def as_is(batch):
-    return batch
+def converted_loader(dataset, size, mode="RGB", **options):
+    """Batches of uint8 (N, C, H, W) from the columns `image` and `label`. Grey is mode="L"."""
+
+    def decode(rows):
+        images = [image.convert(mode).resize(size[::-1]) for image in rows["image"]]
+        return {"pixels": [np.atleast_3d(image).transpose(2, 0, 1) for image in images]}
+
+    shape, plain = (len(mode), *size), dataset.with_format(None).select_columns(["image", "label"])
+    features = Features(pixels=Array3D(shape, "uint8"), label=plain.features["label"])
+    stored = plain.map(
+        decode, batched=True, batch_size=256, features=features, remove_columns="image"
+    )
+    return DataLoader(ArrowBatches(stored.data, shape), collate_fn=dict, **options)
 
 
 # %%
 model = new_model()
-recipe_loader = DataLoader(ArrowBatches(train), **shuffled(), collate_fn=as_is)
+recipe_loader = converted_loader(train, (28, 28), "L", **shuffled())
 for _ in range(4):
     train_epoch(model, recipe_loader)
 print(f"test accuracy after four epochs: {accuracy(model):.1%}")
@@ -483,7 +494,7 @@ print(f"test accuracy after four epochs: {accuracy(model):.1%}")
 # %% [markdown]
 # ## Going further
 #
-# ### Where the array types win
+# ### The same race, with photographs
 #
 # The price of `Array2D` was a fixed cost per row. That swamps 784 pixels. A photograph of
 # 3 × 224 × 224 has 150,528 values, and needs `Array3D`. We store 16 of them twice: with that type,
@@ -531,7 +542,7 @@ print("batch_loader gives", next(iter(batch_loader(typed, 4)))["pixels"].dtype)
 # `map` encodes your tensors as image files again, and you have gained nothing. Pass `features`.
 
 # %%
-with warnings.catch_warnings(action="ignore"):  # one about dtypes, which misses the point
+with warnings.catch_warnings(action="ignore"):  # hide an unrelated warning about dtypes
     again = train.take(4).map(lambda row: {"image": torch.tensor(np.asarray(row["image"])) / 255})
 print(again.features["image"], "holds", type(again[0]["image"]).__name__)
 

@@ -40,9 +40,9 @@ train.features
 # pictures are stored with the colour axis last.
 
 # %%
-batch = next(iter(batch_loader(train, 256)))
-images = batch["image"].permute(0, 3, 1, 2).contiguous()  # to (N, C, H, W)
-show_images(images[:6], [f"redshift {z:.2f}" for z in batch["redshift"][:6]])
+stored = next(iter(batch_loader(train, 256)))
+images = stored["image"].permute(0, 3, 1, 2).contiguous()  # to (N, C, H, W)
+show_images(images[:6], [f"redshift {z:.2f}" for z in stored["redshift"][:6]])
 
 # %% [markdown]
 # There is no "up" in space, so a flipped galaxy is as good as the original. We have two jobs:
@@ -62,8 +62,9 @@ with expect_error((TypeError, ValueError)):
     train["image", "spectrum"]
 
 # %% [markdown]
-# A dataset has one transform, for all its columns, and your function picks out those that it wants.
-# Here is job A written in that way. It also reports where it ran.
+# Neither works: a column is not a dataset, and a pair of names is taken for row numbers. A dataset
+# has one transform, for all its columns, and your function picks out those that it wants. Here is
+# job A written in that way. It also reports where it ran.
 
 # %%
 # %%writefile "{lab.scratch}/galaxy_transform.py"
@@ -98,12 +99,13 @@ for workers in (0, min(2, lab.cores)):
 
 # %% [markdown]
 # A transform is ordinary Python, run by whichever process reads the rows, before they are collated.
-# Moving tensors to the GPU inside it is no way out: a forked worker cannot use a GPU that its
-# parent has used, and any other worker needs its own share of the GPU's memory just to start.
+# Moving tensors to the GPU inside it is no way out: a worker that starts as a copy of your process,
+# as on Linux, cannot use a GPU that you have already used. One that starts afresh needs its own
+# share of the GPU's memory.
 #
 # The place to augment on a GPU is later: in the main process, once the batch has been moved.
 #
-# ## One call, one coin
+# ## A transform on a whole batch
 #
 # torchvision's transforms accept a batch, on any device. So let us move six copies of one galaxy
 # there, and call the same `flip_and_crop` once.
@@ -121,7 +123,7 @@ show_images([*one_call, *a_call_each], ["one call"] * 6 + ["a call each"] * 6)
 # torchvision draws its random numbers **once per call**. That is deliberate, so that the frames of
 # a video flip together. For a batch it means that all the samples share one draw, and nothing tells
 # you. A call per sample is right, but it is a Python loop, and it hands a GPU hundreds of tiny
-# jobs.
+# operations.
 #
 # ## A coin for each sample
 #
@@ -160,7 +162,7 @@ timings(compare(ways), per=f"batch of {len(images)} on {lab.device}")
 # %% [markdown]
 # The last bar is the ceiling: any method has to write its result once. On a CPU, the time goes on
 # moving pixels, and `where` moves them several times, so the batched version stays well short of
-# it. On a GPU, moving pixels is cheap, and the time goes on launching jobs: a handful for the
+# it. On a GPU, moving pixels is cheap, and the time goes on launching operations: a handful for the
 # batch, against a few for each sample.
 #
 # ### Exercise 1: a brightness for each sample
@@ -238,8 +240,9 @@ windows = images.unfold(2, 96, 1).unfold(3, 96, 1)
 print(tuple(windows.shape), "= (sample, channel, top, left, height, width)")
 
 # %% [markdown]
-# Indexing with three tensors of length N then picks one `top` and one `left` for each sample. Noise
-# is simpler, since `randn_like` already draws a number for every value.
+# Indexing with three tensors of length N then picks one window for each sample. It is the loop
+# `[windows[n, :, top[n], left[n]] for n in range(N)]` in one operation, and gives
+# `(N, C, size, size)`. Noise is simpler, since `randn_like` already draws a number for every value.
 
 
 # %%
@@ -275,12 +278,12 @@ feedlab.augmentation_explorer(
 #
 # Another common augmentation blanks out a square in each picture. `slow_erase` is the
 # specification: `tops` and `lefts` are tensors with one corner for each sample. Write `erase` with
-# no loop and no `if`.
+# no loop and no `if`, for a batch on any device.
 #
 # <details><summary>Hint 1</summary>
 #
-# Compare `torch.arange(H)` with `tops[:, None]`. That gives an `(N, H)` table of which lines lie
-# inside each square. Do the same for the columns.
+# Compare `torch.arange(H, device=images.device)` with `tops[:, None]`. That gives an `(N, H)` table
+# of which lines lie inside each square. Do the same for the columns.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -314,9 +317,9 @@ check("07-erase", erase)
 # ## Outside the model, outside the loop
 #
 # Where should these calls go? Inside the model, they would be saved and shipped with it. In the
-# training loop, they have to be copied into every loop. Lightning offers a hook for this,
-# `on_after_batch_transfer`, but all that it takes is a loop around the loader. A dict says which
-# function goes with which column.
+# training loop, they have to be copied into every loop. The Lightning framework offers a place for
+# them, `on_after_batch_transfer`, but all that you need is a loop around the loader. A dict says
+# which function goes with which column.
 
 
 # %%
@@ -340,7 +343,7 @@ augmented = next(on_device_batches(batch_loader(train, 32), job_b))
 
 # %%
 plt.plot(augmented["spectrum"][0].cpu(), color="#E69F00", linewidth=0.3, label="with noise")
-plt.plot(batch["spectrum"][0], linewidth=0.6, label="as stored")
+plt.plot(stored["spectrum"][0], linewidth=0.6, label="as stored")
 plt.gca().set(xlabel="wavelength bin", ylabel="brightness (arbitrary units)")
 plt.legend(loc="upper left")
 plt.show()
@@ -351,7 +354,7 @@ plt.show()
 # That generator is used up after one epoch, and has no length. The recipe is the same loop as a
 # class, with one addition: its own seed. `fork_rng` saves PyTorch's random state and restores it
 # afterwards, so the augmentation neither depends on the model's randomness, such as dropout, nor
-# disturbs it.
+# disturbs it. `non_blocking=True` lets Python carry on during the copy (lesson 06).
 
 # %% tags=["recipe"]
 import random
@@ -363,8 +366,8 @@ import torch
 class OnDevice:
     """Moves each batch to `device`, then applies `transforms`: a function for each column.
 
-    Batches are dicts, or tuples whose columns are named 0, 1, ...
-    With Accelerate, prepare the loader first, then wrap it, with a different seed on each rank.
+    Batches are dicts, or tuples whose columns are named 0, 1, ... Columns that must share a
+    draw go together: {("image", "mask"): function} passes both, and expects both back.
     """
 
     def __init__(self, loader, device, transforms, seed=0):
@@ -389,8 +392,11 @@ class OnDevice:
                 torch.default_generator.manual_seed(seed)
                 for gpu in self.gpus:
                     torch.cuda.default_generators[gpu].manual_seed(seed)
-                for name, transform in self.transforms.items():
-                    columns[name] = transform(columns[name])
+                for key, transform in self.transforms.items():
+                    if isinstance(key, tuple):
+                        columns.update(zip(key, transform(*(columns[name] for name in key))))
+                    else:
+                        columns[key] = transform(columns[key])
             yield columns if named is batch else tuple(columns.values())
 
 
@@ -399,7 +405,7 @@ class OnDevice:
 # because the model needs that size.
 
 # %%
-train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_b, seed=0)
+train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a, seed=0)
 test_loader = OnDevice(batch_loader(galaxies["test"], 32), lab.device, {"image": centre})
 
 # %%
@@ -417,7 +423,8 @@ print("one wrapper, two epochs:", same(list(one), list(one)))
 print("evaluation, two epochs: ", same(list(test_loader), list(test_loader)))
 
 # %% [markdown]
-# The model and the training loop now contain no augmentation, and no moving of batches.
+# The model and the training loop now contain no augmentation, and no moving of batches. This small
+# model predicts the redshift from the picture. To count as learning, it must beat a constant guess.
 
 # %%
 torch.manual_seed(0)
@@ -426,6 +433,8 @@ model = nn.Sequential(features, nn.Flatten(), nn.Linear(144, 1), nn.Flatten(0)).
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 
 # %%
+constant = torch.tensor(galaxies["test"]["redshift"][:]) - stored["redshift"].mean()
+print(f"guessing: mean test error {constant.abs().mean():.3f}")
 for epoch in range(1, 13):
     for batch in train_loader:
         optimizer.zero_grad()
@@ -442,8 +451,8 @@ for epoch in range(1, 13):
 #
 # The same wrapper serves for audio. **SpecAugment** blanks a band of frequencies and a stretch of
 # time in each spectrogram (lesson 03). torchaudio has it ready made, and has the same trap as
-# torchvision: it draws once per batch, unless you say `iid_masks=True`. The spectrogram is computed
-# on the device too.
+# torchvision: it draws once per batch, unless you say `iid_masks=True`, for masks that are
+# independent. The spectrogram is computed on the device too.
 
 # %%
 clip = feedlab.read_audio(feedlab.load("speech")["train"][0]["audio"])
@@ -494,9 +503,8 @@ else:
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
 # **When this does not hold.** Samples must have one size before they can be batched, so decoding
-# and the first resize stay in the loader. Columns that must share a draw, as in exercise 2, need
-# one function that sees them both. And if your GPU is already the bottleneck while your CPUs idle,
-# augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
+# and the first resize stay in the loader.  And if your GPU is already the bottleneck while your
+# CPUs idle, augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
 #
 # **Read more:** torchvision on
 # [transforms](https://docs.pytorch.org/vision/stable/transforms.html), torchaudio on

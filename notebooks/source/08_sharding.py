@@ -48,7 +48,8 @@ print("batches:", [batch.tolist() for batch in loader])
 # ## Two processes
 #
 # PyTorch's launcher, `torchrun`, starts the copies. Each gets a number, its **rank**, and is told
-# how many there are, the **world size**. Our scripts will share this way to begin:
+# how many there are, the **world size**. Our scripts all begin with the module below. If this
+# machine has fewer GPUs than it has ranks, they all use the CPU.
 
 # %%
 # %%writefile "{lab.scratch}/start.py"
@@ -58,7 +59,7 @@ import torch
 from accelerate import Accelerator
 
 ranks, ranks_here = int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
-accelerator = Accelerator(cpu=torch.cuda.device_count() < ranks_here)  # a GPU each, or none
+accelerator = Accelerator(cpu=torch.cuda.device_count() < ranks_here)
 assert accelerator.num_processes == ranks, "the ranks did not find each other"
 
 
@@ -122,7 +123,7 @@ shard_map(samples=10, batch_size=4, ranks=2)
 #
 # The first is an option of `DataLoader`. The other two are set with
 # `Accelerator(dataloader_config=DataLoaderConfiguration(split_batches=True))`, and likewise for
-# `even_batches`.
+# `even_batches`. Both names are imported from `accelerate`.
 #
 # ### Exercise 1: steps and repeats
 #
@@ -146,11 +147,11 @@ shard_map(samples=10, batch_size=4, ranks=2)
 
 
 # %%
-def steps_and_repeats(samples, batch_size, ranks):
+def steps_and_repeats(n_samples, batch_size, ranks):
     ### BEGIN SOLUTION
     per_step = batch_size * ranks
-    steps = (samples + per_step - 1) // per_step
-    return steps, steps * per_step - samples
+    steps = (n_samples + per_step - 1) // per_step
+    return steps, steps * per_step - n_samples
     ### END SOLUTION
 
 
@@ -162,8 +163,9 @@ check("08-steps", steps_and_repeats)
 #
 # *8 minutes · medium*
 #
-# Return the list of batches that one rank gets with `even_batches=False` and no shuffling. A batch
-# is a list of ids. Use the map to check your thinking.
+# Return the list of batches that one rank gets with `even_batches=False` and no shuffling. The
+# samples are numbered from 0, and a batch is a list of those ids: `batches_of_rank(10, 4, 2, 0)` is
+# `[[0, 1, 2, 3], [8, 9]]`. Use the map to check your thinking.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -178,10 +180,12 @@ check("08-steps", steps_and_repeats)
 
 
 # %%
-def batches_of_rank(samples, batch_size, ranks, rank):
+def batches_of_rank(n_samples, batch_size, ranks, rank):
     ### BEGIN SOLUTION
-    ids = list(range(samples))
-    return [ids[start : start + batch_size] for start in range(0, samples, batch_size)][rank::ranks]
+    ids = list(range(n_samples))
+    return [ids[start : start + batch_size] for start in range(0, n_samples, batch_size)][
+        rank::ranks
+    ]
     ### END SOLUTION
 
 
@@ -220,13 +224,14 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 
 # %% [markdown]
 # `gather_for_metrics` asks the loader whether this is its last batch, and if so cuts off the
-# filling. After the loop there is no loader to ask, and it cuts nothing. So call it **inside the
-# loop, on every batch**.
+# repeated samples. After the loop there is no loader to ask, and it cuts nothing. So call it
+# **inside the loop, on every batch**.
 #
 # The same goes for wrappers such as lesson 07's `OnDevice`. Prepare the loader first and wrap it
-# afterwards, because `prepare` does not shard what it does not recognise. And do not let a wrapper
-# fetch a batch ahead in evaluation: the loader would announce its last batch one step early, and
-# the wrong samples would be cut.
+# afterwards, because `prepare` does not shard what it does not recognise. Give each rank its own
+# seed, such as `seed=accelerator.process_index`. And do not let a wrapper fetch a batch ahead in
+# evaluation: the loader would announce its last batch one step early, and the wrong samples would
+# be cut.
 #
 # ### Exercise 3: mend it afterwards
 #
@@ -234,7 +239,7 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 #
 # A long job has already run, with no shuffling, and each rank saved its own predictions.
 # `saved[rank][step]` is a tensor with one batch's predictions. Return one tensor with a prediction
-# for each of the `samples` samples, in the dataset's order.
+# for each of the `n_samples` samples, in the dataset's order.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -250,9 +255,9 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 
 
 # %%
-def in_dataset_order(saved, samples):
+def in_dataset_order(saved, n_samples):
     ### BEGIN SOLUTION
-    return torch.cat([batch for step in zip(*saved) for batch in step])[:samples]
+    return torch.cat([batch for step in zip(*saved) for batch in step])[:n_samples]
     ### END SOLUTION
 
 
@@ -360,8 +365,8 @@ torchrun(lab.scratch / "train.py", SOURCE, nnodes=2, nproc_per_node=1)
 #
 # A stream (lesson 01) has no indices to deal out. By default, `prepare` has rank 0 read the whole
 # stream and send the others their batches. If one reader is too slow, `split_dataset_by_node` gives
-# each rank its own files instead. This script tries each, and both together. It also shows
-# `main_process_first` at work.
+# each rank its own files instead. (`datasets` calls those files shards too.) This script tries
+# each, and both together. It also shows `main_process_first` at work.
 
 # %%
 # %%writefile "{lab.scratch}/streams.py"

@@ -1,5 +1,6 @@
 """What the checks share. A check returns a closing remark, or raises `Wrong`."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -73,6 +74,30 @@ def side_by_side(got: torch.Tensor, wanted: torch.Tensor) -> View:
     difference = (got - wanted).abs().amax(0)
     pictures = [(got - low) / span, (wanted - low) / span, difference / difference.max()]
     return show_images(pictures, ["yours", "expected", "difference (white is largest)"])
+
+
+def expect_no_loop(on_rows: Callable[[int], object], advice: str) -> None:
+    """Object if the lines of Python that run grow with the rows. This counts, and never times."""
+
+    def lines_run(rows: int) -> int:
+        events = []
+
+        def trace(*event: Any) -> Any:
+            events.append(event[1])
+            return trace
+
+        previous = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            on_rows(rows)
+        finally:
+            sys.settrace(previous)
+        return events.count("line")
+
+    few = lines_run(100)
+    expect(
+        lines_run(200) < few + 100, f"The values are right, but you still loop over rows. {advice}"
+    )
 
 
 def speed_remark(slow: Callable[[], object], yours: Callable[[], object]) -> str:

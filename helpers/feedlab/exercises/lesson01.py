@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from datasets import ClassLabel, Dataset, Features, Image
+from datasets import ClassLabel, Dataset, Features, Image, concatenate_datasets
 from PIL import UnidentifiedImageError
 
 from feedlab.exercises.judging import Answer, Wrong, expect, expect_type
@@ -44,14 +44,16 @@ def _undecodable(sizes: list[int]) -> Dataset:
     """`sizes[n]` rows of class n, mixed. `nth` counts the rows of each class from zero."""
     labels = [label for label, size in enumerate(sizes) for _ in range(size)]
     random.Random(0).shuffle(labels)
-    columns = {
+    columns: dict[str, Any] = {
         "image": [{"bytes": b"damaged", "path": None}] * len(labels),
         "label": labels,
-        "row": range(len(labels)),
+        "row": list(range(len(labels))),
         "nth": [labels[:row].count(label) for row, label in enumerate(labels)],
     }
-    dataset = Dataset.from_dict(columns).cast_column("image", Image())
-    return dataset.cast_column("label", ClassLabel(names=NAMES))
+    # Stored backwards and shown through `select`, as a shuffled dataset is.
+    backwards = Dataset.from_dict({name: values[::-1] for name, values in columns.items()})
+    table = concatenate_datasets([backwards, backwards.take(3)]).cast_column("image", Image())
+    return table.cast_column("label", ClassLabel(names=NAMES)).select(columns["row"][::-1])
 
 
 def _without_decoding(answer: Answer, *arguments: Any) -> Any:
@@ -134,9 +136,7 @@ def buffer(answer: Answer) -> str:
     expect(
         run(20, 50, seed=0) != list(range(20)), "Mix what is left in the buffer at the end, too."
     )
-    return (
-        "No row can come out more than `size` places early, which is why sorted files stay sorted."
-    )
+    return "That is the whole mechanism behind a stream's `shuffle`."
 
 
 CHECKS = {"01-features": features, "01-count": count, "01-balanced": balanced, "01-buffer": buffer}

@@ -13,6 +13,7 @@ from feedlab.exercises.judging import (
     call_unchanged,
     close,
     expect,
+    expect_no_loop,
     expect_tensor,
     expect_type,
     side_by_side,
@@ -58,6 +59,7 @@ def normalise(answer: Answer) -> str:
                 message = f"With {mean=} and {std=}, your values differ from the processor's."
                 raise Wrong(message, side_by_side(got[0], wanted[0]))
     many = torch.randint(256, (256, 3, 32, 32), dtype=torch.uint8)
+    expect_no_loop(lambda rows: answer(many[:rows], MEAN, STD), "Let broadcasting do that.")
     return speed_remark(
         lambda: [F.normalize(image / 255, MEAN, STD) for image in many],
         lambda: answer(many, MEAN, STD),
@@ -134,7 +136,10 @@ def resnet(answer: Answer) -> str:
             "The picture is squeezed. Keep its proportions.": processed(image.resize((256, 256))),
         }
         known = [text for text, result in mistakes.items() if close(got, result, tolerance)]
-        general = f"For a picture {width} wide and {height} high, you differ from the processor."
+        general = f"For a picture {width} wide and {height} high, you differ from the processor by "
+        general += (
+            f"up to {(got - wanted).abs().max():.2f}. Resize and crop the uint8 values first."
+        )
         raise Wrong(known[0] if known else general, side_by_side(got, wanted))
     return "It matches the processor on wide and tall pictures."
 

@@ -10,6 +10,7 @@ from feedlab.exercises.judging import (
     call_unchanged,
     close,
     expect,
+    expect_no_loop,
     expect_tensor,
     expect_type,
     speed_remark,
@@ -28,12 +29,13 @@ def one_second(answer: Answer) -> str:
     for rate, seconds, tones in [(44_100, 1.5, [440, 1000]), (8000, 0.5, [440]), (RATE, 1, [440])]:
         frames = torch.stack([_tone(hertz, seconds, rate) for hertz in tones], dim=1)
         got = call_unchanged(answer, frames, rate)
-        what = f"For {seconds} s at {rate:,} Hz, with frames {tuple(frames.shape)}, your result"
+        what = f"For {seconds} s at {rate:,} Hz, with shape {tuple(frames.shape)}, your result"
         unpadded = {(round(seconds * RATE),): "cut or pad it to one second"}
         unmixed = {(RATE, len(tones)): "mix the channels into one"}
         expect_tensor(got, torch.zeros(RATE), what, {**unpadded, **unmixed})
         spectrum = torch.fft.rfft(got).abs()
         heard, sound = int(spectrum.argmax()), round(min(seconds, 1) * RATE)
+        expect(spectrum.max() > 50, f"{what} is silent. Average over channels, not over time.")
         expect(
             min(abs(heard - hertz) for hertz in tones) < 5,
             f"{what} turns a tone of 440 Hz into {heard} Hz. Resample from `rate` to 16,000 Hz.",
@@ -78,7 +80,7 @@ def pad(answer: Answer) -> str:
         expect(close(got[0], values), "Each row should hold its clip unchanged, and then zeros.")
         expect_type(got[1], torch.Tensor, "a tensor", "`mask`")
         expect(
-            not got[1].is_floating_point(), f"`mask` is {got[1].dtype}, but should hold integers."
+            not got[1].is_floating_point(), f"`mask` is {got[1].dtype}, but should not hold floats."
         )
         got_mask = got[1].long()
         expect_tensor(got_mask, mask, "`mask`")
@@ -115,6 +117,7 @@ def normalise(answer: Answer) -> str:
     silence = answer(torch.zeros(1, 8), torch.ones(1, 8, dtype=torch.long))
     expect(silence.isfinite().all(), "A silent clip gives NaN. That is what the 1e-7 is for.")
     values, mask = _extracted(_clips(list(range(200, 456))), normalised=False)
+    expect_no_loop(lambda rows: answer(values[:rows], mask[:rows]), "Sum along `dim=1` instead.")
     return speed_remark(
         lambda: [
             torch.layer_norm(row[:n], [int(n)]) for row, n in zip(values, mask.sum(1), strict=True)

@@ -1,20 +1,36 @@
 """Checks for lesson 04."""
 
 import random
+import tracemalloc
+from collections.abc import Callable
 from numbers import Integral
 
 import numpy as np
 import PIL.Image
 from datasets import ClassLabel, Dataset, Features, Image
 
-from feedlab.exercises.judging import Answer, expect, expect_type, speed_remark
+from feedlab.exercises.judging import (
+    Answer,
+    Wrong,
+    expect,
+    expect_no_loop,
+    expect_type,
+    speed_remark,
+)
 
 
 def flat_list(answer: Answer) -> str:
     pixels = np.random.default_rng(0).integers(0, 256, (6, 28, 28), dtype=np.uint8)
     label = ClassLabel(names=["boot", "hat", "scarf"])
     columns = {"image": [PIL.Image.fromarray(p) for p in pixels], "label": [2, 0, 1, 1, 0, 2]}
-    got = answer(Dataset.from_dict(columns, Features(image=Image(), label=label)))
+    try:
+        got = answer(Dataset.from_dict(columns, Features(image=Image(), label=label)))
+    except KeyError as error:
+        if error.args != ("image",):
+            raise
+        raise Wrong(
+            "`image` is still a column, and your `features` do not list it. Remove it in the `map`."
+        ) from None
     expect_type(got, Dataset, "a Dataset")
     expect(
         "image" not in got.column_names,
@@ -45,6 +61,15 @@ def flat_list(answer: Answer) -> str:
     )
     expect(rows["label"] == columns["label"], "The labels no longer match their rows.")
     return "A flat column, this time by choice, and a quarter of the size."
+
+
+def _peak_bytes(work: Callable[[], object]) -> int:
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def gather(answer: Answer) -> str:
@@ -78,6 +103,11 @@ def gather(answer: Answer) -> str:
             np.array_equal(got, wanted),
             f"{given} holds the wrong rows. An index gives both a chunk and a row within it.",
         )
+    expect_no_loop(lambda rows: answer(views, indices[:rows]), "Loop over the chunks instead.")
+    expect(
+        _peak_bytes(lambda: answer(views, indices[:8])) < whole.nbytes / 2,
+        "The values are right, but you copy the whole dataset for each batch. Read only its rows.",
+    )
     return speed_remark(
         lambda: np.stack([views[i // len(views[0])][i % len(views[0])] for i in indices]),
         lambda: answer(views, indices),

@@ -25,7 +25,7 @@ def steps(answer: Answer) -> str:
         )
         shards = plan_shards(samples, batch_size, ranks)
         taken, delivered = len(shards.batches[0]), shards.counts.total()
-        given = f"For {samples=}, {batch_size=} and {ranks=} you say"
+        given = f"For n_samples={samples}, {batch_size=} and {ranks=} you say"
         advice = "A partly full step counts too." if got[0] < taken else "The ranks step together."
         expect(got[0] == taken, f"{given} {got[0]} steps, but each rank takes {taken}. {advice}")
         expect(
@@ -43,7 +43,7 @@ def deal(answer: Answer) -> str:
             expect_type(got, list, "a list of batches")
             expect(all(hasattr(b, "__len__") for b in got), "Each batch should be a list of ids.")
             batches = [[int(sample) for sample in batch] for batch in got]
-            given = f"For {samples=}, {batch_size=} and {ranks=}, you give rank {rank} {batches}."
+            given = f"For the arguments {samples, batch_size, ranks, rank} you gave {batches}."
             expect(
                 all(b == list(range(b[0], b[0] + len(b))) for b in batches if b),
                 f"{given} Accelerate deals whole batches of neighbours, not single samples.",

@@ -26,8 +26,8 @@ def expect_error(kind: type[Exception] | tuple[type[Exception], ...] = Exception
         display({"text/plain": f"{name} (expected): {text}", "text/html": page}, raw=True)
     else:
         raise AssertionError(
-            "This cell was meant to show an error, but it ran. If you have not changed it, "
-            "the library now behaves differently from what the lesson describes."
+            "This cell was meant to show an error, but it ran. Run the cells above it again, in "
+            "order. If it still runs, the library no longer behaves as the lesson describes."
         )
 
 

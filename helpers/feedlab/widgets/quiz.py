@@ -1,5 +1,6 @@
 """A question to answer before running a cell. Every option has its explanation."""
 
+import random
 import tomllib
 from dataclasses import dataclass
 from functools import cache, partial
@@ -66,7 +67,9 @@ def quiz(quiz_id: str) -> Quiz:
     if quiz_id not in all_quizzes():
         raise ValueError(f"There is no quiz {quiz_id!r}. The quizzes are {list(all_quizzes())}.")
     entry = all_quizzes()[quiz_id]
-    return Quiz(entry["question"], [Option(**option) for option in entry["options"]])
+    options = [Option(**option) for option in entry["options"]]
+    random.Random(quiz_id).shuffle(options)  # authors tend to put the right answer last
+    return Quiz(entry["question"], options)
 
 
 @cache
