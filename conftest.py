@@ -1,5 +1,6 @@
 """Settings for both the tests and the notebooks that nbval runs."""
 
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -21,9 +22,19 @@ def pytest_configure(config):
     os.environ["FEEDLAB_CACHE"] = cache
 
 
+def is_installed(module):
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
+    for extra in item.iter_markers("extra"):
+        if not is_installed(*extra.args) and not os.environ.get("FEEDLAB_REQUIRE_EXTRAS"):
+            pytest.skip(f"needs {extra.args[0]}")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -37,6 +48,8 @@ def pytest_runtest_call(item):
         if noise and os.environ.get("CI"):
             pytest.fail(f"The cell wrote to stderr:\n{noise}", pytrace=False)
         text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+        if "Skipped:" in text and os.environ.get("FEEDLAB_REQUIRE_EXTRAS"):
+            pytest.fail(text, pytrace=False)
         if broken := claims.broken(item.path.name[:2], item.cell.source, text):
             pytest.fail(f"The text says that {broken}, but the cell gave:\n{text}", pytrace=False)
     return result

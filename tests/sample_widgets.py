@@ -1,11 +1,15 @@
 """Each widget as its lesson sets it up, for the tests and for the redraw benchmark."""
 
+import time
+
 import ipywidgets
 from transformers import ConvNextImageProcessor, ViTImageProcessor
 
 import feedlab
+from feedlab import tfrecord
 from feedlab.timing import Comparison
 from lessons import definitions
+from sample_records import photo_records
 
 
 def processor_steps():
@@ -33,6 +37,17 @@ def spectrogram_explorer():
     return feedlab.spectrogram_explorer(feedlab.read_audio(clip, 8000), 8000)
 
 
+def timeline():
+    def record(batch_size):
+        return feedlab.record_epochs(range(32), lambda _: time.sleep(0.001), batch_size=batch_size)
+
+    return feedlab.timeline({"small batches": record(4), "large batches": record(16)})
+
+
+def as_read(records):
+    return [tfrecord.decode(tfrecord.encode(record)) for record in records]
+
+
 WIDGETS = {
     "browse images": lambda: feedlab.browse(feedlab.load("sky")["train"]),
     "browse audio": lambda: feedlab.browse(feedlab.load("speech")["test"]),
@@ -40,6 +55,11 @@ WIDGETS = {
     "spectrogram_explorer": lambda: at_another_rate(spectrogram_explorer()),
     "timings": lambda: feedlab.timings(Comparison({f"way {n}": (n, 1.1 * n) for n in range(1, 6)})),
     "break_even": lambda: feedlab.break_even({"lazy": (0, 2), "eager": (9, 0.1)}),
+    "cache_chart": lambda: feedlab.cache_chart(
+        {f"way {n}": (1e5 * n, 0.001 * 4**n) for n in range(5)}
+    ),
+    "timeline": timeline,
+    "record_browser": lambda: feedlab.record_browser(as_read(photo_records(3))),
     "augmentation_explorer": augmentation_explorer,
     "shard_map": feedlab.shard_map,
 }

@@ -8,13 +8,16 @@ import pytest
 import torch
 from datasets import ClassLabel, Dataset, Features, Image
 from PIL import Image as PILImage
+from torchvision.transforms.v2 import functional as F
 
 import feedlab
-from lessons import LESSONS, recipe, recipe_source
+from lessons import LESSONS, definitions, recipe, recipe_source
+from sample_records import write_photos
 
 DATA = feedlab.sample_path("sky").parent
 SWIN, WAV2VEC2 = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h"
 LOAD = "from datasets import load_dataset\ndata = load_dataset(sys.argv[1], split='test')\n"
+MARKS = {"09": pytest.mark.extra("nvidia.dali")}
 
 # For each lesson: a sample set, code that uses the recipe, and what that must print.
 USES = {
@@ -23,14 +26,18 @@ USES = {
     "02": ("sky", f"{LOAD}print(next(iter(image_loader(data, {SWIN!r}, batch_size=4)))['pixel_values'].shape)", "[4, 3, 224, 224]"),
     "03": ("commands", f"{LOAD}print(next(iter(audio_loader(data, {WAV2VEC2!r}, 1, batch_size=4)))['input_values'].shape)", "[4, 16000]"),
     "04": ("sky", f"{LOAD}print(next(iter(converted_loader(data, (20, 30), batch_size=4)))['pixels'].shape)", "[4, 3, 20, 30]"),
+    "05": ("sky", f"{LOAD}print(to_model_range(store_small(data, (8, 9))[:2]['pixels'], 'cpu').shape)", "[2, 3, 8, 9]"),
+    "06": ("sky", "import glob\nfiles = glob.glob(sys.argv[1] + '/test/*/*')\nprint(next(iter(threaded_loader(files, range(56), batch_size=4)))['pixels'].shape)", "[4, 3, 224, 224]"),
     "07": ("sky", "print(*OnDevice([{'x': torch.ones(2)}], 'cpu', {'x': torch.neg}))", "[-1., -1.]"),
     "08": ("fashion", "", "on 2000 of 2000 rows"),
+    "09": ("sky", "print(next(dali_loader('one.tfrecord', 'one.tfrecord.idx', 1))[0]['pixels'].shape)", "[1, 3, 224, 224]"),
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("lesson", LESSONS)
+@pytest.mark.parametrize("lesson", [pytest.param(n, marks=MARKS.get(n, ())) for n in LESSONS])
 def test_the_recipe_runs_alone(lesson, tmp_path):
     sample_set, use, printed = USES[lesson]
+    write_photos(tmp_path / "one.tfrecord", 1)
     script = tmp_path / "pasted.py"
     barred = "import sys\nsys.modules['feedlab'] = None\n"
     script.write_text(f"{barred}{recipe_source(lesson)}\n{use}\n", encoding="utf-8")
@@ -58,3 +65,28 @@ def test_lesson_03s_recipe_equals_read_audio():
     clip = feedlab.load("commands")["test"][0]["audio"]
     read = recipe("03")["ProcessAudio"](WAV2VEC2, 1).read
     assert torch.equal(torch.from_numpy(read(clip)), feedlab.read_audio(clip))
+
+
+def test_lesson_05s_recipe_stores_a_fifth_of_the_attempt_and_keeps_large_labels():
+    photos = (
+        feedlab.load("sky")["test"].take(8).remove_columns("label").add_column("label", [300] * 8)
+    )
+    stored = recipe("05")["store_small"](photos)
+    attempt = photos.map(definitions("05", "edited")["edited"], remove_columns="image")
+    assert stored.data.nbytes <= attempt.data.nbytes / 5
+    assert (stored[0]["label"], stored[0]["pixels"].dtype) == (300, torch.uint8)
+
+
+def test_lesson_06s_recipe_is_close_to_read_image_for_awkward_files(tmp_path):
+    photo = feedlab.load("sky")["train"][100]["image"].resize((900, 600))
+    sideways = PILImage.Exif()
+    sideways[0x0112] = 6
+    photo.save(tmp_path / "turned.jpg", exif=sideways)
+    photo.convert("L").save(tmp_path / "grey.jpg")
+    photo.convert("CMYK").save(tmp_path / "print.jpg")
+    photo.quantize(64).save(tmp_path / "palette.png")
+    files = sorted(tmp_path.iterdir())
+    (batch,) = recipe("06")["threaded_loader"](files, range(4), batch_size=4)
+    for file, pixels in zip(files, batch["pixels"], strict=True):
+        exact = F.resize(feedlab.read_image(file), [224, 224], F.InterpolationMode.BICUBIC)
+        assert (pixels.float() - exact).abs().mean() < 1, file.name

@@ -39,7 +39,14 @@ def test_the_verdict_respects_the_spread(runs, verdict):
 
 @pytest.mark.parametrize(
     ("seconds", "text"),
-    [(1234.5, "1,234 s"), (1.234, "1.23 s"), (0.9999, "1 s"), (0.0123, "12.3 ms"), (4e-6, "4 µs")],
+    [
+        (1230, "20.5 min"),
+        (9e6, "2,500 h"),
+        (1.234, "1.23 s"),
+        (0.9999, "1 s"),
+        (0.0123, "12.3 ms"),
+        (4e-6, "4 µs"),
+    ],
 )
 def test_times_are_written_in_a_fitting_unit(seconds, text):
     assert format_seconds(seconds) == text

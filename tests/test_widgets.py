@@ -107,6 +107,9 @@ def test_a_users_text_stays_text():
         feedlab.timings(Comparison({MARKUP: (1.0,)}), per=MARKUP),
         feedlab.break_even({MARKUP: (1, 1)}),
         feedlab.show_images(torch.rand(1, 3, 4, 4), [MARKUP]),
+        feedlab.cache_chart({MARKUP: (1e9, 1)}),
+        feedlab.record_browser([{MARKUP: [MARKUP.encode()]}]),
+        feedlab.timeline({MARKUP: feedlab.record_epochs(range(2), print)}),
     ]:
         assert "<b>" not in shown._repr_mimebundle_()["text/html"]
 

@@ -98,6 +98,35 @@ WRONG = {
         ("int(convert // (before - after)) + 1", "int(np.ceil(convert / (before - after)))", "only level"),
         ("after >= before", "after == before", "never pays"),
     ],
+    "05-bytes": [
+        ("4 * lists + ", "", "Add the offsets"),
+        ("lists, count = 0, 1", "lists, count = -1, 1", "4 short"),
+        ("4 * lists", "itemsize * lists", "4 bytes for each list"),
+    ],
+    "05-jpeg": [
+        ("image.thumbnail((side, side))", "image = image.resize((side, side))", "Keep the proportions"),
+        ('.convert("RGB")', "", "Convert it to RGB"),
+        ('{"bytes": file.getvalue(), "path": None}', "image", "would be stored as PNG"),
+    ],
+    "05-unused": [
+        ("cache-*.arrow", "*.arrow", "the original table"),
+        ('Path(file["filename"])', 'file["filename"]', "the first dataset uses"),
+        ("dataset.cache_files", "dataset.cache_files[:1]", "It has two"),
+    ],
+    "06-collate": [
+        ('[sample["boxes"] for sample in samples]', 'torch.cat([s["boxes"] for s in samples])', "should be a list"),
+        ("in samples]}", 'in samples if len(sample["boxes"])]}', "even with no boxes"),
+    ],
+    "06-workers": [
+        ("np.ceil", "np.round", "would not keep up"),
+        ("int(np.ceil(fetch_ms / step_ms))", "fetch_ms // step_ms + 1", "One fewer"),
+        ("), cores)", "), 999)", "more workers than there are cores"),
+    ],
+    "06-buckets": [
+        ("    rng.shuffle(batches)\n", "", "Shuffle them at the end"),
+        ("    rng.shuffle(indices)\n", "", "same batches"),
+        (", key=lambda index: lengths[index]", "", "Sort each pool by length"),
+    ],
     "07-gain": [
         ("[len(batch)] +", "[1] +", "shares one factor"),
         ("rand(shape,", "rand(len(batch),", "varies within a sample"),
@@ -129,5 +158,19 @@ WRONG = {
         ("[:n_samples]", "", "repeats that filled the last step"),
         ("zip(*saved)", "saved", "the order is not"),
         ("[:n_samples]", ".unique()", "same prediction"),
+    ],
+    "09-frame": [
+        ('"<Q"', '">Q"', "lowest first"),
+        ("checksum(length)", "checksum(payload)", "the 8 length bytes"),
+        ('"<Q"', '"<I"', "adds 12 bytes"),
+    ],
+    "09-index": [
+        ("(offset, size))", "(offset, size - 16))", "includes the frame"),
+        ("file.seek(offset)", "file.read(size - 8)", "you read the payloads"),
+        ("(offset, size))", "(offset + 12, size))", "where a record starts"),
+    ],
+    "09-shard": [
+        ("count * rank // ranks, count * (rank + 1) // ranks", "count // ranks * rank, count // ranks * (rank + 1)", "Nobody reads the records [224]"),
+        ("count * rank // ranks, count * (rank + 1) // ranks", "rank, count, ranks", "unbroken run"),
     ],
 }  # fmt: skip

@@ -89,23 +89,23 @@ def compare(
     runs: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(warmup + repeats):
         for name, rival in rivals.items():
-            _wait_for_gpu()
+            wait_for_gpu()
             start = perf_counter()
             rival()
-            _wait_for_gpu()
+            wait_for_gpu()
             runs[name].append(max(perf_counter() - start, 1e-9))
     return Comparison({name: tuple(seconds[warmup:]) for name, seconds in runs.items()})
 
 
 def format_seconds(seconds: float) -> str:
-    for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 1e-6)]:
+    for unit, size in [("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)]:
         if seconds >= 0.9995 * size or unit == "µs":
             break
     value = seconds / size
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
-def _wait_for_gpu() -> None:
+def wait_for_gpu() -> None:
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized():
         torch.cuda.synchronize()

@@ -556,11 +556,11 @@ print(again.features["image"], "holds", type(again[0]["image"]).__name__)
 #
 # **When this does not hold.** Never put random augmentation in `map`: it would be drawn once and
 # frozen (lesson 07). Decoded photographs are many times larger than their JPEGs and may not fit
-# your disk. And if your model is large, the ceiling may be so close that `with_transform` is all
-# that you need.
+# your disk (lesson 05). And if your model is large, the ceiling may be so close that
+# `with_transform` is all that you need.
 #
 # **Read more:** `datasets` on [`map` and formats](https://huggingface.co/docs/datasets/process),
 # [feature types](https://huggingface.co/docs/datasets/about_dataset_features) and
 # [use with PyTorch](https://huggingface.co/docs/datasets/use_with_pytorch).
 #
-# **Next:** [07 · How do I augment on the GPU?](07_gpu_augmentation.ipynb)
+# **Next:** [05 · Why did `map` fill my disk?](05_cache_size.ipynb)

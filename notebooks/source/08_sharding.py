@@ -425,3 +425,5 @@ torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_pe
 # [its internals](https://huggingface.co/docs/accelerate/concept_guides/internal_mechanism) and on
 # [waiting for other processes](https://huggingface.co/docs/accelerate/concept_guides/deferring_execution),
 # and PyTorch on [`torchrun`](https://docs.pytorch.org/docs/stable/elastic/run.html).
+#
+# **Next:** [09 · How do TFRecord and DALI work?](09_tfrecord_and_dali.ipynb)

@@ -1,0 +1,65 @@
+"""A lane for the training loop and one for each worker, drawn from recorded events."""
+
+from collections.abc import Mapping
+
+import ipywidgets
+from matplotlib.patches import Patch
+
+from feedlab.recording import Recording
+from feedlab.timing import format_seconds
+from feedlab.widgets.panel import Panel, View, drawing, to_png
+from feedlab.widgets.style import BLUE, ORANGE, SKY
+
+# A colour, a bar height and a label. The heights differ too, so colour is not the only sign.
+LOOKS = {
+    "step": (BLUE, 0.7, "training step"),
+    "wait": (ORANGE, 0.25, "waiting (thin)"),
+    "fetch": (SKY, 0.7, "fetching batch number n"),
+}
+
+
+def timeline(recordings: Mapping[str, Recording]) -> Panel:
+    """Draw results of `record_epochs`, by name, on one time axis."""
+    if not isinstance(recordings, Mapping) or not recordings:
+        raise ValueError('timeline needs a dict, such as {"no workers": record_epochs(...)}.')
+    longest = max(recording.seconds for recording in recordings.values())
+
+    def draw(name: str, zoom: int) -> View:
+        events, shown = recordings[name].events, longest / zoom
+        fetchers = sorted({e.worker for e in events if e.kind == "fetch"}, key=lambda w: w or 0)
+        lanes = [
+            "training loop",
+            *("its own fetching" if w is None else f"worker {w}" for w in fetchers),
+        ]
+        height = 1.3 + 0.4 * max(len(lanes), 3)
+        with drawing(height) as figure:
+            axes = figure.add_axes((0.16, 0.5 / height, 0.82, 1 - 0.9 / height))
+            for lane, worker in enumerate([None, *fetchers]):
+                for kind in ["fetch"] if lane else ["wait", "step"]:
+                    colour, thickness, _ = LOOKS[kind]
+                    here = [e for e in events if (e.kind, e.worker) == (kind, worker)]
+                    bars = [(e.start, e.end - e.start) for e in here]
+                    place = (lane - thickness / 2, thickness)
+                    axes.broken_barh(bars, place, color=colour, edgecolor="white", linewidth=0.5)
+                    for e in here if lane else []:
+                        if e.end < shown and e.end - e.start > shown / 60:
+                            middle = (e.start + e.end) / 2
+                            axes.text(middle, lane, str(e.batch), ha="center", va="center", size=8)
+            for e in events:
+                if e.kind == "wait" and e.epoch and not e.batch:
+                    axes.axvline(e.start, color="black", linestyle=":")
+            axes.set_yticks(range(len(lanes)), lanes)
+            axes.set(xlim=(0, shown), ylim=(len(lanes) - 0.5, -0.5))
+            axes.set_xlabel("time (s); a dotted line starts a new epoch")
+            key = [Patch(color=colour, label=label) for colour, _, label in LOOKS.values()]
+            figure.legend(handles=key, loc="upper right", ncols=3, borderaxespad=0.1)
+            total, waiting = format_seconds(recordings[name].seconds), recordings[name].waiting
+            return View(to_png(figure), f"{name}: {total} in all, {waiting:.0%} of it waiting.")
+
+    return Panel(
+        draw,
+        {
+            "name": ipywidgets.Dropdown(options=list(recordings), description="loader"),
+            "zoom": ipywidgets.IntSlider(1, 1, 8, description="zoom"),
+        },
+    )

@@ -1,0 +1,548 @@
+# %% [markdown]
+# # 06 · Which DataLoader settings matter?
+#
+# Sometimes you cannot convert once: the dataset is too large, or you will train on it only briefly.
+# Then every epoch decodes every file, and the `DataLoader`'s settings decide how long the model
+# waits. There are many of them, and much folklore. We will record what a loader really does, and
+# change one thing at a time.
+#
+# After this lesson you can:
+#
+# - read a timeline of waits and steps, and choose a number of workers from it;
+# - decode JPEGs with much less work, on threads or in workers;
+# - say what `persistent_workers`, `prefetch_factor` and `pin_memory` do, and when they do nothing.
+#
+# **About 45 minutes**, and 20 more for "Going further". It builds on lessons 00 and 02.
+
+# %%
+import multiprocessing
+import pickle
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import matplotlib.pyplot as plt
+import numpy as np
+import soundfile
+import torch
+from PIL import Image, ImageOps
+from torch.utils.data import DataLoader, default_collate
+from torchvision.transforms.v2 import functional as F
+
+import feedlab
+from feedlab import check, compare, quiz, record_epochs, show_images, timeline, timings
+
+SOURCE = "sky"  # or a folder of your own, or on the Hub: "timm/oxford-iiit-pet"
+lab = feedlab.setup()
+cores = min(lab.cores, 4)
+
+# %% [markdown]
+# `lab.cores` counts the cores that this process may use. On a shared server that can be far fewer
+# than `os.cpu_count()`, which counts them all. We use at most four.
+#
+# First we write some camera-sized JPEGs.
+
+# %%
+photos = feedlab.load(SOURCE)["train"].shuffle(seed=179)
+files = [lab.scratch / f"{number}.jpg" for number in range(min(128, len(photos)))]
+for file, row in zip(files, photos):
+    ImageOps.fit(row["image"].convert("RGB"), (720, 480)).save(file, quality=90)
+
+# %% [markdown]
+# ## Per sample, and per batch
+#
+# This dataset and this collate function say when they are called.
+
+
+# %%
+class Chatty:
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        print(f"  fetch sample {index}")
+        return index
+
+
+def chatty_collate(samples):
+    print(f"  collate {samples}")
+    return default_collate(samples)
+
+
+# %%
+for batch in DataLoader(Chatty(), batch_size=2, collate_fn=chatty_collate):
+    print("train on", batch)
+
+# %% [markdown]
+# With no workers, nothing is fetched until the loop asks. Work in `__getitem__` is paid per sample,
+# and work in `collate_fn` per batch. So anything that can be done to a whole batch at once belongs
+# there, or later.
+#
+# ### Exercise 1: collate what will not stack
+#
+# *7 minutes · easy*
+#
+# In detection, a sample is a dict with `pixels` and `boxes`, a tensor of shape `(k, 4)`. Since `k`
+# varies, the default collation fails. Return a dict in which `pixels` is stacked, and `boxes` is a
+# list with one tensor per sample. Some samples have no boxes.
+#
+# <details><summary>Hint 1</summary>
+#
+# A batch does not have to consist of tensors alone. The loader hands on whatever you return.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Keep the empty tensors in the list, or its places will not line up with the pictures.
+#
+# </details>
+
+
+# %%
+def collate_boxes(samples):
+    ### BEGIN SOLUTION
+    pixels = torch.stack([sample["pixels"] for sample in samples])
+    return {"pixels": pixels, "boxes": [sample["boxes"] for sample in samples]}
+    ### END SOLUTION
+
+
+# %%
+check("06-collate", collate_boxes)
+
+# %% [markdown]
+# ## Watch the workers
+#
+# Here is a dataset as it is often written: decode, convert to floats, resize.
+
+# %%
+# %%writefile "{lab.scratch}/jpegs.py"
+from PIL import Image
+from torchvision.transforms.v2 import functional as F
+
+
+class Jpegs:
+    def __init__(self, files):
+        self.files = files
+
+    def __len__(self):
+        return len(self.files)
+
+    def __getitem__(self, index):
+        floats = F.pil_to_tensor(Image.open(self.files[index]).convert("RGB")) / 255
+        return F.resize(floats, [224, 224], F.InterpolationMode.BICUBIC)
+
+
+# %% [markdown]
+# The step is a pause of 30 ms. It stands in for a GPU, which takes time and leaves the CPU free.
+# `record_epochs` builds a `DataLoader` with the options that you give it, and notes the clock
+# around every fetch, wait and step for two epochs.
+
+# %%
+from jpegs import Jpegs
+
+
+def record(**options):
+    return record_epochs(Jpegs(files), lambda batch: time.sleep(0.03), batch_size=16, **options)
+
+
+# %%
+quiz("06-workers")
+
+# %%
+recordings = {
+    "workers": record(num_workers=cores),
+    "persistent workers": record(num_workers=cores, persistent_workers=True),
+    "no workers": record(),
+}
+timeline(recordings)
+
+# %% [markdown]
+# Each worker makes whole batches, and they take turns. Switch between the three recordings:
+#
+# - With **no workers**, fetching and stepping alternate, so their times add up.
+# - With **workers**, they overlap, and the slower of the two sets the pace. An epoch still begins
+#   with a wait, because no batch is ready yet.
+# - At the dotted line, ordinary workers are stopped and new ones started. **Persistent workers**
+#   stay. On Linux the difference can be slight. Where a worker has to import PyTorch afresh, as on
+#   Windows and macOS, it is seconds in every epoch.
+#
+# ### Exercise 2: how many workers?
+#
+# *6 minutes · easy*
+#
+# One worker makes a batch in `fetch_ms`, and the model uses one up every `step_ms`. Return the
+# fewest workers that keep up with the model, but no more than `cores`.
+#
+# <details><summary>Hint 1</summary>
+#
+# Between them, `n` workers finish a batch every `fetch_ms / n`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# If you need 2.1 workers, two will not keep up.
+#
+# </details>
+
+
+# %%
+def workers_needed(fetch_ms, step_ms, cores):
+    ### BEGIN SOLUTION
+    return min(int(np.ceil(fetch_ms / step_ms)), cores)
+    ### END SOLUTION
+
+
+# %%
+check("06-workers", workers_needed)
+
+# %% [markdown]
+# ## Two more settings
+#
+# `prefetch_factor` is the number of batches that each worker may have ready in advance. The default
+# is 2. `in_order=False` lets the loop take whichever batch is finished first.
+
+# %%
+quiz("06-prefetch")
+
+
+# %%
+def epoch_of(dataset, **options):
+    loader = DataLoader(dataset, batch_size=16, **options)
+    return lambda: [len(batch) for batch in loader]
+
+
+# %%
+workers = {"num_workers": cores, "persistent_workers": True}
+settings = {
+    "defaults": epoch_of(Jpegs(files), **workers),
+    "prefetch_factor=8": epoch_of(Jpegs(files), **workers, prefetch_factor=8),
+    "in_order=False": epoch_of(Jpegs(files), **workers, in_order=False),
+}
+timings(compare(settings), per="epoch")
+
+# %% [markdown]
+# Neither makes a worker any faster. They help when batches are *uneven*, with an occasional huge
+# file or a slow network read. Ours are all alike. A longer queue also costs memory, and
+# `in_order=False` costs reproducibility.
+#
+# ## Do less work
+#
+# Settings only rearrange the work. Two changes to the decoding remove much of it.
+#
+# First, resize while the pixels are still `uint8`: there is a quarter as much to read. Second, do
+# not decode pixels that you are about to throw away. A JPEG can be decoded directly at a half, a
+# quarter or an eighth of its size. PIL's `draft` picks the smallest of those that is still at least
+# as large as you ask for.
+
+
+# %%
+def decode(file, draft=True):
+    image = Image.open(file)
+    if draft:
+        image.draft("RGB", (224, 224))
+    return F.resize(F.pil_to_tensor(image), [224, 224], F.InterpolationMode.BICUBIC)
+
+
+# %%
+dataset = Jpegs(files)
+decoders = {
+    "resize floats": lambda: [dataset[index] for index in range(16)],
+    "resize uint8": lambda: [decode(file, draft=False) for file in files[:16]],
+    "draft, then resize uint8": lambda: [decode(file) for file in files[:16]],
+}
+timings(compare(decoders), per="batch of 16")
+
+# %% [markdown]
+# `draft` shrinks by another method than the resize does, so the pixels are not identical. Look
+# before you accept it.
+
+# %%
+exact, drafted = decode(files[0], draft=False), decode(files[0])
+difference = (exact.int() - drafted.int()).abs()
+print(
+    f"they differ by {difference.float().mean():.1f} of 255 on average, and {difference.max()} at most"
+)
+show_images([exact, drafted, 10 * difference], ["full decoding", "draft", "difference × 10"])
+
+# %% [markdown]
+# ## Workers or threads?
+#
+# A worker is a separate process: it has to be started, it has its own memory, and each batch is
+# sent back from it. A **thread** shares your process, and has none of those costs. But Python runs
+# only one thread's code at a time, under a lock called the **GIL**. Libraries can release that lock
+# while they work in C.
+
+# %%
+quiz("06-threads")
+
+# %%
+pool = ThreadPoolExecutor(cores)
+jobs = {"decode a JPEG": decode, "add in Python": lambda file: sum(n * n for n in range(30_000))}
+for name, job in jobs.items():
+    rivals = {
+        "one": lambda job=job: list(map(job, files)),
+        "many": lambda job=job: list(pool.map(job, files)),
+    }
+    print(f"{name:14} on {cores} threads:", compare(rivals)["many"].verdict)
+
+# %% [markdown]
+# PIL and PyTorch release the lock, so decoding can use all your cores with no workers at all. If
+# your samples need a lot of plain Python, only workers will help.
+#
+# ## The recipe
+#
+# Threads decode each batch's files at reduced size, and the batch stays `uint8`. Fetching still
+# alternates with the step. To overlap them, save the cell as a module and add
+# `num_workers=1, persistent_workers=True`.
+
+# %% tags=["recipe"]
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from PIL import Image, ImageOps
+from torch.utils.data import DataLoader
+from torchvision.transforms.v2 import functional as F
+
+
+class ThreadedImages:
+    def __init__(self, files, labels, size, threads):
+        self.files, self.labels, self.size, self.threads = (
+            files,
+            torch.as_tensor(labels),
+            size,
+            threads,
+        )
+
+    def __len__(self):
+        return len(self.files)
+
+    def decode(self, index):
+        with Image.open(self.files[index]) as image:
+            image.draft("RGB", (self.size, self.size))  # does nothing to other formats than JPEG
+            ImageOps.exif_transpose(image, in_place=True)
+            pixels = F.pil_to_tensor(image if image.mode == "RGB" else image.convert("RGB"))
+        return F.resize(pixels, [self.size, self.size], F.InterpolationMode.BICUBIC)
+
+    def __getitems__(self, indices):
+        with ThreadPoolExecutor(self.threads) as pool:
+            pixels = torch.stack(list(pool.map(self.decode, indices)))
+        return {"pixels": pixels, "label": self.labels[indices]}
+
+
+def threaded_loader(files, labels, size=224, threads=4, **options):
+    """Batches of uint8 (N, 3, size, size). Rescale and normalise them on the device."""
+    return DataLoader(ThreadedImages(files, labels, size, threads), collate_fn=dict, **options)
+
+
+# %%
+fast = threaded_loader(files, [0] * len(files), threads=cores, batch_size=16)
+loaders = {
+    "where we began": epoch_of(Jpegs(files)),
+    "the same, with workers": settings["defaults"],
+    "the recipe": lambda: [batch["pixels"] / 255 for batch in fast],
+}
+timings(compare(loaders), per="epoch")
+
+# %% [markdown]
+# ## The last hop: `pin_memory` and `non_blocking`
+#
+# A GPU can read directly only from **pinned** memory, which the operating system promises not to
+# move. From ordinary memory, a batch is first copied to a pinned buffer, while Python waits.
+# `DataLoader(pin_memory=True)` does the pinning ahead of time, on a thread if it has workers.
+# `.to(device, non_blocking=True)` then starts the transfer and returns at once. With no GPU,
+# neither does anything.
+
+# %%
+if lab.device.type == "cuda":
+    plain = torch.rand(64, 3, 224, 224)
+    pinned = plain.pin_memory()
+    print(
+        compare(
+            {"ordinary": lambda: plain.cuda(), "pinned": lambda: pinned.cuda(non_blocking=True)}
+        )
+    )
+else:
+    print("There is no GPU here, so there is no transfer to time.")
+
+# %% [markdown]
+# ## Going further
+#
+# ### Why workers need modules
+#
+# There are two ways to start a worker. **Fork** copies your process, with all that you have
+# defined. **Spawn** starts a fresh Python and sends it the dataset with `pickle`. Windows and macOS
+# spawn, and from Python 3.14 Linux uses a variant of it. Here is what a fresh Python makes of a
+# class from a cell.
+
+# %%
+print("workers here start by", multiprocessing.get_start_method())
+receive = [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)"]
+fresh = subprocess.run(receive, input=pickle.dumps(Chatty()), capture_output=True)
+print(fresh.stderr.decode().splitlines()[-1])
+
+# %% [markdown]
+# `pickle` sends only the class's name, and the fresh Python has nowhere to look it up. In a
+# notebook, all that you see is "DataLoader worker exited unexpectedly".
+#
+# ### Random numbers in workers
+#
+# Each worker gets a copy of everything, random generators included. PyTorch reseeds the global
+# ones: its own, Python's and NumPy's. It cannot know about one that you made yourself.
+
+# %%
+# %%writefile "{lab.scratch}/dice.py"
+import numpy as np
+
+own = np.random.default_rng(0)
+
+
+def roll(indices):
+    return {"own generator": int(own.integers(100)), "np.random": int(np.random.randint(100))}
+
+
+# %%
+from dice import roll
+
+rolling = DataLoader(range(4), collate_fn=roll, num_workers=min(2, cores))
+for epoch in (1, 2):
+    rolls = list(rolling)
+    print(f"epoch {epoch}:", {name: [one[name] for one in rolls] for name in rolls[0]})
+
+# %% [markdown]
+# With your own generator, the workers repeat each other, and the second epoch repeats the first.
+# Use the global generators, or make yours inside the worker, from `torch.initial_seed()`.
+#
+# ### Memory that grows
+#
+# Forked workers share your memory until they write to it. But Python counts the references to each
+# object, *inside* the object, so merely reading a list of a million paths writes to every one. Each
+# worker ends up with its own copy. A NumPy array is a single object, as is an Arrow table, and
+# stays shared.
+
+# %%
+# %%writefile "{lab.scratch}/growth.py"
+import psutil
+
+
+class ReadEverything:
+    """Its one sample is the memory that a worker stops sharing when it reads all the paths."""
+
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        before = psutil.Process().memory_full_info().uss
+        sum(len(path) for path in self.paths)
+        return psutil.Process().memory_full_info().uss - before
+
+
+# %%
+from growth import ReadEverything
+
+if multiprocessing.get_start_method() == "fork":
+    paths = [f"images/train/{number:09}.jpg" for number in range(1_000_000)]
+    for name, held in [("list", paths), ("NumPy array", np.array(paths))]:
+        (grown,) = DataLoader(ReadEverything(held), num_workers=1)
+        print(f"{name:12} the worker grew by {grown.item() / 1e6:.0f} MB")
+else:
+    print("Workers do not fork here: each gets a full copy of either, as soon as it starts.")
+
+# %% [markdown]
+# ### Batches of similar length
+#
+# A batch of audio is padded to its longest clip (lesson 03), and the model computes on the padding
+# too. **Length bucketing** puts clips of similar length together. A `batch_sampler` lets you choose
+# the batches: it is any iterable of lists of indices.
+
+# %%
+lengths = np.array(
+    [soundfile.info(f).duration for f in sorted(feedlab.sample_path("speech").rglob("*.flac"))]
+)
+orders = {
+    "shuffled": np.random.default_rng(0).permutation(len(lengths)),
+    "sorted": lengths.argsort(),
+}
+_, plots = plt.subplots(1, 2, sharey=True, layout="constrained")
+for plot, (name, order) in zip(plots, orders.items()):
+    batches = list(DataLoader(lengths, batch_sampler=order.reshape(-1, 30).tolist()))
+    padded = torch.cat([batch.max().expand(len(batch)) for batch in batches])
+    plot.stairs(padded, fill=True, color="#E69F00", label="padding")
+    plot.stairs(torch.cat(batches), fill=True, label="sound")
+    plot.set(
+        title=f"{name}: {1 - lengths.sum() / padded.sum():.0%} padding",
+        xlabel="clip, in batches of 30",
+    )
+plots[0].set_ylabel("length (s)")
+plots[1].legend(loc="upper left")
+plt.show()
+
+# %% [markdown]
+# Sorting removes nearly all the padding. But then every epoch has the same batches, from the
+# shortest to the longest, which is bad for learning.
+#
+# ### Exercise 3: sorted, and still random
+#
+# *12 minutes · hard*
+#
+# Return one epoch's batches, as lists of indices. Shuffle the indices, and cut them into pools of
+# `10 * batch_size`. Sort each pool by length, and cut it into batches. Last, shuffle the batches.
+# Every index appears once. Take all randomness from `rng`.
+#
+# <details><summary>Hint 1</summary>
+#
+# `rng.shuffle` mixes a list in place. `sorted(pool, key=...)` can sort indices by the lengths that
+# they point to.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# You cut a list into pieces twice. `range(0, len(things), size)` gives the starts, and a slice does
+# not mind a short last piece.
+#
+# </details>
+
+
+# %%
+def bucketed_batches(lengths, batch_size, rng: random.Random):
+    ### BEGIN SOLUTION
+    def pieces(things, size):
+        return [things[start : start + size] for start in range(0, len(things), size)]
+
+    indices, batches = list(range(len(lengths))), []
+    rng.shuffle(indices)
+    for pool in pieces(indices, 10 * batch_size):
+        batches += pieces(sorted(pool, key=lambda index: lengths[index]), batch_size)
+    rng.shuffle(batches)
+    return batches
+    ### END SOLUTION
+
+
+# %%
+check("06-buckets", bucketed_batches)
+
+# %% [markdown]
+# ## What to remember
+#
+# - Do less work first: decode at reduced size, and stay in `uint8`.
+# - Then spread it over the cores that you have, with threads or workers. If you use workers, make
+#   them persistent.
+# - `prefetch_factor` and `in_order` smooth out uneven batches. They do not speed up even ones.
+# - With a GPU, use `pin_memory=True` together with `non_blocking=True`.
+#
+# **When this does not hold.** If files come over a network, workers mostly wait, and more of them
+# than you have cores can help. Persistent workers keep their copy of the dataset, so they miss
+# changes that you make between epochs. And `draft` gains nothing unless the JPEG is at least twice
+# the size that you need.
+#
+# **Read more:** PyTorch on
+# [multi-process loading](https://docs.pytorch.org/docs/stable/data.html#multi-process-data-loading)
+# and on [pinned memory](https://docs.pytorch.org/tutorials/intermediate/pinmem_nonblock.html), and
+# Pillow on
+# [`draft`](https://pillow.readthedocs.io/en/stable/reference/Image.html#PIL.Image.Image.draft).
+#
+# **Next:** [07 · How do I augment on the GPU?](07_gpu_augmentation.ipynb)

@@ -1,0 +1,79 @@
+"""Our files in TensorFlow and DALI, and TensorFlow's in ours, all in one process."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from feedlab import tfrecord
+from lessons import recipe
+from sample_records import write_photos
+
+needs_tensorflow, needs_dali = pytest.mark.extra("tensorflow"), pytest.mark.extra("nvidia.dali")
+XMIN = "image/object/bbox/xmin"
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_photos(tmp_path / "photos.tfrecord", 21)
+
+
+@needs_tensorflow
+@pytest.mark.parametrize(("name", "compression"), [("a.tfrecord", ""), ("a.gz", "GZIP")])
+def test_tensorflow_reads_our_files_and_we_read_its(photos, tmp_path, name, compression):
+    import tensorflow as tf
+
+    records = list(tfrecord.read(photos[0]))
+    tfrecord.write(tmp_path / name, records)
+    wanted = {
+        "image/encoded": tf.io.FixedLenFeature((), tf.string),
+        "absent": tf.io.FixedLenFeature((), tf.int64, -1),
+        XMIN: tf.io.VarLenFeature(tf.float32),
+    }
+    payloads = list(tf.data.TFRecordDataset(str(tmp_path / name), compression).as_numpy_iterator())
+    with tf.io.TFRecordWriter(str(tmp_path / "theirs"), compression) as writer:
+        for payload, record in zip(payloads, records, strict=True):
+            parsed = tf.io.parse_single_example(payload, wanted)
+            assert parsed["image/encoded"].numpy() == record["image/encoded"][0]
+            assert (parsed[XMIN].values.numpy().tolist(), parsed["absent"]) == (record[XMIN], -1)
+            writer.write(tf.train.Example.FromString(payload).SerializeToString())
+    assert list(tfrecord.read(tmp_path / "theirs")) == records
+
+
+@needs_dali
+def test_our_index_equals_dalis_byte_for_byte(photos, tmp_path):
+    tool = Path(sys.executable).with_name("tfrecord2idx")
+    subprocess.run([sys.executable, tool, photos[0], tmp_path / "theirs"], check=True)
+    assert photos[1].read_bytes() == (tmp_path / "theirs").read_bytes()
+
+
+@needs_dali
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(("ranks", "batch_size"), [(1, 8), (2, 4), (2, 5), (3, 7), (4, 2)])
+def test_the_recipe_delivers_each_record_once_an_epoch(photos, ranks, batch_size, shuffle):
+    make = recipe("09")["dali_loader"]
+    loaders = [make(*photos, batch_size, 1, rank, ranks, shuffle=shuffle) for rank in range(ranks)]
+    for _ in range(3):
+        ids = [i for loader in loaders for (batch,) in loader for i in batch["id"].tolist()]
+        assert sorted(ids) == list(range(21))
+
+
+@needs_dali
+def test_the_recipe_keeps_labels_and_boxes_with_their_records(photos):
+    (batch,), records = (
+        next(recipe("09")["dali_loader"](*photos, 21)),
+        list(tfrecord.read(photos[0])),
+    )
+    assert {len(record[XMIN]) for record in records} == {0, 1, 2}
+    assert batch["label"].tolist() == [record["image/class/label"][0] for record in records]
+    assert batch["boxes"][:, :, 0].tolist() == [[*record[XMIN], -1, -1][:2] for record in records]
+
+
+@needs_dali
+def test_dali_trusts_an_old_index_and_a_wrong_checksum_as_the_lesson_says(photos):
+    path, index = photos
+    content = bytearray(path.read_bytes())
+    content[-1] ^= 1
+    path.write_bytes(content * 2)
+    assert sum(len(batch["id"]) for (batch,) in recipe("09")["dali_loader"](path, index, 8)) == 21
