@@ -202,7 +202,7 @@ def test_files_written_by_tensorflow(tmp_path):
         assert error is None or facts["damage"] in error.cause
         for got, wanted in zip(records, expected["records"], strict=False):
             assert hashlib.sha256(got["image/encoded"][0]).hexdigest() == wanted["sha256"]
-            assert got["image/class/label"] == [wanted["label"]]
+            assert got.get("image/class/label", [None]) == [wanted["label"]]
             for edge, values in wanted["bbox"].items():
                 assert got.get(f"image/object/bbox/{edge}", []) == values
     ours = tfrecord.index(INPUTS / "plain.tfrecord", tmp_path / "idx")

@@ -261,9 +261,7 @@ timings(compare(decoders), per="batch of 16")
 # %%
 exact, drafted = decode(files[0], draft=False), decode(files[0])
 difference = (exact.int() - drafted.int()).abs()
-print(
-    f"they differ by {difference.float().mean():.1f} of 255 on average, and {difference.max()} at most"
-)
+print(f"difference, of 255: {difference.float().mean():.1f} on average, {difference.max()} at most")
 show_images([exact, drafted, 10 * difference], ["full decoding", "draft", "difference × 10"])
 
 # %% [markdown]
@@ -308,12 +306,8 @@ from torchvision.transforms.v2 import functional as F
 
 class ThreadedImages:
     def __init__(self, files, labels, size, threads):
-        self.files, self.labels, self.size, self.threads = (
-            files,
-            torch.as_tensor(labels),
-            size,
-            threads,
-        )
+        self.files, self.labels = files, torch.as_tensor(labels)
+        self.size, self.threads = size, threads
 
     def __len__(self):
         return len(self.files)
@@ -358,11 +352,8 @@ timings(compare(loaders), per="epoch")
 if lab.device.type == "cuda":
     plain = torch.rand(64, 3, 224, 224)
     pinned = plain.pin_memory()
-    print(
-        compare(
-            {"ordinary": lambda: plain.cuda(), "pinned": lambda: pinned.cuda(non_blocking=True)}
-        )
-    )
+    sends = {"ordinary": lambda: plain.cuda(), "pinned": lambda: pinned.cuda(non_blocking=True)}
+    print(compare(sends))
 else:
     print("There is no GPU here, so there is no transfer to time.")
 
@@ -460,23 +451,19 @@ else:
 # the batches: it is any iterable of lists of indices.
 
 # %%
-lengths = np.array(
-    [soundfile.info(f).duration for f in sorted(feedlab.sample_path("speech").rglob("*.flac"))]
-)
-orders = {
-    "shuffled": np.random.default_rng(0).permutation(len(lengths)),
-    "sorted": lengths.argsort(),
-}
+clips = sorted(feedlab.sample_path("speech").rglob("*.flac"))
+lengths = np.array([soundfile.info(clip).duration for clip in clips])
+orders = {"shuffled": np.random.default_rng(0).permutation(len(clips)), "sorted": lengths.argsort()}
+
+# %%
 _, plots = plt.subplots(1, 2, sharey=True, layout="constrained")
 for plot, (name, order) in zip(plots, orders.items()):
     batches = list(DataLoader(lengths, batch_sampler=order.reshape(-1, 30).tolist()))
     padded = torch.cat([batch.max().expand(len(batch)) for batch in batches])
     plot.stairs(padded, fill=True, color="#E69F00", label="padding")
     plot.stairs(torch.cat(batches), fill=True, label="sound")
-    plot.set(
-        title=f"{name}: {1 - lengths.sum() / padded.sum():.0%} padding",
-        xlabel="clip, in batches of 30",
-    )
+    plot.set_title(f"{name}: {1 - lengths.sum() / padded.sum():.0%} padding")
+    plot.set_xlabel("clip, in batches of 30")
 plots[0].set_ylabel("length (s)")
 plots[1].legend(loc="upper left")
 plt.show()

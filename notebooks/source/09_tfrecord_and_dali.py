@@ -365,9 +365,8 @@ class Records:
             file.seek(offset + 12)
             record = tfrecord.decode(file.read(size - 16))
         image = F.pil_to_tensor(Image.open(io.BytesIO(record["image/encoded"][0])))
-        pixels = F.normalize(
-            F.center_crop(F.resize(image, [256]), [224]) / 255, self.mean, self.std
-        )
+        cropped = F.center_crop(F.resize(image, [256]), [224])
+        pixels = F.normalize(cropped / 255, self.mean, self.std)
         return {"pixels": pixels, "label": record["image/class/label"][0]}
 
 
@@ -432,9 +431,7 @@ def epochs_of_ids(once):
 for once in (False, True) if HAS_DALI else ():
     for epoch, ids in enumerate(epochs_of_ids(once), start=1):
         repeated, missed = len(ids) - len(set(ids)), count - len(set(ids))
-        print(
-            f"{once=!s:5} epoch {epoch}: {len(ids)} delivered, {repeated} repeats, {missed} missed"
-        )
+        print(f"{once=!s:5} {epoch=}: {len(ids)} delivered, {repeated} repeats, {missed} missed")
 if not HAS_DALI:
     print(NO_DALI)
 
