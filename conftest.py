@@ -10,6 +10,7 @@ import torch
 from hypothesis import settings
 
 import claims
+import feedlab
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -20,6 +21,7 @@ def pytest_configure(config):
     cache = tempfile.mkdtemp(prefix="feedlab-tests-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ["FEEDLAB_CACHE"] = cache
+    feedlab.setup()
 
 
 def is_installed(module):

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from pathlib import Path
 
 import torch
 from PIL import Image
@@ -14,7 +15,7 @@ from harness import ROOT, Report, Skipped, race, taught
 REPEATS = 15
 
 
-def measure() -> Report:
+def measure(scratch: Path) -> Report:
     if not torch.cuda.is_available():
         raise Skipped("there is no NVIDIA GPU")
     return {**transfer(), **overlap(), **augmentation(), **jpeg_decoding()}

@@ -15,12 +15,14 @@ from nbclient import NotebookClient
 from harness import ROOT, Report
 
 
-def measure() -> Report:
+def measure(scratch: Path) -> Report:
     print("\nLessons")
-    return {path.stem: run(path) for path in sorted(ROOT.glob("notebooks/solutions/*.ipynb"))}
+    return {
+        path.stem: run(path, scratch) for path in sorted(ROOT.glob("notebooks/solutions/*.ipynb"))
+    }
 
 
-def run(path: Path) -> Report:
+def run(path: Path, scratch: Path) -> Report:
     readings, finished = [0], threading.Event()
 
     def watch() -> None:
@@ -31,7 +33,7 @@ def run(path: Path) -> Report:
                 readings.append(sum(getattr(memory, "pss", memory.rss) for memory in family))
 
     threading.Thread(target=watch, daemon=True).start()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
         search_path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
         environment = {**os.environ, "FEEDLAB_CACHE": folder, "PATH": search_path}
         start = time.perf_counter()

@@ -3,11 +3,12 @@
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from harness import ROOT, Report
 
 
-def measure() -> Report:
+def measure(scratch: Path) -> Report:
     sys.path.append(str(ROOT / "tests"))
     from sample_widgets import WIDGETS, other_values
 

@@ -2,14 +2,15 @@
 
 import ast
 import sys
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "helpers"))  # the CUDA section runs where feedlab is not installed
 
-from feedlab.timing import compare  # noqa: E402
+from feedlab.timing import Comparison, compare  # noqa: E402
 
 Report = dict[str, Any]
 
@@ -18,9 +19,24 @@ class Skipped(Exception):
     """Why a section cannot run on this machine."""
 
 
-def race(title: str, rivals: Mapping[str, Callable[[], object]], repeats: int = 5) -> Report:
-    """Time the rivals in turn, print the table and return it for the JSON file."""
-    result = compare(rivals, repeats=repeats)
+def race(
+    title: str,
+    rivals: Mapping[str, Callable[[], object]],
+    repeats: int = 5,
+    *,
+    shares: Mapping[str, float] | None = None,
+) -> Report:
+    """Time the rivals in turn, print the table and return it for the JSON file.
+
+    `shares` names rivals that are too slow to do all the work, and the share that they do.
+    """
+    measured = compare(rivals, repeats=repeats).runs
+    scale = {name: 1 / (shares or {}).get(name, 1) for name in measured}
+    return report(title, {n: tuple(s * scale[n] for s in runs) for n, runs in measured.items()})
+
+
+def report(title: str, runs: dict[str, tuple[float, ...]]) -> Report:
+    result = Comparison(runs)
     print(f"\n{title}\n{result}", flush=True)
     timings = {
         name: {"median_s": timing.median, "runs_s": timing.runs, "speedup": timing.speedup}
@@ -29,10 +45,39 @@ def race(title: str, rivals: Mapping[str, Callable[[], object]], repeats: int = 
     return {title: timings}
 
 
+def available(makers: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
+    """Set up each peer, and say which are not installed."""
+    peers = {}
+    for name, make in makers.items():
+        try:
+            peers[name] = make()
+        except ImportError as error:
+            print(f"{name}: left out, because it cannot be imported ({error}).")
+    return peers
+
+
+def drain(batches: Iterable[object]) -> None:
+    deque(batches, maxlen=0)
+
+
+def recipe(lesson: str) -> dict[str, Any]:
+    """Everything that a lesson's recipe cell defines, as it stands."""
+    names: dict[str, Any] = {}
+    exec(recipe_source(lesson), names)
+    return names
+
+
+def recipe_source(lesson: str) -> str:
+    return _source(lesson).split('# %% tags=["recipe"]\n')[1].split("\n# %%")[0]
+
+
+def _source(lesson: str) -> str:
+    (path,) = (ROOT / "notebooks" / "source").glob(f"{lesson}_*.py")
+    return path.read_text(encoding="utf-8")
+
+
 def taught(lesson: str, *wanted: str, **known: Any) -> dict[str, Any]:
     """Functions and classes from a lesson's source, as they stand. `known` is what they import."""
-    (source,) = (ROOT / "notebooks" / "source").glob(f"{lesson}_*.py")
-    nodes = ast.parse(source.read_text(encoding="utf-8")).body
-    chosen = [node for node in nodes if getattr(node, "name", None) in wanted]
-    exec(compile(ast.Module(chosen, []), source, "exec"), known)
+    chosen = [n for n in ast.parse(_source(lesson)).body if getattr(n, "name", None) in wanted]
+    exec(compile(ast.Module(chosen, []), f"lesson {lesson}", "exec"), known)
     return {name: known[name] for name in wanted}

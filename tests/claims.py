@@ -54,6 +54,7 @@ CLAIMS = {
         ("stereo = ", "stereo is taken for a batch", r"→ 2 clips.*→ 28822 clips"),
         ("no format:", "lists collate badly", r"list of 16,000.*\[32, 16000\]"),
         ("for masked in", "the mask does harm", r"is False.*False.*BUSY NOW.*True  '(?!ALL CIRC)"),
+        ("def full_log_mel", "the shortcut changes nothing", r"difference: 0\.000"),
         ("long_clip = ", "Whisper drops the end", r"identical: True"),
     ],
     "04": [
@@ -108,9 +109,9 @@ CLAIMS = {
         ("damaged[", "one bit is noticed", r"record 1: the checksum"),
         ("longer.write_bytes", "an old index is noticed", r"record 225: the index"),
         ("first_pipeline().run", "shapes differ in a batch", r"512, 512, 3.*256, 256, 3|Skipped"),
-        ("(dali_batch,) = ", "the batch has one shape", r"12, 3, 224, 224.*12, 2, 4|Skipped"),
+        ("dali_batch = next", "the batch has one shape", r"12, 3, 224, 224.*12, 2, 4|Skipped"),
         ("records = Records(", "both pipelines agree", r"by 0\.0[012]|^$"),
-        ("enumerate(epochs_of_ids", "only the recipe is exact", r"256 del.*(225 delivered, 0 repeats, 0 missed.*){2}|Skipped"),
+        ('report_epochs("defaults"', "only the recipe misses nothing", r"256 del.* [1-9]\d* missed.*(training[^\n]* 0 missed.*){2}(225 delivered, 0 repeats, 0 missed.*){2}|Skipped"),
         ("del record[", "DALI ignores defaults", r"labels: \[(?!-1, -1, -1, -1)|Skipped"),
     ],
 }  # fmt: skip

@@ -7,7 +7,7 @@ from torchaudio.transforms import FrequencyMasking, TimeMasking
 from lessons import definitions, recipe
 
 OnDevice = recipe("07")["OnDevice"]
-taught = definitions("07", "random_flip", "flips", "random_crop", "add_noise")
+taught = definitions("07", "random_flip", "flips", "flips_on_cpu", "random_crop", "add_noise")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 
 
@@ -19,11 +19,18 @@ def copies(count, device="cpu"):
     return torch.arange(3 * 6 * 7.0, device=device).reshape(3, 6, 7).repeat(count, 1, 1, 1)
 
 
-@devices
-def test_each_sample_gets_its_own_flips(device):
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        ("flips", "cpu"),
+        ("flips_on_cpu", "cpu"),
+        pytest.param("flips", "cuda", marks=pytest.mark.cuda),
+    ],
+)
+def test_each_sample_gets_its_own_flips(name, device):
     torch.manual_seed(0)
     images = copies(2000, device)
-    flipped = taught["flips"](images)
+    flipped = taught[name](images)
     ways = [images, images.flip(-1), images.flip(-2), images.flip(-1, -2)]
     counts = [int((flipped == way).flatten(1).all(1).sum()) for way in ways]
     assert sum(counts) == 2000

@@ -69,6 +69,23 @@ def test_photographs_at_their_own_sizes_are_within_15_percent():
     assert error(feedlab.load("sky")["train"], decoded, remove_columns="image") < 0.15
 
 
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (lambda row, index: {"x": "a" * index}, {"with_indices": True}),
+        (lambda rows, at: {"x": ["a" * i for i in at]}, {"with_indices": True, "batched": True}),
+        (
+            lambda rows: {"x": np.zeros((len(rows["n"]), max(rows["n"])), "u1")},
+            {"batched": True, "batch_size": 100},
+        ),
+        (lambda rows: {"n": [0] * 500}, {"batched": True, "batch_size": 300}),
+    ],
+    ids=["index", "indices", "padding", "grouping"],
+)
+def test_a_size_that_depends_on_the_place_or_the_batch(tmp_path, function, options):
+    assert error(on_disk(tmp_path, n=range(1, 3001)), function, **options) < 0.15
+
+
 def test_no_cache_is_touched_even_when_one_is_named(tmp_path):
     dataset = on_disk(tmp_path, n=range(100)).shuffle(seed=0)
     before = sorted([*tmp_path.rglob("*"), *cache_dir().iterdir()])
@@ -100,6 +117,8 @@ def test_seconds_are_projected_from_the_clock(tmp_path, monkeypatch):
 def test_misuse_is_explained():
     with pytest.raises(ValueError, match="one split"):
         forecast(feedlab.load("sky"), picture)
+    with pytest.raises(ValueError, match="`return` missing"):
+        forecast(feedlab.load("sky")["test"], lambda row: None)
     with pytest.raises(ValueError, match="rows must be"):
         forecast(feedlab.load("sky")["test"], picture, rows=0)
 

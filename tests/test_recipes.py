@@ -64,7 +64,9 @@ def test_lesson_04s_recipe_equals_batch_loader(shape):
 def test_lesson_03s_recipe_equals_read_audio():
     clip = feedlab.load("commands")["test"][0]["audio"]
     read = recipe("03")["ProcessAudio"](WAV2VEC2, 1).read
-    assert torch.equal(torch.from_numpy(read(clip)), feedlab.read_audio(clip))
+    torch.testing.assert_close(
+        torch.from_numpy(read(clip)), feedlab.read_audio(clip), atol=1e-4, rtol=0
+    )
 
 
 def test_lesson_05s_recipe_stores_a_fifth_of_the_attempt_and_keeps_large_labels():

@@ -87,12 +87,20 @@ def test_scalars_text_and_arrays_are_stored_as_lists(tmp_path):
     record = {
         "text": "é",
         "flag": True,
+        "view": memoryview(b"ab"),
         "half": np.float32(0.5),
         "ids": torch.arange(2),
         "mix": [1, 0.5],
     }
     tfrecord.write(tmp_path / "a", [record])
-    wanted = {"text": ["é".encode()], "flag": [1], "half": [0.5], "ids": [0, 1], "mix": [1.0, 0.5]}
+    wanted = {
+        "text": ["é".encode()],
+        "flag": [1],
+        "view": [b"ab"],
+        "half": [0.5],
+        "ids": [0, 1],
+        "mix": [1.0, 0.5],
+    }
     assert list(tfrecord.read(tmp_path / "a")) == [wanted]
 
 

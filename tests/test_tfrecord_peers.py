@@ -53,10 +53,22 @@ def test_our_index_equals_dalis_byte_for_byte(photos, tmp_path):
 @pytest.mark.parametrize(("ranks", "batch_size"), [(1, 8), (2, 4), (2, 5), (3, 7), (4, 2)])
 def test_the_recipe_delivers_each_record_once_an_epoch(photos, ranks, batch_size, shuffle):
     make = recipe("09")["dali_loader"]
-    loaders = [make(*photos, batch_size, 1, rank, ranks, shuffle=shuffle) for rank in range(ranks)]
+    options = {"num_shards": ranks, "random_shuffle": shuffle}
+    loaders = [make(*photos, batch_size, 1, shard_id=rank, **options) for rank in range(ranks)]
     for _ in range(3):
         ids = [i for loader in loaders for (batch,) in loader for i in batch["id"].tolist()]
         assert sorted(ids) == list(range(21))
+
+
+@needs_dali
+@pytest.mark.parametrize(("ranks", "batch_size"), [(2, 5), (4, 5)])
+def test_in_training_the_ranks_step_together_and_miss_nothing(photos, ranks, batch_size):
+    make, options = recipe("09")["dali_loader"], {"training": True, "num_shards": ranks}
+    loaders = [make(*photos, batch_size, 1, shard_id=rank, **options) for rank in range(ranks)]
+    for _ in range(3):
+        shards = [[i for (batch,) in loader for i in batch["id"].tolist()] for loader in loaders]
+        assert len({len(ids) for ids in shards}) == 1
+        assert set().union(*shards) == set(range(21))
 
 
 @needs_dali

@@ -125,7 +125,7 @@ WRONG = {
     "06-buckets": [
         ("    rng.shuffle(batches)\n", "", "Shuffle them at the end"),
         ("    rng.shuffle(indices)\n", "", "same batches"),
-        (", key=lambda index: lengths[index]", "", "Sort each pool by length"),
+        (", key=lambda index: lengths[index]", "", "Sort by length"),
     ],
     "07-gain": [
         ("[len(batch)] +", "[1] +", "shares one factor"),

@@ -100,7 +100,7 @@ class _InMemory(_WholeBatches):
 
     def __getitems__(self, indices: Sequence[int]) -> Batch:
         rows = np.asarray(indices, dtype=np.int64)
-        return {name: torch.from_numpy(t.numpy()[rows]) for name, t in self.tensors.items()}
+        return {name: torch.from_numpy(t.numpy().take(rows, 0)) for name, t in self.tensors.items()}
 
 
 class _Column:
@@ -116,21 +116,23 @@ class _Column:
             # The rows at fault may be ones that were filtered out: copy just those that remain.
             self.kept = np.unique(rows)
             self.views = _views(name, column.take(self.kept).chunks)
+        if self.views[0].ndim == 1:  # labels and ids are too small to be worth mapping
+            self.views = [np.concatenate(self.views)]
         self.starts = np.cumsum([0] + [len(view) for view in self.views])
+        self.chunk_bytes = [view.reshape(-1).view(np.uint8).data for view in self.views]
 
     def take(self, rows: np.ndarray) -> np.ndarray:
+        first = self.views[0]
         if self.kept is not None:
             rows = np.searchsorted(self.kept, rows)
         if len(self.views) == 1:
-            return self.views[0][rows]
-        taken = np.empty((len(rows), *self.views[0].shape[1:]), self.views[0].dtype)
-        order = np.argsort(rows)
-        ascending = rows[order]
-        bounds = np.searchsorted(ascending, self.starts)
-        for chunk in np.flatnonzero(np.diff(bounds)).tolist():
-            part = slice(bounds[chunk], bounds[chunk + 1])
-            taken[order[part]] = self.views[chunk][ascending[part] - self.starts[chunk]]
-        return taken
+            return first.take(rows, axis=0)
+        # Joining the rows' bytes costs the same however many chunks they are spread over.
+        size, chunk_bytes = first[0].nbytes, self.chunk_bytes
+        chunks = np.searchsorted(self.starts, rows, "right") - 1
+        places = zip(chunks.tolist(), ((rows - self.starts[chunks]) * size).tolist(), strict=True)
+        joined = bytearray().join([chunk_bytes[chunk][at : at + size] for chunk, at in places])
+        return np.frombuffer(joined, first.dtype).reshape(len(rows), *first.shape[1:])
 
 
 def _views(name: str, chunks: list[pa.Array]) -> list[np.ndarray]:

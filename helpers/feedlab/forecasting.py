@@ -38,11 +38,13 @@ class Forecast:
         return self.bytes <= self.room
 
     def __repr__(self) -> str:
-        cost = f"about {format_bytes(self.bytes)} in {format_seconds(self.seconds)}"
+        cost = (
+            f"would write about {format_bytes(self.bytes)} and take {format_seconds(self.seconds)}"
+        )
         room = f"the {format_bytes(self.room)} that are free {self.place}"
         remedy = "Store less per row, or use with_transform (lesson 05)."
         verdict = f"That fits in {room}." if self.fits else f"That will not fit in {room}. {remedy}"
-        return f"{self.rows:,} rows: {cost}, judging by {self.sampled_rows:,} rows.\n{verdict}"
+        return f"Mapping {self.rows:,} rows {cost}, judging by {self.sampled_rows:,}.\n{verdict}"
 
 
 @dataclass(frozen=True)
@@ -66,15 +68,14 @@ def forecast(
     dataset until the estimate settles. The dataset's own cache is neither read nor written.
     """
     if not isinstance(dataset, Dataset) or len(dataset) == 0:
-        raise ValueError('forecast needs one split with rows in it, such as dataset["train"].')
+        raise ValueError(
+            'forecast needs one split with rows in it, such as dataset["train"], and not a stream, '
+            "whose map stores nothing."
+        )
     if rows is not None and rows < 1:
         raise ValueError(f"rows must be 1 or more, not {rows}.")
-    rows, options = rows or len(dataset), dict(map_kwargs or {})
-    warm_up = _run(dataset, list(islice(_spread(len(dataset)), 4)), function, options)
-    # Small rows come in larger rounds, or the fixed cost of a call to map would swamp their time.
-    per_round = min(max(2**20 * warm_up.rows // max(warm_up.data_bytes, 1), 16), 256)
-    indices, rounds = _spread(len(dataset)), []
-    while chosen := sorted(islice(indices, per_round)):
+    rows, options, rounds = int(rows or len(dataset)), dict(map_kwargs or {}), []
+    for chosen in _samples(dataset, function, options):
         rounds.append(_run(dataset, chosen, function, options))
         if _settled([one.data_bytes / one.rows for one in rounds]):
             break
@@ -91,6 +92,44 @@ def format_bytes(size: float) -> str:
     units = ["bytes", "kB", "MB", "GB", "TB"]
     power = min(int(math.log(max(size, 1) / 0.9995, 1000)), len(units) - 1)
     return f"{size / 1000**power:.3g} {units[power]}"
+
+
+def _samples(
+    dataset: Dataset, function: Callable[..., Any], options: dict[str, Any]
+) -> Iterator[list[int]]:
+    """The rows of each round."""
+    few = list(islice(_spread(len(dataset)), 8))
+    warm_up = _run(dataset, few, function, options).data_bytes
+    if options.get("batched"):
+        singly = _run(dataset, few, function, {**options, "batch_size": 1}).data_bytes
+        if not math.isclose(singly, warm_up, rel_tol=0.02, abs_tol=len(few)):
+            # It pads or groups, so only the very batches that map would make give the right size.
+            size = min(max(options.get("batch_size", 1000) or 0, 0) or len(dataset), len(dataset))
+            for batch in _spread(math.ceil(len(dataset) / size)):
+                yield list(range(len(dataset))[batch * size :][:size])
+            return
+    # Small rows come in larger rounds, or the fixed cost of a call to map would swamp their time.
+    per_round = min(max(2**20 * len(few) // max(warm_up, 1), 16), 256)
+    indices = _spread(len(dataset))
+    while chosen := sorted(islice(indices, per_round)):
+        yield chosen
+
+
+def _with_true_indices(
+    function: Callable[..., Any], indices: list[int], options: dict[str, Any]
+) -> Callable[..., Any]:
+    """`with_indices` would give places in the sample, where the function expects the dataset's."""
+    if not options.get("with_indices"):
+        return function
+
+    def translated(*arguments: Any, **keywords: Any) -> Any:
+        given, at = list(arguments), -2 if options.get("with_rank") else -1
+        given[at] = (
+            [indices[i] for i in given[at]] if options.get("batched") else indices[given[at]]
+        )
+        return function(*given, **keywords)
+
+    return translated
 
 
 def _spread(length: int) -> Iterator[int]:
@@ -117,6 +156,7 @@ def _run(
     dataset: Dataset, indices: list[int], function: Callable[..., Any], options: dict[str, Any]
 ) -> _Round:
     sample = dataset.select(indices, keep_in_memory=True)
+    function = _with_true_indices(function, indices, options)
     bars_were_on = not datasets.are_progress_bars_disabled()
     with tempfile.TemporaryDirectory(prefix="forecast-", dir=cache_dir()) as folder:
         file = Path(folder, "sample.arrow")
@@ -135,8 +175,10 @@ def _run(
         finally:
             if bars_were_on:
                 datasets.enable_progress_bars()
-        if not file.exists():  # the function returned nothing, so map stores nothing
-            return _Round(len(indices), 0, 0, seconds)
+        if not file.exists():
+            raise ValueError(
+                "The function returned nothing for map to store. Is a `return` missing?"
+            )
         data_bytes, writes = table.nbytes, max(len(table.to_batches()), 1)
         framing = file.stat().st_size - data_bytes - table.schema.serialize().size
         del table  # Windows cannot delete a file that is still mapped

@@ -56,6 +56,9 @@ def setup() -> Lab:
     datasets.config.EXTRACTED_DATASETS_PATH = datasets_cache_dir() / "downloads" / "extracted"
     os.environ["HF_DATASETS_CACHE"] = str(datasets_cache_dir())  # for workers and ranks
     datasets.disable_progress_bars()
+    if datasets.__version__.startswith("4."):
+        # Its formats import torchvision's VideoReader, which Colab's torchvision no longer has.
+        datasets.config.TORCHVISION_AVAILABLE = False
     logging.getLogger("huggingface_hub.utils._http").addFilter(_is_not_about_signing_in)
     if "transformers" in sys.modules:
         _quieten_transformers()

@@ -379,8 +379,8 @@ with expect_error((RuntimeError, ValueError)):
 
 # %%
 palette = photo.quantize(64)
-seen = processor([palette, palette.convert("RGB")], return_tensors="pt")["pixel_values"]
-show_images(seen * std + mean, ["mode P, as it is", 'after convert("RGB")'])
+seen = [processor(image)["pixel_values"][0] for image in (palette, palette.convert("RGB"))]
+show_images([values * std + mean for values in seen], ["mode P, as it is", 'after convert("RGB")'])
 
 # %% [markdown]
 # `convert("RGB")` mends the ordinary modes. It does not mend 16-bit pictures, as microscopes and

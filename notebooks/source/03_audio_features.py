@@ -29,7 +29,7 @@ from torchaudio.functional import resample
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 import feedlab
-from feedlab import check, expect_error, listen, quiz, spectrogram_explorer
+from feedlab import check, compare, expect_error, listen, quiz, spectrogram_explorer
 
 SOURCE = "speech"  # or a folder of your own clips
 lab = feedlab.setup()
@@ -391,14 +391,17 @@ check("03-normalise", normalise)
 # the rate that it states is true.
 
 # %% tags=["recipe"]
+import functools
 import io
 
 import soundfile
 import torch
 from datasets import Audio
 from torch.utils.data import DataLoader
-from torchaudio.functional import resample
+from torchaudio.transforms import Resample
 from transformers import AutoFeatureExtractor
+
+resampler = functools.cache(Resample)  # builds its filter once for each pair of rates
 
 
 class ProcessAudio:
@@ -410,7 +413,8 @@ class ProcessAudio:
     def read(self, clip):
         file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
         recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        return resample(torch.from_numpy(recording).mean(dim=1), rate, self.rate).numpy()
+        mono = recording[:, 0] if recording.shape[1] == 1 else recording.mean(axis=1)
+        return resampler(rate, self.rate)(torch.from_numpy(mono)).numpy()
 
     def __call__(self, rows):
         clips = [self.read(clip) for clip in rows["audio"]]
@@ -453,9 +457,30 @@ for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
     print(f"{name}'s input for this clip: {tensor.nbytes / 1000:,.0f} kB")
 
 # %% [markdown]
-# Nearly all of that is padding, so think twice before you store Whisper's features with `map`. The
-# limit cuts the other way too. We make a clip of 40 seconds, and compare its features with those of
-# its first 30.
+# Nearly all of that is padding, so think twice before you store Whisper's features with `map`. It
+# is also nearly all of the work. Every frame of silence comes out the same, so for short clips we
+# can compute just one, and repeat it.
+
+
+# %%
+def quick_log_mel(clips):
+    length = min(max(map(len, clips)) + 800, 480_000)  # the longest clip, and a little silence
+    options = {"padding": "max_length", "max_length": length, "return_tensors": "pt"}
+    features = whisper(clips, sampling_rate=16_000, **options)["input_features"]
+    return torch.nn.functional.pad(features, (0, 3000 - features.shape[-1]), mode="replicate")
+
+
+# %%
+def full_log_mel(clips):
+    return whisper(clips, sampling_rate=16_000, return_tensors="pt")["input_features"]
+
+
+print(f"largest difference: {(quick_log_mel(clips) - full_log_mel(clips)).abs().max():.4f}")
+compare({"30 s each": lambda: full_log_mel(clips), "quick": lambda: quick_log_mel(clips)})
+
+# %% [markdown]
+# The limit of 30 seconds cuts the other way too. We make a clip of 40 seconds, and compare its
+# features with those of its first 30.
 
 # %%
 long_clip = np.resize(at_16k.numpy(), 40 * 16_000)

@@ -445,7 +445,8 @@ check("04-pay-off", epochs_to_pay_off)
 # ## The recipe
 #
 # Convert once to `uint8` arrays of one shape, read whole batches, and divide by 255 on the device.
-# `size` is a height and a width. Put the cell in a module if you use it with workers.
+# `size` is a height and a width, and `collate_fn=dict` passes the finished dict through. Put the
+# cell in a module if you use it with workers.
 
 # %% tags=["recipe"]
 import numpy as np

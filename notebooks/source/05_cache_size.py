@@ -3,8 +3,9 @@
 #
 # Someone has 16,500 microscopy images, about 1 GB in all. They resize them to 256 × 256 and scale
 # them to the range -1 to 1 with `map`, to train a Keras model. The `map` keeps stalling. Then the
-# disk is full, with 33 GB of cache files. On a larger disk, `to_tf_dataset` hangs. Nothing in their
-# code is a bug. We will replay all this at a safe scale, explain each symptom, and mend it.
+# disk is full, with 33 GB of cache files. On a larger disk, the next step hangs: `to_tf_dataset`,
+# which hands batches to TensorFlow. Nothing in their code is a bug. We will replay all this at a
+# safe scale, explain each symptom, and mend it.
 #
 # After this lesson you can:
 #
@@ -71,7 +72,9 @@ def attempt(row):
 quiz("05-size")
 
 # %%
-floats = photos.map(attempt, remove_columns="image", writer_batch_size=32)
+moments.clear()
+options = {"remove_columns": "image", "writer_batch_size": 32}
+floats = photos.map(attempt, load_from_cache_file=False, **options)
 list_cache()
 print(f"for {FULL_SIZE:,} images: {floats.data.nbytes / len(floats) * FULL_SIZE / 1e9:.1f} GB")
 
@@ -172,13 +175,13 @@ def edited(row):
 quiz("05-edit")
 
 # %%
-floats = photos.map(edited, remove_columns="image", writer_batch_size=32)
+floats = photos.map(edited, **options)
 list_cache()
 
 # %% [markdown]
-# The letters in each name are a **fingerprint**: a hash of the input dataset, the function and
-# `map`'s arguments. The same fingerprint means that the file is reused. A new one means a new file,
-# and nothing ever removes the old ones.
+# The letters in each name are a **fingerprint**: a short code, or hash, that is computed from the
+# input dataset, the function and `map`'s arguments. The same fingerprint means that the file is
+# reused. A new one means a new file, and nothing ever removes the old ones.
 #
 # ### Symptom 4: it hangs
 #
@@ -190,7 +193,8 @@ list_cache()
 start = time.perf_counter()
 floats.with_format("numpy")[0]
 seconds = time.perf_counter() - start
-print(f"one image: {seconds:.2f} s · one epoch: {seconds * FULL_SIZE / 3600:.1f} hours")
+print(f"one image: {seconds:.2f} s · 20 images: {20 * seconds:.0f} s")
+print(f"one epoch: {seconds * FULL_SIZE / 3600:.1f} hours")
 
 # %% [markdown]
 # `to_tf_dataset` reads 20 rows just to learn their shape, before it returns. It had not hung. It
@@ -203,14 +207,18 @@ print(f"one image: {seconds:.2f} s · one epoch: {seconds * FULL_SIZE / 3600:.1f
 # sorted by size.
 
 # %%
-forecast(photos, edited, map_kwargs={"remove_columns": "image"}, rows=FULL_SIZE)
+forecast(photos, edited, map_kwargs=options, rows=FULL_SIZE)
 
 # %% [markdown]
 # ## The remedies
 #
 # Scaling to -1..1 adds no information, and makes every value four times as large. So store `uint8`,
 # and scale each batch when you use it. That leaves a choice of what to store: arrays in either
-# layout, smaller image files, or nothing.
+# layout, shrunken image files, or nothing.
+#
+# The torch format would widen the bytes to `int64`, so we name the dtype. We do so for the `pixels`
+# column alone, because `uint8` would turn a label of 300 into 44. `output_all_columns` lets the
+# other columns through as they are.
 
 
 # %%
@@ -220,8 +228,11 @@ def shrunk(row):
 
 def store_arrays(shape, axes):
     features = Features(pixels=Array3D(shape, "uint8"), label=photos.features["label"])
-    options = {"features": features, "remove_columns": "image", "writer_batch_size": 32}
-    stored = photos.map(lambda row: {"pixels": np.asarray(shrunk(row)).transpose(axes)}, **options)
+    stored = photos.map(
+        lambda row: {"pixels": np.asarray(shrunk(row)).transpose(axes)},
+        features=features,
+        **options,
+    )
     return stored.with_format("torch", ["pixels"], output_all_columns=True, dtype=torch.uint8)
 
 
@@ -230,9 +241,6 @@ hwc, chw = store_arrays((256, 256, 3), (0, 1, 2)), store_arrays((3, 256, 256), (
 pngs = photos.map(lambda row: {"image": shrunk(row)})  # an Image column encodes them as PNG
 
 # %% [markdown]
-# The torch format would widen the bytes to `int64`, so `store_arrays` names the dtype. It does so
-# for the `pixels` column alone, because `uint8` would turn a label of 300 into 44.
-#
 # Now we read the same batch in each way, as `uint8` of shape `(N, 3, 256, 256)`.
 
 
@@ -264,9 +272,10 @@ ways = {name: (size, race[name].median / len(rows)) for name, size in zip(race, 
 cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways})
 
 # %% [markdown]
-# Arrays need no decoding, and of the two layouts CHW is less than half the size. Small files save
-# more space, and are decoded again in every epoch. With no cache, you pay for the original's full
-# size every time: little for these photographs, and a lot for a camera's.
+# Arrays need no decoding, and of the two layouts CHW is less than half the size. PNG files are
+# smaller than arrays, though larger than our original JPEGs, and are decoded again in every epoch.
+# With no cache, you pay for the original's full size every time: little for these photographs, and
+# a lot for a camera's.
 #
 # ### Exercise 2: smaller still
 #
@@ -274,8 +283,9 @@ cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways}
 #
 # If you can accept slightly changed pixels, JPEG is far smaller than PNG. Write a function for
 # `map` that shrinks `row["image"]` so that its *longer* side is at most `side`, keeping its
-# proportions. Return `{"image": {"bytes": ..., "path": None}}`, with the bytes of an RGB JPEG. The
-# input can have any mode.
+# proportions and never enlarging it. Return `{"image": {"bytes": ..., "path": None}}`, with the
+# bytes of an RGB JPEG. An `Image` column stores such a dict as it is, where it would turn a picture
+# into PNG. The input can have any mode (lesson 02).
 #
 # <details><summary>Hint 1</summary>
 #
@@ -307,7 +317,8 @@ check("05-jpeg", to_small_jpeg)
 # ## The recipe
 #
 # Store `uint8` in CHW order, write a few rows at a time, and scale each batch on the device. Memory
-# use does not grow with the dataset.
+# use does not grow with the dataset. The result is still a `Dataset`. If reading it is your
+# bottleneck, `batch_loader` or lesson 04's recipe reads the same layout with less work.
 
 # %% tags=["recipe"]
 import numpy as np
@@ -346,7 +357,7 @@ show_images(batch["pixels"], photos.features["label"].int2str(batch["label"]))
 # ### When the fingerprint is wrong
 #
 # It can change when it need not. The hash covers every global variable that your function uses, and
-# all of each. Here the function looks at one setting, and we change another.
+# the whole of its value. Here the function looks at one setting, and we change another.
 
 
 # %%
@@ -360,7 +371,8 @@ for learning_rate in (0.1, 0.1, 0.01):
     print(settings, fingerprint(lambda row: {"wanted": row["label"] == settings["class"]}))
 
 # %% [markdown]
-# That wastes time and disk. Pass just the values that you need, with `fn_kwargs`.
+# That wastes time and disk. Give the function just the values that it needs:
+# `photos.map(function, fn_kwargs={"wanted": 1})` calls `function(row, wanted=1)`.
 #
 # The opposite is worse. We put a function in a module, map with it, edit the module, and map again.
 
@@ -379,7 +391,8 @@ print("after the edit: ", photos.map(preparation.tag)[0]["version"])
 
 # %% [markdown]
 # A function from a module is hashed by its *name* alone, so you get stale data with no warning.
-# Make the module's source part of the function, and the fingerprint follows your edits:
+# Default arguments are hashed too. So make the module's source one, and the fingerprint follows
+# your edits:
 
 # %%
 source = inspect.getsource(preparation)
@@ -441,7 +454,8 @@ else:
 #
 # `dataset.cache_files` lists the files that a dataset uses. `dataset.cleanup_cache_files()` deletes
 # every *other* `cache-*.arrow` file in that folder, including any that another notebook is using.
-# Let go of the other datasets first: Windows cannot delete a file that is mapped.
+# Let go of the other datasets first: Windows cannot delete a file that is memory-mapped. After this
+# cell, to run an earlier one you must start from the top.
 
 # %%
 floats = level = hwc = chw = pngs = None
@@ -481,7 +495,7 @@ def unused_files(folder, datasets_in_use):
 check("05-unused", unused_files)
 
 # %% [markdown]
-# Last, we remove this lesson's cache. To run the lesson again, start from the top.
+# Last, we remove this lesson's cache.
 
 # %%
 small = photos = None
@@ -498,9 +512,9 @@ print("left on disk:", len(list(folder.glob("*"))), "files")
 # - A stall is a write, and `writer_batch_size` sets how much is held in memory for it.
 #
 # **When this does not hold.** If your images really have more than 8 bits, as many microscopes' do,
-# `uint8` throws information away. Store `uint16`, which is still half the size of floats. And if
-# the arrays are larger than your memory, every epoch reads them from disk, so small files may be
-# the faster way.
+# `convert("RGB")` clips them to white (lesson 02). Leave it out, and store the one channel as
+# `uint16`, which is still half the size of floats. And if the arrays are larger than your memory,
+# every epoch reads them from disk, so small files may be the faster way.
 #
 # **Read more:** `datasets` on [fingerprints](https://huggingface.co/docs/datasets/about_cache),
 # [managing the cache](https://huggingface.co/docs/datasets/cache) and

@@ -12,7 +12,7 @@
 # - decode JPEGs with much less work, on threads or in workers;
 # - say what `persistent_workers`, `prefetch_factor` and `pin_memory` do, and when they do nothing.
 #
-# **About 45 minutes**, and 20 more for "Going further". It builds on lessons 00 and 02.
+# **About 45 minutes**, and 20 more for "Going further". It builds on lessons 00, 02 and 04.
 
 # %%
 import multiprocessing
@@ -42,7 +42,7 @@ cores = min(lab.cores, 4)
 # `lab.cores` counts the cores that this process may use. On a shared server that can be far fewer
 # than `os.cpu_count()`, which counts them all. We use at most four.
 #
-# First we write some camera-sized JPEGs.
+# First we write some larger JPEGs, of 720 × 480.
 
 # %%
 photos = feedlab.load(SOURCE)["train"].shuffle(seed=179)
@@ -85,8 +85,8 @@ for batch in DataLoader(Chatty(), batch_size=2, collate_fn=chatty_collate):
 # *7 minutes · easy*
 #
 # In detection, a sample is a dict with `pixels` and `boxes`, a tensor of shape `(k, 4)`. Since `k`
-# varies, the default collation fails. Return a dict in which `pixels` is stacked, and `boxes` is a
-# list with one tensor per sample. Some samples have no boxes.
+# varies, and can be 0, the default collation fails. Return a dict in which `pixels` is stacked, and
+# `boxes` is a list with one tensor per sample.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -164,9 +164,9 @@ timeline(recordings)
 # - With **no workers**, fetching and stepping alternate, so their times add up.
 # - With **workers**, they overlap, and the slower of the two sets the pace. An epoch still begins
 #   with a wait, because no batch is ready yet.
-# - At the dotted line, ordinary workers are stopped and new ones started. **Persistent workers**
-#   stay. On Linux the difference can be slight. Where a worker has to import PyTorch afresh, as on
-#   Windows and macOS, it is seconds in every epoch.
+# - Between epochs, at the dotted line, ordinary workers are stopped and new ones started.
+#   **Persistent workers** stay. On Linux the difference can be slight. Where a worker has to import
+#   PyTorch afresh, as on Windows and macOS, it is seconds in every epoch.
 #
 # ### Exercise 2: how many workers?
 #
@@ -255,8 +255,8 @@ decoders = {
 timings(compare(decoders), per="batch of 16")
 
 # %% [markdown]
-# `draft` shrinks by another method than the resize does, so the pixels are not identical. Look
-# before you accept it.
+# `draft` shrinks by another method than the resize does, so the pixels are not identical. Pictures
+# with finer detail than ours can differ more, so look at your own.
 
 # %%
 exact, drafted = decode(files[0], draft=False), decode(files[0])
@@ -291,9 +291,9 @@ for name, job in jobs.items():
 #
 # ## The recipe
 #
-# Threads decode each batch's files at reduced size, and the batch stays `uint8`. Fetching still
-# alternates with the step. To overlap them, save the cell as a module and add
-# `num_workers=1, persistent_workers=True`.
+# Threads decode each batch's files at reduced size, and the batch stays `uint8`. As in lesson 04,
+# `__getitems__` returns a finished batch. Fetching still alternates with the step. To overlap them,
+# save the cell as a module and add `num_workers=1, persistent_workers=True`.
 
 # %% tags=["recipe"]
 from concurrent.futures import ThreadPoolExecutor
@@ -403,7 +403,8 @@ for epoch in (1, 2):
 
 # %% [markdown]
 # With your own generator, the workers repeat each other, and the second epoch repeats the first.
-# Use the global generators, or make yours inside the worker, from `torch.initial_seed()`.
+# Use the global generators. If a library demands one of its own, make it where you use it, in
+# `__getitem__`, from a global draw: `np.random.default_rng(np.random.randint(2**31))`.
 #
 # ### Memory that grows
 #
@@ -477,7 +478,7 @@ plt.show()
 # *12 minutes · hard*
 #
 # Return one epoch's batches, as lists of indices. Shuffle the indices, and cut them into pools of
-# `10 * batch_size`. Sort each pool by length, and cut it into batches. Last, shuffle the batches.
+# ten batches' worth. Sort each pool by length, and cut it into batches. Last, shuffle the batches.
 # Every index appears once. Take all randomness from `rng`.
 #
 # <details><summary>Hint 1</summary>

@@ -19,6 +19,7 @@
 import os
 
 import matplotlib.pyplot as plt
+import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
@@ -64,7 +65,8 @@ with expect_error((TypeError, ValueError)):
 # %% [markdown]
 # Neither works: a column is not a dataset, and a pair of names is taken for row numbers. A dataset
 # has one transform, for all its columns, and your function picks out those that it wants. Here is
-# job A written in that way. It also reports where it ran.
+# job A written in that way. It crops first, so that there is less to flip, and it reports where it
+# ran.
 
 # %%
 # %%writefile "{lab.scratch}/galaxy_transform.py"
@@ -73,7 +75,7 @@ import os
 import torch
 from torchvision.transforms import v2
 
-flip_and_crop = v2.Compose([v2.RandomHorizontalFlip(), v2.RandomVerticalFlip(), v2.CenterCrop(96)])
+flip_and_crop = v2.Compose([v2.CenterCrop(96), v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()])
 
 
 def augment_rows(rows):
@@ -146,24 +148,38 @@ crop = v2.CenterCrop(96)
 show_images(flips(crop(copies)))
 
 # %% [markdown]
-# We crop first, so that there is less to flip. The coins are made on the pictures' device, and no
-# `if` looks at them. That matters on a GPU: whenever Python needs a value, as in `if coin:` or
-# `images[coins]`, it must wait for all the queued work to finish.
+# The coins are made on the pictures' device, and no `if` looks at them. That matters on a GPU:
+# whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the
+# queued work to finish.
+
+# %% [markdown]
+# A CPU wants the opposite. It has no queue, and its time goes on moving pixels, which `where` does
+# several times over. In NumPy, a step of -1 flips a picture without moving anything, so this
+# version copies each pixel just once.
+
+
+# %%
+def flips_on_cpu(images):
+    steps = (2 * torch.randint(2, (len(images), 2)) - 1).tolist()  # 1 or -1, for each axis
+    views = [image[:, ::down, ::across] for image, (down, across) in zip(images.numpy(), steps)]
+    return torch.from_numpy(np.stack(views))
+
 
 # %%
 on_device = images.to(lab.device)
 ways = {
-    "a call per sample": lambda: torch.stack([flip_and_crop(image) for image in on_device]),
-    "one call, N coins": lambda: flips(crop(on_device)),
-    "only copy the crop": lambda: crop(on_device).contiguous(),
+    f"a call per sample ({lab.device})": lambda: torch.stack(list(map(flip_and_crop, on_device))),
+    f"flips ({lab.device})": lambda: flips(crop(on_device)),
+    "flips_on_cpu (cpu)": lambda: flips_on_cpu(crop(images)),
+    f"only copy the crop ({lab.device})": lambda: crop(on_device).contiguous(),
 }
-timings(compare(ways), per=f"batch of {len(images)} on {lab.device}")
+timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
 
 # %% [markdown]
-# The last bar is the ceiling: any method has to write its result once. On a CPU, the time goes on
-# moving pixels, and `where` moves them several times, so the batched version stays well short of
-# it. On a GPU, moving pixels is cheap, and the time goes on launching operations: a handful for the
-# batch, against a few for each sample.
+# The last bar is the ceiling: any method has to write its result once. If you have no GPU, `flips`
+# may gain little here. On a GPU, moving pixels is cheap, and the time goes on launching operations:
+# a handful for the batch, against a few for each sample. We go on with `flips`, which runs on any
+# device.
 #
 # ### Exercise 1: a brightness for each sample
 #
@@ -254,7 +270,7 @@ def random_crop(images, size):
 
 
 def add_noise(batch, strength):
-    return batch + strength * torch.randn_like(batch)
+    return torch.randn_like(batch).mul_(strength).add_(batch)  # in place: one new tensor, not three
 
 
 # %% [markdown]

@@ -144,7 +144,8 @@ with expect_error(tfrecord.TFRecordError):
 # *7 minutes · easy*
 #
 # Go the other way. Given a payload, return the bytes of its whole record. `struct.pack` is the
-# opposite of `struct.unpack`, and `checksum` is a function like `masked_crc`.
+# opposite of `struct.unpack`, and `checksum` is a function like `masked_crc`: bytes in, an integer
+# out.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -204,8 +205,8 @@ with expect_error(tfrecord.TFRecordError):
 #
 # *10 minutes · medium*
 #
-# `file` is an open TFRecord file. Return a list of `(offset, size)` pairs, one for each record, as
-# in the index above. Do not read the payloads: jump over them.
+# `file` is a TFRecord file in memory, an `io.BytesIO`. Return a list of `(offset, size)` pairs, one
+# for each record, as in the index above. Do not read the payloads: jump over them.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -244,7 +245,8 @@ check("09-index", build_index)
 # data.
 #
 # The reader must be told each feature's type. A `FixedLenFeature` has the same shape in every
-# record, and a `VarLenFeature` does not. We begin with just two steps, read and decode, on the CPU.
+# record, and a `VarLenFeature` does not. Each also names a default value. We begin with just two
+# steps, read and decode. `device_id=None` keeps it on the CPU.
 
 
 # %%
@@ -277,7 +279,7 @@ else:
 #
 # ## The recipe
 #
-# Here is the whole pipeline. Three things are new:
+# Here is the whole pipeline. It takes the central crop, and does not augment.
 #
 # - With a GPU, the decoder is `"mixed"`. It takes JPEGs from the CPU and leaves pixels on the GPU,
 #   where the later steps follow them.
@@ -286,8 +288,9 @@ else:
 # - `DALIGenericIterator` hands out PyTorch tensors. It yields a list with one dict for each
 #   pipeline, and we have one.
 #
-# The boxes are padded to two, with -1, and still refer to the uncropped picture. We come to `shard`
-# and `last` below.
+# `fn.pad` lengthens each list of box edges to `max_boxes`, with -1. It never shortens one, so set
+# that to your largest count. The boxes still refer to the uncropped picture. We come to the
+# settings for sharding below.
 
 # %% tags=["recipe"]
 import torch
@@ -295,33 +298,34 @@ import torch
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-def dali_loader(path, index_path, batch_size, threads=4, rank=0, ranks=1, once=True, shuffle=False):
-    """Yields [{"id", "pixels", "label", "boxes"}]. With `once`, each record comes once an epoch."""
-    from nvidia.dali import fn, pipeline_def, tfrecord
+def dali_loader(path, index_path, batch_size, threads=4, training=False, max_boxes=2, **reader):
+    """Yields [{"id", "pixels", "label", "boxes"}]. To shard, pass shard_id and num_shards."""
+    from nvidia.dali import fn, pipeline_def
     from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
+    from nvidia.dali.tfrecord import FixedLenFeature, VarLenFeature, float32, int64, string
 
     gpu = torch.cuda.current_device() if torch.cuda.is_available() else None
     edges = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
     features = {
-        "image/id": tfrecord.FixedLenFeature((), tfrecord.int64, -1),
-        "image/encoded": tfrecord.FixedLenFeature((), tfrecord.string, ""),
-        "image/class/label": tfrecord.FixedLenFeature((), tfrecord.int64, -1),
-        **{edge: tfrecord.VarLenFeature(tfrecord.float32, 0.0) for edge in edges},
+        "image/id": FixedLenFeature((), int64, -1),
+        "image/encoded": FixedLenFeature((), string, ""),
+        "image/class/label": FixedLenFeature((), int64, -1),
+        **{edge: VarLenFeature(float32, 0.0) for edge in edges},
     }
-    source = {"path": str(path), "index_path": str(index_path), "random_shuffle": shuffle}
-    shard = {"shard_id": rank, "num_shards": ranks, "pad_last_batch": once, "stick_to_shard": once}
+    files = {"path": str(path), "index_path": str(index_path)}
+    reader = {"pad_last_batch": True, "stick_to_shard": True, "random_shuffle": training, **reader}
 
     @pipeline_def(batch_size=batch_size, num_threads=threads, device_id=gpu)
     def pipeline():
-        record = fn.readers.tfrecord(features=features, name="reader", **source, **shard)
+        record = fn.readers.tfrecord(features=features, name="reader", **files, **reader)
         image = fn.decoders.image(record["image/encoded"], device="cpu" if gpu is None else "mixed")
         image = fn.resize(image, resize_shorter=256)
         scale = {"mean": [255 * m for m in MEAN], "std": [255 * s for s in STD]}
         image = fn.crop_mirror_normalize(image, crop=(224, 224), output_layout="CHW", **scale)
-        padded = [fn.pad(record[edge], shape=[2], fill_value=-1) for edge in edges]
+        padded = [fn.pad(record[edge], shape=[max_boxes], fill_value=-1) for edge in edges]
         return record["image/id"], image, record["image/class/label"], fn.stack(*padded, axis=1)
 
-    last = LastBatchPolicy.PARTIAL if once else LastBatchPolicy.FILL
+    last = LastBatchPolicy.FILL if training else LastBatchPolicy.PARTIAL
     names = ["id", "pixels", "label", "boxes"]
     return DALIGenericIterator(pipeline(), names, reader_name="reader", last_batch_policy=last)
 
@@ -329,7 +333,7 @@ def dali_loader(path, index_path, batch_size, threads=4, rank=0, ranks=1, once=T
 # %%
 threads = min(lab.cores, 4)
 if HAS_DALI:
-    (dali_batch,) = next(dali_loader(path, index_path, 12, threads))
+    dali_batch = next(dali_loader(path, index_path, 12, threads))[0]
     for name, values in dali_batch.items():
         print(f"{name:7}", tuple(values.shape), "on", values.device)
 else:
@@ -385,8 +389,8 @@ mean, std = torch.tensor(MEAN).reshape(3, 1, 1), torch.tensor(STD).reshape(3, 1,
 show_images(batch["pixels"].cpu() * std + mean, photos.features["label"].int2str(batch["label"]))
 
 # %% [markdown]
-# Now the race. Both get the same number of cores, and both deliver to your device. Each run is
-# three epochs, because DALI prepares two batches ahead while its rival is being timed.
+# Now the race. Both get the same number of cores, and both deliver to your device. DALI begins each
+# run with two batches ready, so we time three epochs to make that head start small.
 
 
 # %%
@@ -405,8 +409,8 @@ timings(compare(rivals, repeats=3), per="3 epochs")
 
 # %% [markdown]
 # On a CPU, both decode the same JPEGs on the same cores. What DALI saves is the rest: it runs no
-# Python per sample, and sends no floats between processes. Lesson 06's recipe makes much the same
-# savings.
+# Python per sample, and sends no floats between processes. Lesson 06's recipe avoids sending floats
+# too.
 #
 # DALI's main purpose is to move the decoding to a GPU. That pays when you have few cores for each
 # GPU, and it takes some of the GPU's time and memory from your model.
@@ -414,36 +418,42 @@ timings(compare(rivals, repeats=3), per="3 epochs")
 # ## Every record, once
 #
 # As in lesson 08, we test sharding by sample ids. We make the loaders of two ranks, and run each
-# for two epochs: once with DALI's defaults, and once with the recipe's settings.
+# for two epochs: with DALI's defaults, and with the recipe's settings for training and for
+# evaluation.
 
 # %%
 quiz("09-fill")
 
 
 # %%
-def epochs_of_ids(once):
-    ranks = [dali_loader(path, index_path, 32, 1, rank, 2, once=once) for rank in (0, 1)]
-    for _ in range(2):
-        yield [number for rank in ranks for (batch,) in rank for number in batch["id"].tolist()]
+def report_epochs(name, **options):
+    shards = [{"shard_id": rank, "num_shards": 2} for rank in (0, 1)]
+    ranks = [dali_loader(path, index_path, 16, 1, **shard, **options) for shard in shards]
+    for epoch in (1, 2):
+        ids = [number for rank in ranks for batch in rank for number in batch[0]["id"].tolist()]
+        repeated, missed = len(ids) - len(set(ids)), count - len(set(ids))
+        print(f"{name:10} {epoch=}: {len(ids)} delivered, {repeated} repeats, {missed} missed")
 
 
 # %%
-for once in (False, True) if HAS_DALI else ():
-    for epoch, ids in enumerate(epochs_of_ids(once), start=1):
-        repeated, missed = len(ids) - len(set(ids)), count - len(set(ids))
-        print(f"{once=!s:5} {epoch=}: {len(ids)} delivered, {repeated} repeats, {missed} missed")
-if not HAS_DALI:
+if HAS_DALI:
+    defaults = {"pad_last_batch": False, "stick_to_shard": False, "random_shuffle": False}
+    report_epochs("defaults", training=True, **defaults)
+    report_epochs("training", training=True)
+    report_epochs("evaluation")
+else:
     print(NO_DALI)
 
 # %% [markdown]
-# DALI's reader never stops: it goes round the file, and the iterator only counts off batches. Four
-# settings make that into clean epochs.
+# DALI's reader never stops: it goes round the file, and the iterator, which learns the shard's size
+# through `reader_name`, only counts off batches. So by default an epoch runs on into other records,
+# and a later one can miss some. These settings make clean epochs.
 #
 # | Setting | What it does |
 # |---|---|
-# | `reader_name` | lets the iterator ask the reader how large its shard is |
 # | `pad_last_batch=True` | fills the last batch with copies of one record, so that the reader does not run on into the next epoch |
-# | `LastBatchPolicy.PARTIAL` | cuts those copies off again |
+# | `LastBatchPolicy.PARTIAL` | cuts those copies off again, so that each record comes exactly once |
+# | `LastBatchPolicy.FILL` | leaves them in, so that all the ranks take the same full steps, as training needs |
 # | `stick_to_shard=True` | keeps each rank on one shard, where by default they move on to the next in each epoch |
 #
 # DALI has now sharded the data, so do not pass this loader to `accelerator.prepare`. Its
@@ -491,8 +501,8 @@ unlabelled, record = lab.scratch / "unlabelled.tfrecord", tfrecord.decode(payloa
 del record["image/class/label"]
 tfrecord.write(unlabelled, [record] * 4)
 if HAS_DALI:
-    (batch,) = next(dali_loader(unlabelled, tfrecord.index(unlabelled), 4, threads))
-    print("labels:", batch["label"].tolist())
+    loader = dali_loader(unlabelled, tfrecord.index(unlabelled), 4, threads)
+    print("labels:", next(loader)[0]["label"].tolist())
 else:
     print(NO_DALI)
 
@@ -518,13 +528,13 @@ else:
 #
 # - A TFRecord file is a row of frames: length, checksum, payload, checksum.
 # - Jumping and sharding need an index. Build it again whenever the file changes.
-# - DALI's defaults repeat records. Test your epochs by ids.
+# - DALI's defaults repeat and miss records. Test your epochs by ids.
 # - DALI verifies no payload's checksum, and fills in no defaults. Check files when you index them.
 #
-# **When this does not hold.** With `PARTIAL`, the ranks' last batches can differ in size, and one
-# can even be empty. That is right for evaluation. For training, where ranks must step together, a
-# few repeats are the lesser evil. And if your decoded dataset fits on disk, converting once (lesson
-# 04) leaves no decoding to speed up.
+# **When this does not hold.** DALI's GPU decoder speeds up only the decoding. If your decoded
+# dataset fits on disk, converting once (lesson 04) leaves none to speed up. And a pipeline can use
+# only DALI's own operations at full speed, so an unusual format or augmentation may send you back
+# to PyTorch.
 #
 # **Read more:** TensorFlow on the
 # [TFRecord format](https://www.tensorflow.org/tutorials/load_data/tfrecord), and DALI on

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -45,11 +46,14 @@ def jpeg(answer: Answer) -> str:
     ]:
         got = answer({"image": PIL.Image.new(mode, size, "silver"), "label": 0}, 60)
         expect_type(got, Mapping, "a dict")
-        value = got.get("image")
+        value: Any = got.get("image")
         expect(
-            isinstance(value, Mapping) and isinstance(value.get("bytes"), bytes) and value["bytes"],
-            '`image` should be a dict whose "bytes" are those of the saved file. '
-            "A PIL picture would be stored as PNG.",
+            isinstance(value, Mapping),
+            "`image` should be a dict: a picture would be stored as PNG.",
+        )
+        expect(
+            isinstance(value.get("bytes"), bytes) and value["bytes"],
+            '"bytes" does not hold the bytes of the saved file. Use `file.getvalue()`.',
         )
         image = PIL.Image.open(io.BytesIO(value["bytes"]))
         given = f"From a {mode} picture of {size} and side=60, you made"
@@ -59,7 +63,7 @@ def jpeg(answer: Answer) -> str:
             image.size == wanted,
             f"{given} {image.size}, not {wanted}. Keep the proportions, and never enlarge.",
         )
-        expect(abs(np.mean(image) - 192) < 5, f"{given} a picture with other colours.")
+        expect(abs(np.asarray(image).mean() - 192) < 5, f"{given} a picture with other colours.")
     return "An `Image` column takes these bytes as they are."
 
 
@@ -72,7 +76,9 @@ def unused(answer: Answer) -> str:
         got = answer(folder, [made[1], concatenate_datasets(made[3:5])])
         expect(all(file.exists() for file in files.values()), "You deleted a file. Only list them.")
         expect_type(got, Iterable, "a list of paths")
-        listed = {Path(path).stem for path in got}
+        paths = [Path(path) for path in got]
+        expect(all(path.parent == folder for path in paths), "Return whole paths, not bare names.")
+        listed = {path.stem for path in paths}
     expect("photos-train" not in listed, "You list photos-train.arrow, the original table.")
     expect("cache-a1" not in listed, "You list cache-a1.arrow, which the first dataset uses.")
     expect(

@@ -40,7 +40,10 @@ def workers(answer: Answer) -> str:
         given = f"For {fetch_ms=}, {step_ms=} and {cores=} you say {got!r}."
         expect(isinstance(got, Integral), f"{given} It should be a whole number, an int.")
         expect(got <= cores, f"{given} That is more workers than there are cores to run them.")
-        expect(got == cores or got * step_ms >= fetch_ms, f"{given} So few would not keep up.")
+        expect(
+            got == cores or got * step_ms >= fetch_ms,
+            f"{given} So few would not keep up, and there are cores to spare.",
+        )
         expect((got - 1) * step_ms < fetch_ms, f"{given} One fewer would keep up too.")
     return "When the answer is capped by the cores, only doing less work will help."
 
@@ -67,12 +70,27 @@ def buckets(answer: Answer) -> str:
     padding = 1 - sum(lengths) / sum(
         n * len(batch) for n, batch in zip(longest, batches, strict=True)
     )
-    expect(padding < 0.15, f"{padding:.0%} of your batches is padding. Sort each pool by length.")
+    expect(
+        padding < 0.15,
+        f"{padding:.0%} of your batches is padding. Sort by length, in pools of ten batches.",
+    )
     rising = sum(first < second for first, second in pairwise(longest))
     expect(25 < rising < 75, "The batches still run in order of length. Shuffle them at the end.")
+    # One pool's ten batches never overlap in length. Ten batches from different pools do.
+    spans = sorted(
+        (min(lengths[i] for i in batch), top)
+        for batch, top in zip(batches[:10], longest, strict=False)
+    )
+    expect(
+        any(first[1] > second[0] for first, second in pairwise(spans)),
+        "Each pool's batches still come together. Shuffle all the batches at the end.",
+    )
     expect(batches == epoch(0), "The same `rng` gave other batches. Use only `rng`.")
     again = {frozenset(batch) for batch in batches} & {frozenset(batch) for batch in epoch(1)}
-    expect(len(again) < 10, "Every epoch has the same batches. Shuffle first, then sort in pools.")
+    expect(
+        len(again) < 10,
+        "Every epoch has the same batches. Shuffle first, and keep the pools small.",
+    )
     return f"Only {padding:.0%} is padding, and each epoch has new batches."
 
 

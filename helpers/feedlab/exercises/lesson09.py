@@ -75,7 +75,7 @@ def shard(answer: Answer) -> str:
         expect(
             max(lengths) - min(lengths) <= 1, f"{given} Their lengths, {lengths}, are too uneven."
         )
-    return "Every record has exactly one reader."
+    return "Every record has one reader. DALI may place the longer runs differently."
 
 
 CHECKS = {"09-frame": frame, "09-index": index, "09-shard": shard}

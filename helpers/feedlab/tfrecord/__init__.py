@@ -43,8 +43,11 @@ def read(
 def write(path: AnyPath, records: Iterable[Mapping[str, Any]]) -> int:
     """Write dicts of bytes, text, integers or floats (or lists of one of them), and count them.
 
-    A name that ends in `.gz` is compressed. If anything fails, `path` stays as it was.
+    Text is read back as UTF-8 bytes, and floats keep 32 bits. A name that ends in `.gz` is
+    compressed. If anything fails, `path` stays as it was.
     """
+    if isinstance(records, Mapping):
+        raise TypeError("write takes many records. Put a single one in a list: [record].")
     file, count = Path(path), 0
     with _whole_or_nothing(file) as raw:
         packed = file.suffix.lower() == ".gz"

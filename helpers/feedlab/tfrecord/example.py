@@ -84,11 +84,15 @@ def encode(record: Mapping[str, Any]) -> bytes:
 
 
 def _fill(feature: Any, value: Any) -> None:
+    if isinstance(value, memoryview):
+        value = value.tobytes()
+    if getattr(value, "ndim", 1) > 1:
+        raise TypeError(f"it has {value.ndim} axes. Flatten it, and store its shape beside it")
     value = value.tolist() if hasattr(value, "tolist") else value  # NumPy and PyTorch
     values = value if isinstance(value, list | tuple | range) else [value]
     if not values:
         feature.SetInParent()
-    elif all(isinstance(v, str | bytes | bytearray) for v in values):
+    elif all(isinstance(v, str | bytes | bytearray | memoryview) for v in values):
         feature.bytes.value.extend(v.encode() if isinstance(v, str) else bytes(v) for v in values)
     elif all(isinstance(v, Integral) for v in values):
         feature.ints.value.extend(int(v) for v in values)

@@ -14,7 +14,7 @@ HEADER, FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 OVERHEAD = HEADER.size + FOOTER.size
 LONGEST = 2**31 - 1  # protobuf's own limit on a message
 PIECE = 2**24
-REMEDY = "The records before it are intact. Copy or write the file again."
+REMEDY = "Copy or write the file again."
 
 
 class TFRecordError(ValueError):

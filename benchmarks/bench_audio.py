@@ -1,0 +1,72 @@
+"""600 WAV files at 8 kHz to the input of wav2vec2, and to Whisper's log-mel features."""
+
+from pathlib import Path
+from typing import Any
+
+import soundfile
+import torch
+from datasets import Audio, Dataset
+from torch.utils.data import DataLoader
+from transformers import AutoFeatureExtractor
+
+import feedlab
+from harness import ROOT, Report, Skipped, drain, race, recipe, taught
+
+BATCH = 32
+WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
+
+
+def measure(scratch: Path) -> Report:
+    lab = feedlab.setup()
+    if not lab.has_ffmpeg:
+        raise Skipped("the rival, datasets.Audio, needs FFmpeg")
+    files = []
+    for number, clip in enumerate(sorted(ROOT.glob("data/speech/*/*/*.flac"))):
+        files.append(str(scratch / f"{number}.wav"))
+        soundfile.write(files[-1], *soundfile.read(clip, dtype="int16"))
+    rows = {"audio": [{"bytes": None, "path": file} for file in files], "label": [0] * len(files)}
+    clips = Dataset.from_dict(rows).cast_column("audio", Audio(sampling_rate=16_000))
+    lesson = recipe("03")
+
+    def rivals(checkpoint: str, seconds: int) -> dict[str, Any]:
+        extractor = AutoFeatureExtractor.from_pretrained(checkpoint)
+        fit = {"max_length": 16_000 * seconds, "truncation": True, "padding": "max_length"}
+
+        def extract(rows: dict[str, Any]) -> dict[str, Any]:
+            arrays = [clip["array"] for clip in rows["audio"]]
+            return dict(extractor(arrays, sampling_rate=16_000, return_tensors="pt", **fit))
+
+        theirs = clips.with_transform(extract)
+        return {
+            "datasets.Audio": DataLoader(theirs, BATCH),
+            "datasets.Audio, workers": DataLoader(
+                theirs, BATCH, num_workers=lab.cores, persistent_workers=True
+            ),
+            "lesson 03's recipe": lesson["audio_loader"](
+                clips, checkpoint, seconds, batch_size=BATCH
+            ),
+        }
+
+    read = lesson["ProcessAudio"](WHISPER, 30)
+    quick = taught("03", "quick_log_mel", torch=torch, whisper=read.extractor)["quick_log_mel"]
+    shortcut = DataLoader(
+        rows["audio"],
+        BATCH,
+        collate_fn=lambda some: {"input_features": quick([*map(read.read, some)])},
+    )
+    mel_rivals = {**rivals(WHISPER, 30), "lesson 03's quick_log_mel": shortcut}
+    return {
+        **verified_race("600 WAVs to wav2vec2's input", rivals(WAV2VEC2, 1), "input_values"),
+        **verified_race("600 WAVs to Whisper's log-mel", mel_rivals, "input_features"),
+    }
+
+
+def verified_race(title: str, loaders: dict[str, Any], column: str) -> Report:
+    wanted = next(iter(loaders["datasets.Audio"]))[column]
+    for name, loader in loaders.items():
+        error = (next(iter(loader))[column] - wanted).abs().mean().item()
+        print(f"{name}: differs by {error:.4f} on average")
+        assert error < 0.02  # FFmpeg and torchaudio resample with different filters
+    return race(
+        title, {name: lambda loader=loader: drain(loader) for name, loader in loaders.items()}, 3
+    )
