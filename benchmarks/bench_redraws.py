@@ -10,8 +10,10 @@ from harness import ROOT, Report
 
 def measure(scratch: Path) -> Report:
     sys.path.append(str(ROOT / "tests"))
+    import feedlab
     from sample_widgets import WIDGETS, other_values
 
+    feedlab.setup()
     report = {}
     print("\nRedraws")
     for name, make in WIDGETS.items():

@@ -124,6 +124,14 @@ def test_a_failure_shows_the_ranks_own_error_and_stops_the_others(tmp_path):
     assert eventually(lambda: not running(tmp_path))
 
 
+def test_too_few_gpus_are_hidden_from_the_ranks(tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    (tmp_path / "see.py").write_text("import os; print(os.environ['CUDA_VISIBLE_DEVICES'], end='')")
+    launch = torchrun(tmp_path / "see.py", nproc_per_node=2)
+    assert launch.outputs == ["-1", "-1"]
+    assert launch.commands == ["CUDA_VISIBLE_DEVICES=-1 torchrun --nproc-per-node=2 see.py"]
+
+
 def test_a_hang_and_a_missing_script_are_explained(tmp_path):
     with pytest.raises(FileNotFoundError, match="Run the cell that writes it"):
         torchrun(tmp_path / "sleep.py")

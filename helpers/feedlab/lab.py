@@ -1,6 +1,7 @@
 """The one call that prepares a kernel for a lesson."""
 
 import atexit
+import gc
 import logging
 import os
 import shutil
@@ -63,6 +64,7 @@ def setup() -> Lab:
     if "transformers" in sys.modules:
         _quieten_transformers()
     matplotlib.rcParams.update(PLOT_STYLE)
+    gc.freeze()  # or a collection that walks through every imported library stalls a widget
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     return Lab(device, usable_cores(), _scratch_dir())
 

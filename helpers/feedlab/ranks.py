@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import torch
 
 from feedlab.paths import cache_dir
 
@@ -50,16 +51,22 @@ def torchrun(
         for node in range(nnodes)
     ]
     words = [str(argument) for argument in arguments]
+    # Ranks cannot share a GPU, and those on the CPU crash at a barrier if they can see too few.
+    gpus = torch.cuda.device_count()
+    hide_gpus = gpus > 0 and (gpus < nproc_per_node or nnodes > 1)
     with tempfile.TemporaryDirectory(prefix="ranks-", dir=cache_dir()) as folder:
         logs = Path(folder)
         entry = ["-m", "feedlab.rank_entry", folder, str(os.getpid()), str(path), *words]
         commands = [[*node, *(meeting if nnodes == 1 else []), *entry] for node in nodes]
-        _run_to_the_end(commands, logs, timeout)
+        _run_to_the_end(commands, _environment(hide_gpus=hide_gpus), logs, timeout)
         outputs = [_read(logs / f"{rank}.out") for rank in range(nnodes * nproc_per_node)]
-    return Launch([" ".join(["torchrun", *node, path.name, *words]) for node in nodes], outputs)
+    launcher = "CUDA_VISIBLE_DEVICES=-1 torchrun" if hide_gpus else "torchrun"
+    return Launch([" ".join([launcher, *node, path.name, *words]) for node in nodes], outputs)
 
 
-def _run_to_the_end(commands: list[list[str]], logs: Path, timeout: float) -> None:
+def _run_to_the_end(
+    commands: list[list[str]], environment: dict[str, str], logs: Path, timeout: float
+) -> None:
     launchers: list[subprocess.Popen[bytes]] = []
     deadline = time.monotonic() + timeout
     try:
@@ -67,7 +74,7 @@ def _run_to_the_end(commands: list[list[str]], logs: Path, timeout: float) -> No
             for command in commands:
                 launcher = subprocess.Popen(
                     [sys.executable, "-m", "torch.distributed.run", *command],
-                    env=_environment(several_nodes=len(commands) > 1),
+                    env=environment,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -89,10 +96,10 @@ def _run_to_the_end(commands: list[list[str]], logs: Path, timeout: float) -> No
             _kill_with_descendants(launcher)
 
 
-def _environment(*, several_nodes: bool) -> dict[str, str]:
+def _environment(*, hide_gpus: bool) -> dict[str, str]:
     environment = {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONIOENCODING": "utf-8"}
-    if several_nodes:
-        environment["CUDA_VISIBLE_DEVICES"] = "-1"  # each node would claim the same GPUs
+    if hide_gpus:
+        environment["CUDA_VISIBLE_DEVICES"] = "-1"
     if loopback := {"linux": "lo", "darwin": "lo0"}.get(sys.platform):
         environment.setdefault("GLOO_SOCKET_IFNAME", loopback)
     else:

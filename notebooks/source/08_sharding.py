@@ -48,8 +48,7 @@ print("batches:", [batch.tolist() for batch in loader])
 # ## Two processes
 #
 # PyTorch's launcher, `torchrun`, starts the copies. Each gets a number, its **rank**, and is told
-# how many there are, the **world size**. Our scripts all begin with the module below. If this
-# machine has fewer GPUs than it has ranks, they all use the CPU.
+# how many there are, the **world size**. Our scripts all begin with the module below.
 
 # %%
 # %%writefile "{lab.scratch}/start.py"
@@ -58,8 +57,8 @@ import os
 import torch
 from accelerate import Accelerator
 
-ranks, ranks_here = int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
-accelerator = Accelerator(cpu=torch.cuda.device_count() < ranks_here)
+ranks = int(os.environ["WORLD_SIZE"])
+accelerator = Accelerator(cpu=not torch.cuda.is_available())
 assert accelerator.num_processes == ranks, "the ranks did not find each other"
 
 
@@ -85,7 +84,9 @@ quiz("08-deal")
 
 # %% [markdown]
 # `feedlab`'s `torchrun` runs the real launcher and sorts the output by rank. Its first line is what
-# you would type in a terminal. If you interrupt the cell, it stops all the ranks.
+# you would type in a terminal. Each rank needs a GPU of its own, so if you have too few, it hides
+# them with `CUDA_VISIBLE_DEVICES=-1` and the ranks use the CPU. If you interrupt the cell, it stops
+# all the ranks.
 
 # %%
 torchrun(lab.scratch / "who.py", nproc_per_node=2)
@@ -295,7 +296,7 @@ shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/train.py"
-# Run with: torchrun --nproc-per-node=2 train.py FOLDER_OR_HUB_ID
+# Run with: torchrun --nproc-per-node=2 train.py FOLDER_OR_HUB_ID  (at most one rank per GPU)
 import os
 import sys
 
@@ -307,8 +308,8 @@ from datasets import load_dataset
 from torch import nn
 from torch.utils.data import DataLoader
 
-ranks, ranks_here = int(os.getenv("WORLD_SIZE", "1")), int(os.getenv("LOCAL_WORLD_SIZE", "1"))
-accelerator = Accelerator(cpu=torch.cuda.device_count() < ranks_here)
+ranks = int(os.getenv("WORLD_SIZE", "1"))
+accelerator = Accelerator(cpu=not torch.cuda.is_available())
 assert accelerator.num_processes == ranks, "the ranks did not find each other"
 set_seed(0, device_specific=True)
 

@@ -6,11 +6,12 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from datasets import Audio, ClassLabel, Dataset, Image
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from feedlab.decoding import read_audio_as_stored
-from feedlab.widgets.images import as_pixels, draw_image, tiles
-from feedlab.widgets.panel import Panel, View, drawing, to_png
+from feedlab.widgets.images import as_pixels, tiles
+from feedlab.widgets.panel import Panel, Place, View, drawing, to_png
 from feedlab.widgets.style import BLUE
 
 COLUMNS, ROWS = 6, 2
@@ -53,13 +54,16 @@ def browse(dataset: Dataset) -> Panel:
         shown = matching[(page - 1) * PER_PAGE :][:PER_PAGE].tolist()
         titles = [f"{row}: {names[labels[row]]}" if labels[row] >= 0 else str(row) for row in shown]
         with drawing(3.3) as figure:
-            for axes, row in zip(tiles(figure, titles, COLUMNS, ROWS), shown, strict=True):
+            pictures = []
+            for place, row in zip(tiles(figure, titles, COLUMNS, ROWS), shown, strict=True):
                 if is_audio:
-                    _draw_clip(axes, media[row][column])
+                    _draw_clip(figure, place, media[row][column])
                 else:
-                    draw_image(axes, as_pixels(media[row][column]))
+                    pictures.append((as_pixels(media[row][column]), place))
             caption = f"Page {page} of {pages_of(chosen):,}, from {len(matching):,} rows."
-            return View(to_png(figure), f"{caption} Each title starts with the row's index.")
+            return View(
+                to_png(figure, pictures), f"{caption} Each title starts with the row's index."
+            )
 
     page = ipywidgets.BoundedIntText(1, min=1, max=pages_of(EVERY_CLASS), description="page")
     if not label:
@@ -79,9 +83,11 @@ def _column_of(dataset: Dataset, kinds: tuple[type, ...]) -> str | None:
     return next((name for name, held in dataset.features.items() if isinstance(held, kinds)), None)
 
 
-def _draw_clip(axes: Axes, clip: Any) -> None:
+def _draw_clip(figure: Figure, place: Place, clip: Any) -> None:
+    left, bottom, width, height = place
     samples, rate = read_audio_as_stored(clip)
-    axes.plot(samples[:: max(1, len(samples) // 1500)], color=BLUE, linewidth=0.5)
-    axes.set_ylim(-1.3, 1)
+    wave = samples[:: max(1, len(samples) // 600)].numpy()
+    x, y = np.linspace(left, left + width, len(wave)), bottom + height * (0.57 + 0.43 * wave)
+    figure.add_artist(Line2D(x, y, color=BLUE, linewidth=0.5))
     length = f"{len(samples) / rate:.2f} s, {rate / 1000:g} kHz"
-    axes.text(0.5, 0, length, ha="center", size=8, transform=axes.transAxes)
+    figure.text(left + width / 2, bottom, length, ha="center", size=8)

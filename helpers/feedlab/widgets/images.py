@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
 from feedlab.decoding import read_image
-from feedlab.widgets.panel import View, drawing, to_png
+from feedlab.widgets.panel import Place, View, drawing, to_png
 from feedlab.widgets.style import WIDTH
 
 TITLE_HEIGHT = 0.42  # inches: two lines
@@ -30,38 +29,24 @@ def show_images(
     tallest = min(max(p.shape[0] / p.shape[1] for p in pictures), 1.5)
     row_height = min(WIDTH / columns, 2.6) * 0.94 * tallest + (TITLE_HEIGHT if any(labels) else 0.1)
     with drawing(row_height * math.ceil(len(pictures) / columns)) as figure:
-        for axes, picture in zip(tiles(figure, labels, columns), pictures, strict=True):
-            draw_image(axes, picture)
-        return View(to_png(figure), description=", ".join(filter(None, labels)) or "images")
+        png = to_png(figure, zip(pictures, tiles(figure, labels, columns), strict=True))
+    return View(png, description=", ".join(filter(None, labels)) or "images")
 
 
-def tiles(figure: Figure, titles: Sequence[str], columns: int, rows: int = 0) -> list[Axes]:
-    """Bare axes in a grid, each under its title."""
+def tiles(figure: Figure, titles: Sequence[str], columns: int, rows: int = 0) -> list[Place]:
+    """Write the titles in a grid, and return the place under each."""
     rows = rows or math.ceil(len(titles) / columns)
-    gap = (TITLE_HEIGHT if any(titles) else 0.1) / figure.get_figheight()
-    made = []
+    height = 1 / rows - (TITLE_HEIGHT if any(titles) else 0.1) / figure.get_figheight()
+    places = []
     for position, title in enumerate(titles):
         row, column = divmod(position, columns)
         left, bottom = column / columns, 1 - (row + 1) / rows
-        axes = figure.add_axes(
-            (left + 0.03 / columns, bottom + 0.01, 0.94 / columns, 1 / rows - gap)
+        text = "\n".join(textwrap.wrap(title, 100 // columns, max_lines=2, placeholder="…"))
+        figure.text(
+            left + 0.5 / columns, bottom + height + 0.02, text, ha="center", va="bottom", size=9
         )
-        axes.set_axis_off()
-        lines = textwrap.wrap(title, 100 // columns, max_lines=2, placeholder="…")
-        middle = left + 0.5 / columns
-        figure.text(middle, bottom + 1 / rows - gap + 0.02, "\n".join(lines), **_TITLE)
-        made.append(axes)
-    return made
-
-
-_TITLE: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 9}
-
-
-def draw_image(axes: Axes, pixels: np.ndarray) -> None:
-    # Pillow shrinks several times faster than matplotlib does.
-    image = Image.fromarray(pixels)
-    image.thumbnail((math.ceil(axes.bbox.width), math.ceil(axes.bbox.height)))
-    axes.imshow(np.asarray(image), interpolation="nearest")
+        places.append((left + 0.03 / columns, bottom + 0.01, 0.94 / columns, height))
+    return places
 
 
 def as_pixels(image: Any) -> np.ndarray:

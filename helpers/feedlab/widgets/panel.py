@@ -6,18 +6,21 @@ Pictures are PNGs in an `Image` widget, which behaves alike in ipywidgets 7 and 
 import base64
 import html
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import ipywidgets
 import matplotlib
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from feedlab.widgets.style import PLOT_STYLE, RED, WIDTH, card, inline, paragraph
+
+Place = tuple[float, float, float, float]  # left, bottom, width, height, as shares of a figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,12 +63,23 @@ def drawing(height: float) -> Iterator[Figure]:
         yield Figure(figsize=(WIDTH, height))
 
 
-def to_png(figure: Figure) -> bytes:
+def to_png(figure: Figure, pictures: Iterable[tuple[np.ndarray, Place]] = ()) -> bytes:
+    """Render a figure, and paste each picture in its place: many times faster than `imshow`."""
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba().tobytes())
+    size = canvas.get_width_height()
+    page = Image.frombuffer("RGBA", size, canvas.buffer_rgba().tobytes()).convert("RGB")
+    for pixels, (left, bottom, width, height) in pictures:
+        scale = min(width * page.width / pixels.shape[1], height * page.height / pixels.shape[0])
+        shown = [max(1, round(scale * side)) for side in pixels.shape[1::-1]]
+        blend = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
+        x = (left + width / 2) * page.width - shown[0] / 2
+        y = (1 - bottom - height / 2) * page.height - shown[1] / 2
+        page.paste(
+            Image.fromarray(pixels).resize((shown[0], shown[1]), blend), (round(x), round(y))
+        )
     buffer = io.BytesIO()
-    pixels.convert("RGB").save(buffer, "PNG", compress_level=1)
+    page.save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
 
 

@@ -7,7 +7,7 @@ import ipywidgets
 import numpy as np
 import torch
 
-from feedlab.widgets.images import as_pixels, draw_image
+from feedlab.widgets.images import as_pixels
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 from feedlab.widgets.style import BLUE
 
@@ -21,16 +21,14 @@ def processor_steps(steps: Steps, images: Sequence[Any], processors: Mapping[str
 
     def draw(image: int, processor: str) -> View:
         stages = steps(images[image], processors[processor])
-        width = 0.95 / len(stages)
+        width, pictures = 0.95 / len(stages), []
         with drawing(3.7) as figure:
             for position, (name, values) in enumerate(stages.items()):
                 left = 0.05 + position * width
                 dtype = str(values.dtype).removeprefix("torch.")
                 title = f"{name}\n{dtype} {tuple(values.shape)}"
                 figure.text(left + width / 2, 0.98, title, ha="center", va="top", size=9)
-                picture = figure.add_axes((left + 0.01, 0.42, width - 0.02, 0.45))
-                picture.set_axis_off()
-                draw_image(picture, as_pixels(values))
+                pictures.append((as_pixels(values), (left + 0.01, 0.42, width - 0.02, 0.45)))
                 low, high = values.min().item(), values.max().item()
                 histogram = figure.add_axes((left + 0.025, 0.14, width - 0.05, 0.24))
                 counts, edges = np.histogram(values[:, ::3, ::3].numpy(), 32, (low, high))
@@ -42,7 +40,7 @@ def processor_steps(steps: Steps, images: Sequence[Any], processors: Mapping[str
             )
             figure.text(0.05, 0.26, "pixels", ha="center", va="center", rotation=90, size=9)
             caption = "A screen shows floats from 0 to 1, so values outside that range are clipped."
-            return View(to_png(figure), caption)
+            return View(to_png(figure, pictures), caption)
 
     return Panel(
         draw,
