@@ -99,6 +99,13 @@ def test_every_option_of_a_quiz_explains_itself_and_one_is_right(quiz_id):
     assert all(reply in quiz._repr_mimebundle_()["text/html"] for reply in replies)
 
 
+def test_show_images_does_not_turn_a_sideways_picture_upright():
+    plain, tagged = Image.linear_gradient("L"), Image.linear_gradient("L")
+    tagged.getexif()[0x0112] = 6
+    assert feedlab.show_images([tagged]).png == feedlab.show_images([plain]).png
+    assert not feedlab.read_image(tagged).equal(feedlab.read_image(plain))
+
+
 def test_a_users_text_stays_text():
     # Read as mathematics, this label would be a syntax error and nothing would be drawn.
     rows = Dataset.from_dict({"image": [Image.new("L", (4, 4))], "label": [0]})

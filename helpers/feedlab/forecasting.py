@@ -44,7 +44,9 @@ class Forecast:
         room = f"the {format_bytes(self.room)} that are free {self.place}"
         remedy = "Store less per row, or use with_transform (lesson 05)."
         verdict = f"That fits in {room}." if self.fits else f"That will not fit in {room}. {remedy}"
-        return f"Mapping {self.rows:,} rows {cost}, judging by {self.sampled_rows:,}.\n{verdict}"
+        return (
+            f"Mapping {self.rows:,} rows {cost}, from a sample of {self.sampled_rows:,}.\n{verdict}"
+        )
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@
 # - store images in a fifth of the space, or in none;
 # - tell when the cache is used, and clear out what you no longer need.
 #
-# **About 45 minutes**, and 15 more for "Going further". It builds on lesson 04. It writes about 300
+# **About 45 minutes**, and 15 more for "Going further". It builds on lesson 04. It writes about 350
 # MB to a scratch folder, and removes it at the end.
 
 # %%

@@ -340,6 +340,10 @@ loaders = {
 timings(compare(loaders), per="epoch")
 
 # %% [markdown]
+# Two other routes are worth knowing. A recent `torchcodec.decoders.decode_jpeg` releases the lock
+# too, and in the course's benchmarks it was level with this recipe while decoding every pixel. And
+# a GPU can do the decoding itself (lesson 09).
+#
 # ## The last hop: `pin_memory` and `non_blocking`
 #
 # A GPU can read directly only from **pinned** memory, which the operating system promises not to

@@ -410,7 +410,7 @@ timings(compare(rivals, repeats=3), per="3 epochs")
 # %% [markdown]
 # On a CPU, both decode the same JPEGs on the same cores. What DALI saves is the rest: it runs no
 # Python per sample, and sends no floats between processes. Lesson 06's recipe avoids sending floats
-# too.
+# too, and on large JPEGs it was well ahead of DALI on a CPU in the course's benchmarks.
 #
 # DALI's main purpose is to move the decoding to a GPU. That pays when you have few cores for each
 # GPU, and it takes some of the GPU's time and memory from your model.

@@ -9,7 +9,7 @@ from datasets import Audio, ClassLabel, Dataset, Image
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from feedlab.decoding import read_audio_as_stored
+from feedlab.decoding import read_audio_as_stored, read_image
 from feedlab.widgets.images import as_pixels, tiles
 from feedlab.widgets.panel import Panel, Place, View, drawing, to_png
 from feedlab.widgets.style import BLUE
@@ -31,7 +31,9 @@ def browse(dataset: Dataset) -> Panel:
     media = dataset.select_columns(column)
     if is_audio:
         media = media.cast_column(column, Audio(decode=False))
-    elif not isinstance(dataset.features[column], Image):
+    elif isinstance(dataset.features[column], Image):
+        media = media.with_transform(lambda rows: {column: [*map(read_image, rows[column])]})
+    else:
         media = media.with_format("numpy")
     label = _column_of(dataset, (ClassLabel,))
     names = dataset.features[label].names if label else []

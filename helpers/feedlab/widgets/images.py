@@ -10,7 +10,6 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
-from feedlab.decoding import read_image
 from feedlab.widgets.panel import Place, View, drawing, to_png
 from feedlab.widgets.style import WIDTH
 
@@ -51,8 +50,8 @@ def tiles(figure: Figure, titles: Sequence[str], columns: int, rows: int = 0) ->
 
 def as_pixels(image: Any) -> np.ndarray:
     """Any one image as uint8 `(H, W, 3)`."""
-    if isinstance(image, Image.Image | dict):
-        image = read_image(image)
+    if isinstance(image, Image.Image):
+        return np.array(image.convert("RGB"))  # as it is: lesson 02 shows what goes uncorrected
     values = image.detach().cpu() if torch.is_tensor(image) else torch.tensor(np.asarray(image))
     if values.ndim == 2:
         values = values[None]

@@ -72,7 +72,14 @@ def spectrogram_explorer(samples: Any, sampling_rate: int) -> Panel:
     )
 
 
-_SPECTROGRAM: dict[str, Any] = {"origin": "lower", "aspect": "auto", "vmin": FLOOR_DB, "vmax": 0}
+_SPECTROGRAM: dict[str, Any] = {
+    "origin": "lower",
+    "aspect": "auto",
+    "vmin": FLOOR_DB,
+    "vmax": 0,
+    "interpolation": "nearest",
+    "interpolation_stage": "data",
+}
 
 
 def _as_mono(samples: Any) -> torch.Tensor:
