@@ -3,10 +3,12 @@
 import atexit
 import gc
 import logging
+import math
 import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -19,6 +21,8 @@ import torch
 
 from feedlab.paths import cache_dir, datasets_cache_dir
 from feedlab.widgets.style import PLOT_STYLE
+
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,9 +75,12 @@ def setup() -> Lab:
 
 def usable_cores() -> int:
     """The cores that this process may use, which on a shared server is fewer than it has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    cores = len(allowed) or os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no container, or no limit on it
+        quota, period = map(int, CPU_QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def _is_not_about_signing_in(record: logging.LogRecord) -> bool:

@@ -497,9 +497,8 @@ print(f"test accuracy after four epochs: {accuracy(model):.1%}")
 #
 # ### The same race, with photographs
 #
-# The price of `Array2D` was a fixed cost per row. That swamps 784 pixels. A photograph of
-# 3 × 224 × 224 has 150,528 values, and needs `Array3D`. We store 16 of them twice: with that type,
-# and with whatever type `map` guesses.
+# Our images had 784 values each. A photograph of 3 × 224 × 224 has 150,528, on three axes. We store
+# 16 of them twice: as `Array3D`, and with whatever type `map` guesses.
 
 # %%
 sky = feedlab.load("sky")["train"].select(range(16)).select_columns("image")

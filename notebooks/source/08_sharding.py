@@ -228,7 +228,7 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 # repeated samples. After the loop there is no loader to ask, and it cuts nothing. So call it
 # **inside the loop, on every batch**.
 #
-# The same goes for wrappers such as lesson 07's `OnDevice`. Prepare the loader first and wrap it
+# Take care with wrappers too, such as lesson 07's `OnDevice`. Prepare the loader first and wrap it
 # afterwards, because `prepare` does not shard what it does not recognise. Give each rank its own
 # seed, such as `seed=accelerator.process_index`. And do not let a wrapper fetch a batch ahead in
 # evaluation: the loader would announce its last batch one step early, and the wrong samples would
@@ -266,7 +266,7 @@ def in_dataset_order(saved, n_samples):
 check("08-reorder", in_dataset_order)
 
 # %% [markdown]
-# ## Shard once
+# ## With a `DistributedSampler`
 #
 # Plain PyTorch shards with a `DistributedSampler`. Scripts that are moved to Accelerate often keep
 # it.
