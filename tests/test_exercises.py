@@ -1,3 +1,4 @@
+import itertools
 import logging
 import sys
 import warnings
@@ -9,6 +10,7 @@ from torchvision.transforms.v2 import functional as F
 
 from feedlab import check
 from feedlab.exercises import all_exercises
+from feedlab.exercises.judging import Wrong, expect_no_loop
 from lessons import definitions, exercises
 from wrong_answers import WRONG
 
@@ -53,6 +55,22 @@ def test_a_mistake_is_named(exercise, old, new, message):
     verdict = check(exercise, answer(exercise, edit=(old, new)))
     assert verdict.status == "wrong"
     assert message in verdict.message
+
+
+@pytest.mark.parametrize("disturbed_call", range(4))
+def test_other_code_running_once_neither_hides_a_loop_nor_fakes_one(disturbed_call):
+    def judge(loops):
+        calls = itertools.count()
+
+        def work(rows):
+            for _ in range(loops * rows + 5000 * (next(calls) == disturbed_call)):
+                pass
+
+        expect_no_loop(work, "")
+
+    judge(loops=False)
+    with pytest.raises(Wrong, match="still loop"):
+        judge(loops=True)
 
 
 def test_another_right_way_passes():

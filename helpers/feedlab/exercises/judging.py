@@ -94,10 +94,9 @@ def expect_no_loop(on_rows: Callable[[int], object], advice: str) -> None:
             sys.settrace(previous)
         return events.count("line")
 
-    few = lines_run(100)
-    expect(
-        lines_run(200) < few + 100, f"The values are right, but you still loop over rows. {advice}"
-    )
+    # The fewest of several tries: a first call or a garbage collection runs other code too.
+    few, many = (min(lines_run(rows) for _ in range(3)) for rows in (100, 200))
+    expect(many < few + 100, f"The values are right, but you still loop over rows. {advice}")
 
 
 def speed_remark(slow: Callable[[], object], yours: Callable[[], object]) -> str:
