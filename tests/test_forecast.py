@@ -127,6 +127,8 @@ PEAK_HEAP = """
 import json, pathlib, sys, threading, time
 import datasets, feedlab
 
+datasets.disable_progress_bars()
+
 def heap():
     status = pathlib.Path("/proc/self/status").read_text()
     return 1024 * int(status.split("RssAnon:")[1].split()[0])  # mapped files are not counted
