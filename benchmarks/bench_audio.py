@@ -67,6 +67,5 @@ def verified_race(title: str, loaders: dict[str, Any], column: str) -> Report:
         error = (next(iter(loader))[column] - wanted).abs().mean().item()
         print(f"{name}: differs by {error:.4f} on average")
         assert error < 0.02  # FFmpeg and torchaudio resample with different filters
-    return race(
-        title, {name: lambda loader=loader: drain(loader) for name, loader in loaders.items()}, 3
-    )
+    epochs = {name: lambda loader=loader: drain(loader) for name, loader in loaders.items()}
+    return race(title, epochs, 9 if column == "input_values" else 3)

@@ -35,9 +35,8 @@ def kornia_noise() -> Augment:
 def measure(scratch: Path) -> Report:
     batch = next(iter(feedlab.batch_loader(feedlab.load("galaxies")["train"], 256)))
     images = batch["image"].permute(0, 3, 1, 2).contiguous()
-    lesson = taught(
-        "07", "random_flip", "flips", "random_crop", "add_noise", "flips_on_cpu", torch=torch, np=np
-    )
+    names = ["random_flip", "flips", "flips_on_cpu", "random_crop", "add_noise", "add_noise_on_cpu"]
+    lesson = taught("07", *names, torch=torch, np=np)
     crop, both = v2.CenterCrop(96), [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()]
     flips = {
         "torchvision, flips first": per_sample(*both, crop),
@@ -50,6 +49,9 @@ def measure(scratch: Path) -> Report:
         "torchvision": per_sample(v2.RandomCrop(96), v2.GaussianNoise(sigma=0.1, clip=False)),
         **available({"Kornia": kornia_noise}),
         "lesson 07": lambda x: lesson["add_noise"](lesson["random_crop"](x, 96), 0.1),
+        "lesson 07's add_noise_on_cpu": lambda x: lesson["add_noise_on_cpu"](
+            lesson["random_crop"](x, 96), 0.1
+        ),
     }
     copies, centre = images[:1].repeat(64, 1, 1, 1), crop(images[0])
     ways = torch.stack([centre, centre.flip(-1), centre.flip(-2), centre.flip(-1, -2)])
@@ -61,7 +63,7 @@ def measure(scratch: Path) -> Report:
         assert len(result.mean((1, 2, 3)).round().unique()) > 10
         assert abs(result.std(2).mean() - 0.1) < 0.005
     flips["one plain copy"] = lambda x: crop(x).contiguous()
-    noisy["drawing the noise alone"] = lambda x: torch.randn(256, 3, 96, 96)
+    noisy["torch.randn alone"] = lambda x: torch.randn(256, 3, 96, 96)
     results = {}
     for title, rivals in [("Two flips and a crop", flips), ("A random crop and noise", noisy)]:
         calls = {name: lambda augment=augment: augment(images) for name, augment in rivals.items()}

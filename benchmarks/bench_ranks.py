@@ -2,6 +2,8 @@
 
 import json
 import time
+from contextlib import nullcontext
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -20,6 +22,10 @@ def networks() -> dict[str, tuple[nn.Module, int]]:
         "a small CNN, batches of 128": (
             nn.Sequential(*convolutions, nn.Flatten(), nn.Linear(32 * 12 * 12, 10)),
             128,
+        ),
+        "the same CNN, batches of 512": (
+            nn.Sequential(*deepcopy(convolutions), nn.Flatten(), nn.Linear(32 * 12 * 12, 10)),
+            512,
         ),
         "lesson 08's MLP, batches of 32": (
             nn.Sequential(nn.Flatten(), nn.Linear(784, 50), nn.ReLU(), nn.Linear(50, 10)),
@@ -41,15 +47,18 @@ def train() -> None:
         )
         ids = torch.cat([accelerator.gather_for_metrics(batch["id"]) for batch in loader])
         assert ids.sort().values.equal(torch.arange(10_000))
-        for _ in range(2):  # the first epoch warms up
+        # Without the exchange of gradients, the ranks show what two busy cores can give at best.
+        for key, exchange in [(name, True), (name, True), (f"{name}, apart", False)]:
             accelerator.wait_for_everyone()
             start = time.perf_counter()
-            for batch in loader:
-                optimizer.zero_grad()
-                logits = model(batch["pixels"][:, None] / 255)
-                accelerator.backward(nn.functional.cross_entropy(logits, batch["label"]))
-                optimizer.step()
-            seconds[name] = time.perf_counter() - start
+            with nullcontext() if exchange else accelerator.no_sync(model):
+                for batch in loader:
+                    optimizer.zero_grad()
+                    logits = model(batch["pixels"][:, None] / 255)
+                    accelerator.backward(nn.functional.cross_entropy(logits, batch["label"]))
+                    optimizer.step()
+            accelerator.wait_for_everyone()
+            seconds[key] = time.perf_counter() - start  # the second epoch replaces the warm-up
     print(json.dumps(seconds))
     accelerator.end_training()
 
@@ -64,6 +73,7 @@ def measure(scratch: Path) -> Report:
         runs = {
             f"{ranks} rank(s)": tuple(one[name] for one in made) for ranks, made in launches.items()
         }
+        runs["2, exchanging nothing"] = tuple(one[f"{name}, apart"] for one in launches[2])
         results |= report(f"An epoch of 10,000 rows, {name}", runs)
     return results
 

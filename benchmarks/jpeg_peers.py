@@ -89,14 +89,14 @@ def tf_data(files: list[str]) -> Epoch:
 
 def torchcodec(files: list[str]) -> Epoch:
     from torchcodec.decoders import decode_jpeg
-    from torchvision.transforms.v2 import functional as F
+    from torch.nn.functional import interpolate
 
     def load(name: str) -> torch.Tensor:
-        return F.resize(decode_jpeg(name), [SIDE, SIDE], F.InterpolationMode.BICUBIC)
+        return interpolate(decode_jpeg(name)[None], SIDE, mode="bicubic", antialias=True)
 
     pool = ThreadPoolExecutor(CORES)
     return lambda: (
-        normalise(torch.stack(list(pool.map(load, names)))) for names in in_batches(files)
+        normalise(torch.cat(list(pool.map(load, names)))) for names in in_batches(files)
     )
 
 

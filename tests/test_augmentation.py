@@ -49,6 +49,22 @@ def test_each_sample_gets_its_own_crop_and_every_place_is_reached(device):
     assert len(corners) == 3 * 4
 
 
+def test_the_quick_noise_is_gaussian_independent_and_follows_torchs_seed():
+    def draw(seed):
+        torch.manual_seed(seed)
+        return add_noise_on_cpu(torch.ones(64, 3, 37, 37), 0.5).flatten(1)
+
+    add_noise_on_cpu = definitions("07", "add_noise_on_cpu")["add_noise_on_cpu"]
+    noise = (draw(0) - 1) / 0.5
+    levels = torch.tensor([0.001, 0.1, 0.5, 0.9, 0.999])
+    torch.testing.assert_close(
+        noise.quantile(levels), torch.special.ndtri(levels), atol=0.06, rtol=0
+    )
+    assert (noise.corrcoef() - torch.eye(64)).abs().max() < 0.08
+    assert draw(0).equal(draw(0))
+    assert not draw(0).equal(draw(1))
+
+
 def test_everything_happens_on_the_batchs_device():
     batches = [{"image": copies(2), "name": ["a", "b"], "id": torch.arange(2)}]
     (batch,) = OnDevice(batches, "meta", {"image": everything})

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -107,6 +108,36 @@ def test_a_spawned_worker_maps_the_file_and_gets_no_copy(tmp_path):
     loader = batch_loader(dataset, 500, num_workers=1, multiprocessing_context="spawn")
     assert len(pickle.dumps(loader.dataset)) < dataset.data.nbytes / 50
     assert_delivers(loader, range(6000))
+
+
+def test_spawned_workers_share_one_copy_of_a_dataset_that_has_no_file():
+    dataset = chunked(3000, 3000)
+    loader = batch_loader(dataset, 500, num_workers=1, multiprocessing_context="spawn")
+    assert_delivers(loader, range(6000))
+    assert all(values.is_shared() for values in loader.dataset.tensors.values())
+
+
+@pytest.mark.parametrize("width", [0, 1, 2**14, 2**14 + 1])
+def test_rows_of_any_size_come_right_from_chunks_on_disk_and_in_memory(width, tmp_path):
+    values = np.random.default_rng(0).integers(256, size=(6, width), dtype=np.uint8)
+    features = Features(x=List(Value("uint8")))
+    Dataset.from_dict({"x": values[:3]}, features).save_to_disk(tmp_path / "half")
+    halves = [load_from_disk(tmp_path / "half"), Dataset.from_dict({"x": values[3:]}, features)]
+    (batch,) = batch_loader(concatenate_datasets(halves), 4, sampler=[5, 0, -2, 2])
+    assert np.array_equal(batch["x"], values[[5, 0, -2, 2]])
+
+
+def test_the_heap_hardly_grows_with_the_rows(tmp_path):
+    heaps = []
+    for copies in (2, 20):
+        rows = Dataset.from_dict({"label": range(10_000)})
+        concatenate_datasets([rows] * copies).save_to_disk(tmp_path / str(copies))
+        dataset = load_from_disk(tmp_path / str(copies))
+        tracemalloc.start()
+        batch_loader(dataset, 2).dataset.__getitems__([0, 1])
+        heaps.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert heaps[1] - heaps[0] < dataset.data.nbytes / 10
 
 
 @either_way

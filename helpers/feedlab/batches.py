@@ -1,6 +1,7 @@
 """Read whole batches straight from a dataset's Arrow columns. Lesson 04 builds the idea."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from datasets import Dataset
+from numpy.lib.stride_tricks import as_strided
 from torch.utils.data import DataLoader
 
 Batch = dict[str, torch.Tensor]
+SMALL_ROW = 2**14  # bytes: beside copying a larger row, a turn of a Python loop costs little
 
 
 def batch_loader(
@@ -46,7 +49,8 @@ def batch_loader(
     names = [columns] if isinstance(columns, str) else list(columns)
     if missing := [name for name in names if name not in dataset.column_names]:
         raise ValueError(f"There is no column {missing[0]!r}. Choose from {dataset.column_names}.")
-    source = _InMemory(dataset, names) if in_memory else _MemoryMapped(dataset, names)
+    mapped = _MemoryMapped(dataset, names)
+    source = _InMemory(mapped.tensors, len(dataset)) if in_memory else mapped
     loader_options.setdefault("collate_fn", _already_collated)
     return DataLoader(source, int(batch_size), shuffle and len(dataset) > 0, **loader_options)
 
@@ -82,24 +86,31 @@ class _MemoryMapped(_WholeBatches):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A spawned worker maps the same files again, where pickling the views would copy them.
-        return type(self), (self.dataset, self.names)
+        # With no files, all workers get the same tensors, which PyTorch puts in shared memory.
+        if self.dataset.cache_files:
+            return type(self), (self.dataset, self.names)
+        return _InMemory, (self.tensors, self.length)
+
+    @cached_property
+    def tensors(self) -> Batch:
+        return self.__getitems__(np.arange(self.length))
 
     def __getitems__(self, indices: Sequence[int] | np.ndarray) -> Batch:
-        rows = np.asarray(indices, dtype=np.int64)
-        rows = np.where(rows < 0, rows + self.length, rows)
-        if rows.size and not 0 <= rows.min() <= rows.max() < self.length:
+        rows = np.fromiter(indices, np.int64, len(indices))
+        if rows.size and not -self.length <= rows.min() <= rows.max() < self.length:
             raise IndexError(f"An index is outside this dataset's {self.length} rows.")
+        rows[rows < 0] += self.length
         rows = rows if self.rows is None else self.rows[rows]
         return {name: torch.from_numpy(column.take(rows)) for name, column in self.columns.items()}
 
 
 class _InMemory(_WholeBatches):
-    def __init__(self, dataset: Dataset, names: list[str]) -> None:
-        super().__init__(len(dataset))
-        self.tensors = _MemoryMapped(dataset, names).__getitems__(np.arange(len(dataset)))
+    def __init__(self, tensors: Batch, length: int) -> None:
+        super().__init__(length)
+        self.tensors = tensors
 
     def __getitems__(self, indices: Sequence[int]) -> Batch:
-        rows = np.asarray(indices, dtype=np.int64)
+        rows = np.fromiter(indices, np.int64, len(indices))
         return {name: torch.from_numpy(t.numpy().take(rows, 0)) for name, t in self.tensors.items()}
 
 
@@ -116,23 +127,31 @@ class _Column:
             # The rows at fault may be ones that were filtered out: copy just those that remain.
             self.kept = np.unique(rows)
             self.views = _views(name, column.take(self.kept).chunks)
-        if self.views[0].ndim == 1:  # labels and ids are too small to be worth mapping
-            self.views = [np.concatenate(self.views)]
         self.starts = np.cumsum([0] + [len(view) for view in self.views])
-        self.chunk_bytes = [view.reshape(-1).view(np.uint8).data for view in self.views]
+        addresses = np.array([view.ctypes.data for view in self.views], np.int64)
+        self.lowest = self.views[addresses.argmin()]
+        self.offsets = addresses - addresses.min()
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        first = self.views[0]
+        """Copy rows, which the caller has checked to be in range."""
         if self.kept is not None:
             rows = np.searchsorted(self.kept, rows)
         if len(self.views) == 1:
-            return first.take(rows, axis=0)
-        # Joining the rows' bytes costs the same however many chunks they are spread over.
-        size, chunk_bytes = first[0].nbytes, self.chunk_bytes
+            return self.lowest.take(rows, axis=0)
         chunks = np.searchsorted(self.starts, rows, "right") - 1
-        places = zip(chunks.tolist(), ((rows - self.starts[chunks]) * size).tolist(), strict=True)
-        joined = bytearray().join([chunk_bytes[chunk][at : at + size] for chunk, at in places])
-        return np.frombuffer(joined, first.dtype).reshape(len(rows), *first.shape[1:])
+        rows, size = rows - self.starts[chunks], self.lowest[0].nbytes
+        shape = (len(rows), *self.lowest.shape[1:])
+        if not 0 < size <= SMALL_ROW or not len(rows):
+            taken = np.empty(shape, self.lowest.dtype)
+            for place, (chunk, row) in enumerate(zip(chunks.tolist(), rows.tolist(), strict=True)):
+                taken[place] = self.views[chunk][row]
+            return taken
+        # One gather by address serves any number of chunks. The strided array spans the gaps
+        # between them too, so it gets no name: nothing but these rows may be read from it.
+        places = self.offsets[chunks] + rows * size
+        first_row = self.lowest[:1].reshape(-1).view(f"V{size}")
+        taken = as_strided(first_row, (places.max() + 1,), (1,), writeable=False)[places]
+        return taken.view(self.lowest.dtype).reshape(shape)
 
 
 def _views(name: str, chunks: list[pa.Array]) -> list[np.ndarray]:

@@ -466,8 +466,9 @@ class ArrowBatches:
         return len(self.rows)
 
     def __getitems__(self, indices):
-        pixels = np.array([self.rows[index] for index in indices])
-        return {"pixels": torch.from_numpy(pixels), "label": self.labels[indices]}
+        joined = bytearray().join([self.rows[index] for index in indices])  # quicker than np.stack
+        pixels = torch.frombuffer(joined, dtype=torch.uint8).view(-1, *self.rows[0].shape)
+        return {"pixels": pixels, "label": self.labels[indices]}
 
 
 def converted_loader(dataset, size, mode="RGB", **options):

@@ -292,37 +292,46 @@ for name, job in jobs.items():
 # ## The recipe
 #
 # Threads decode each batch's files at reduced size, and the batch stays `uint8`. As in lesson 04,
-# `__getitems__` returns a finished batch. Fetching still alternates with the step. To overlap them,
-# save the cell as a module and add `num_workers=1, persistent_workers=True`.
+# `__getitems__` returns a finished batch. `interpolate` is the function that `F.resize` calls.
+# Fetching still alternates with the step. To overlap them, save the cell as a module and add
+# `num_workers=1, persistent_workers=True`.
 
 # %% tags=["recipe"]
+import functools
+import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import torch
 from PIL import Image, ImageOps
+from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader
-from torchvision.transforms.v2 import functional as F
+
+
+@functools.cache
+def pool_of(process, threads):  # a worker does not inherit threads, so each process has its own
+    return ThreadPoolExecutor(threads)
 
 
 class ThreadedImages:
     def __init__(self, files, labels, size, threads):
         self.files, self.labels = files, torch.as_tensor(labels)
-        self.size, self.threads = size, threads
+        self.size, self.threads = (size, size), threads
 
     def __len__(self):
         return len(self.files)
 
     def decode(self, index):
         with Image.open(self.files[index]) as image:
-            image.draft("RGB", (self.size, self.size))  # does nothing to other formats than JPEG
+            image.draft("RGB", self.size)  # does nothing to other formats than JPEG
             ImageOps.exif_transpose(image, in_place=True)
-            pixels = F.pil_to_tensor(image if image.mode == "RGB" else image.convert("RGB"))
-        return F.resize(pixels, [self.size, self.size], F.InterpolationMode.BICUBIC)
+            pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        batch_of_one = torch.from_numpy(pixels[None]).permute(0, 3, 1, 2)
+        return interpolate(batch_of_one, self.size, mode="bicubic", antialias=True)
 
     def __getitems__(self, indices):
-        with ThreadPoolExecutor(self.threads) as pool:
-            pixels = torch.stack(list(pool.map(self.decode, indices)))
-        return {"pixels": pixels, "label": self.labels[indices]}
+        pixels = pool_of(os.getpid(), self.threads).map(self.decode, indices)
+        return {"pixels": torch.cat(list(pixels)), "label": self.labels[indices]}
 
 
 def threaded_loader(files, labels, size=224, threads=4, **options):

@@ -151,8 +151,7 @@ show_images(flips(crop(copies)))
 # The coins are made on the pictures' device, and no `if` looks at them. That matters on a GPU:
 # whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the
 # queued work to finish.
-
-# %% [markdown]
+#
 # A CPU wants the opposite. It has no queue, and its time goes on moving pixels, which `where` does
 # several times over. In NumPy, a step of -1 flips a picture without moving anything, so this
 # version copies each pixel just once.
@@ -492,6 +491,33 @@ figure.supxlabel("time (frames)", size=10)
 plt.show()
 
 # %% [markdown]
+# ### Cheaper noise on a CPU
+#
+# On a CPU, most of the time of `add_noise` goes on turning random bits into bell-shaped numbers. We
+# can do that once: `ndtri` gives 65,536 values that are spread like Gaussian noise, and 16 random
+# bits pick one of them. Every pixel still gets its own draw. The price is that no value lies beyond
+# 4.3 standard deviations, where `randn` puts about one in 65,000.
+
+
+# %%
+def add_noise_on_cpu(batch, strength):
+    """Changes `batch` in place, so give it a copy, such as the result of random_crop."""
+    table = (strength * torch.special.ndtri((torch.arange(2**16) + 0.5) / 2**16)).numpy()
+    bits = np.random.SFC64(torch.randint(2**62, ()).item())  # so that torch's seed still rules
+    for sample in batch.numpy():
+        picks = bits.random_raw(sample.size // 4 + 1).view(np.uint16)[: sample.size]
+        sample += table.take(picks, mode="wrap").reshape(sample.shape)
+    return batch
+
+
+# %%
+noises = {
+    "add_noise": lambda: add_noise(random_crop(images, 96), 0.1),
+    "add_noise_on_cpu": lambda: add_noise_on_cpu(random_crop(images, 96), 0.1),
+}
+timings(compare(noises, repeats=9), per=f"batch of {len(images)}, on the CPU")
+
+# %% [markdown]
 # ### Send bytes, not floats
 #
 # Every batch has to cross from the CPU's memory to the GPU's. Photographs start as `uint8`, so send
@@ -519,7 +545,7 @@ else:
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
 # **When this does not hold.** Samples must have one size before they can be batched, so decoding
-# and the first resize stay in the loader.  And if your GPU is already the bottleneck while your
+# and the first resize stay in the loader. And if your GPU is already the bottleneck while your
 # CPUs idle, augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
 #
 # **Read more:** torchvision on
