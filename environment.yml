@@ -6,14 +6,18 @@ channels:
 dependencies:
   - python>=3.11
   - accelerate>=1.13
+  - beautifulsoup4>=4.12
   - datasets>=4.0
+  - dill>=0.3.8
   - filelock>=3.12
   - google-crc32c>=1.6
+  - huggingface_hub>=1.0
   - ipywidgets>=7.7
   - jupyterlab>=4.0
   - matplotlib-base>=3.10
   - nbval>=0.11
   - numpy>=2.0
+  - packaging>=23
   - pillow>=11.3
   - pip
   - platformdirs>=4.0
@@ -25,6 +29,7 @@ dependencies:
   - torchaudio>=2.10
   - torchcodec>=0.10
   - torchvision>=0.25
+  - tqdm>=4.66
   - transformers>=5.9
   - pip:
       - -e .

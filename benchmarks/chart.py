@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.ticker import NullLocator
 
+from feedlab.markup import SKY
 from feedlab.widgets.panel import drawing, to_png
-from feedlab.widgets.style import SKY
 
 # A label, then where to find the speed-up over that race's first rival.
 BARS = [

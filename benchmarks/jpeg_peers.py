@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from feedlab.lab import usable_cores
+from feedlab.machine import usable_cores
 
 Epoch = Callable[[], Iterable[torch.Tensor]]
 BATCH, SIDE, CORES = 32, 224, usable_cores()
@@ -88,8 +88,8 @@ def tf_data(files: list[str]) -> Epoch:
 
 
 def torchcodec(files: list[str]) -> Epoch:
-    from torchcodec.decoders import decode_jpeg
     from torch.nn.functional import interpolate
+    from torchcodec.decoders import decode_jpeg
 
     def load(name: str) -> torch.Tensor:
         return interpolate(decode_jpeg(name)[None], SIDE, mode="bicubic", antialias=True)

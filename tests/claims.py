@@ -22,6 +22,10 @@ def one_model(text):
     return len(sums) == 2 and sums[0] == sums[1] and learnt and "on 2000 of 2000" in text
 
 
+def accurate(text):
+    return min(numbers(r"accuracy ([\d.]+)% on 56 ", text), default=0) >= 85
+
+
 def shrinks(pattern, factor):
     return lambda text: (found := numbers(pattern, text))[-1] < found[0] / factor
 
@@ -36,6 +40,8 @@ CLAIMS = {
         ("stored = undecoded[0]", "the table holds a PNG file", r"x89PNG"),
         ("picked.data.num_rows", "select shares the table", r"8 rows on show.*10,000"),
         ("the whole table", "a folder is stored as paths", r"bytes: None.*0\.0\d MB"),
+        ("guessed = load_dataset", "only the trains are left", r"2 rows of \['image'\].*OSError"),
+        ("checked = feedlab.load", "load keeps the classes", r"5 rows of \['bus', 'car', 'train'\].*train/2\.jpg"),
         ("class_folder", "the stream starts with 83 galaxies", r"83 files in train.galaxy"),
     ],
     "02": [
@@ -113,6 +119,27 @@ CLAIMS = {
         ("records = Records(", "both pipelines agree", r"by 0\.0[012]|^$"),
         ('report_epochs("defaults"', "only the recipe misses nothing", r"256 del.* [1-9]\d* missed.*(training[^\n]* 0 missed.*){2}(225 delivered, 0 repeats, 0 missed.*){2}|Skipped"),
         ("del record[", "DALI ignores defaults", r"labels: \[(?!-1, -1, -1, -1)|Skipped"),
+    ],
+    "10": [
+        ("from noise import", "workers repeat their noise", r"0 workers: 192 different.*2 workers: 32 different"),
+        ("from stream import", "each worker reads it all", r"0 workers: 8 b.*2 workers: 16 b"),
+        ("def patient_8", "epochs are four times as short", r"8 steps.*2 steps"),
+        ("diagnose(ward[1])", "the first patient is rescaled twice", r"1 fault.*rescaled-twice"),
+        ("{**ward", "diagnose agrees on every patient", r"1: rescaled-twice\s+2: collapsed\s+3: not-finite\s+4: sampling-rate\s+5: shared-augmentation\s+6: repeated-across-workers[\w, -]*\s+7: samples-per-worker\s+8: sharded-twice\s+healthy: no fault"),
+        ("diagnose(last_patient)", "wrong labels go unnoticed", r"No fault found"),
+        ("examine(ward[3])", "one sample is not finite", r"1 sample\(s\) not finite"),
+        ("from draws import", "NumPy is reseeded", r"16 different"),
+        ("num_shards=4", "a stream is shared out", r"\[0, 1, 2, 3, 4, 5, 6, 7\]"),
+        ("tags[0x0112]", "datasets obeys EXIF", r"\(40, 20\).*\(20, 40\)"),
+        ("ViTImageProcessorPil()", "only one backend fails on grey", r"\[1, 3, 224, 224\].*ValueError"),
+    ],
+    "11": [
+        ("before = diagnose(", "the plain loader is healthy", r"No fault found"),
+        ("forecasts = {", "inputs take far more room", r"\d MB.*\d kB"),
+        ("drift = ", "the two heads are alike", r"at most 0\.00\d+, and 56 of 56"),
+        ("final, everything =", "the model has learnt", accurate),
+        ("data.save_to_disk", "the script learns as well", accurate),
+        ("fine_tune(remove_unused_columns=False)", "Trainer trains", r"train_loss"),
     ],
 }  # fmt: skip
 

@@ -20,7 +20,7 @@ def notebook(lesson, *, solved=True):
 
 def code_cells(lesson, *, solved=True):
     cells = notebook(lesson, solved=solved).cells
-    return [cell.source for cell in cells if cell.cell_type == "code"]
+    return [c.source for c in cells if c.cell_type == "code" and c.id != "install"]
 
 
 def without_magic(code):

@@ -1,7 +1,8 @@
 import io
-import json
+import shutil
+import subprocess
+import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,16 +10,9 @@ import soundfile
 import torch
 from PIL import Image
 
+import feedlab
 from feedlab import read_audio, read_image
-
-INPUTS = Path(__file__).parents[2] / "shared" / "inputs"
-RAMP = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
-
-
-def saved(image, kind="PNG", **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
+from sample_files import RAMP, deep_colour_png, png, saved, tone
 
 
 def test_every_kind_of_image_source_gives_the_same_tensor(tmp_path):
@@ -92,12 +86,90 @@ def test_bad_input_names_the_file_and_a_remedy(read, tmp_path):
         read({"image": None, "label": 0})
 
 
-@pytest.mark.skipif(not INPUTS.is_dir(), reason="the collection of real files is not here")
-@pytest.mark.filterwarnings("ignore:This image does not state its scale")
-def test_real_images():
-    for name, expected in json.loads((INPUTS / "images/expected.json").read_text()).items():
-        image = read_image(INPUTS / "images" / name).float()
-        assert list(image.shape[1:]) == [expected["height"], expected["width"]], name
-        if expected["mean_rgb"]:
-            assert image.mean((1, 2)).tolist() == pytest.approx(expected["mean_rgb"], abs=3), name
-        assert image.std() > 10, name
+@pytest.mark.parametrize(
+    "values",
+    [
+        RAMP * 17.0,
+        RAMP - 100.0,
+        RAMP * 1e-9,
+        RAMP.astype(np.int32) * 10**6,
+        np.where(RAMP, RAMP, np.nan),
+    ],
+)
+def test_an_unstated_scale_keeps_the_contrast(values):
+    content = saved(
+        Image.fromarray(values.astype(np.int32 if values.dtype.kind == "i" else np.float32)), "TIFF"
+    )
+    with pytest.warns(UserWarning, match="taken as white"):
+        image = read_image(content)
+    assert (image.min(), image.max() > 230, len(image.unique())) == (0, True, 48)
+
+
+def test_twelve_bits_in_a_colour_file_do_not_turn_black():
+    colours = np.dstack([RAMP, RAMP[::-1], 255 - RAMP])
+    with pytest.warns(UserWarning, match="4095 was taken as white"):
+        image = read_image(deep_colour_png((colours * (4095 / 255)).round()))
+    assert np.array_equal(image.permute(1, 2, 0), colours)
+
+
+def test_what_is_past_a_limit_is_refused_from_its_header(tmp_path):
+    limit = Image.MAX_IMAGE_PIXELS
+    with pytest.raises(ValueError, match="50,000 × 50,000 pixels is past the limit of 300,000,000"):
+        read_image(png(50_000, 50_000, 8, 0, []))
+    assert limit == Image.MAX_IMAGE_PIXELS
+    with pytest.raises(ValueError, match="limit of 12 hours"):
+        read_audio(tone(rate=1, seconds=13 * 3600))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "remedy"),
+    [
+        ("1.jpg", b"\0\0\0\x18ftypheic", "pip install pillow-heif"),
+        ("1.jxl", b"\xff\x0a....", "pip install pillow-jxl-plugin"),
+        ("1.NEF", saved(Image.fromarray(RAMP), "TIFF"), "Export it"),
+        ("1.png", b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "format is unknown"),
+    ],
+)
+def test_a_format_that_needs_more_names_it(name, content, remedy, monkeypatch):
+    for module in ("pillow_heif", "pillow_jxl"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ValueError, match=remedy):
+        read_image({"bytes": content, "path": name})
+
+
+@pytest.mark.parametrize("rate", [11025, 44101, 7999, 192000])
+def test_any_rate_keeps_its_pitch_and_loudness(rate):
+    clip = read_audio(tone(rate, channels=6))
+    assert (len(clip), torch.fft.rfft(clip).abs().argmax()) == (16000, 440)
+    assert clip.std() == pytest.approx(0.8 / 2**0.5, rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "FLAC", "OGG"])
+def test_a_clip_that_is_cut_short_is_refused(kind):
+    content = tone(kind=kind, seconds=20)
+    with pytest.raises(ValueError, match="Replace the file"):
+        read_audio(content[: len(content) * 2 // 3])
+
+
+def test_a_recorder_that_states_no_length_is_not_taken_for_damage():
+    content = bytearray(tone())
+    content[4:8] = content[40:44] = b"\xff" * 4
+    assert len(read_audio(content, 8000)) == 8000
+
+
+def test_m4a_names_ffmpeg_where_there_is_none(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(ValueError, match="Install FFmpeg"):
+        read_audio(b"\0\0\0\x20ftypM4A " + bytes(99))
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs FFmpeg")
+@pytest.mark.parametrize("name", ["memo.m4a", "memo.aac", "memo.wma"])
+def test_ffmpeg_decodes_what_soundfile_cannot(name, tmp_path):
+    subprocess.run(
+        ["ffmpeg", "-v", "error", "-i", "-", tmp_path / name], input=tone(16000), check=True
+    )
+    row = feedlab.load(tmp_path)["train"][0]["audio"]
+    assert soundfile.info(row["path"]).duration == pytest.approx(1, abs=0.15)
+    assert torch.equal(read_audio(row), read_audio(tmp_path / name))
+    assert torch.fft.rfft(read_audio(row), 16000).abs().argmax() == 440

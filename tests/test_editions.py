@@ -17,7 +17,8 @@ def prose(lesson):
 
 def test_the_committed_notebooks_are_what_the_sources_generate():
     generated = editions.editions()
-    assert set(generated) == {*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("solutions/*.ipynb")}
+    committed = {*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("solutions/*.ipynb")}
+    assert set(generated) == {*committed, editions.ROOT / "README.md"}
     stale = [path.name for path, text in generated.items() if path.read_text("utf-8") != text]
     assert not stale, "run python tools/editions.py"
 
@@ -49,7 +50,7 @@ def test_a_lesson_has_the_common_form(lesson):
     text, count = prose(lesson), len(exercises(lesson))
     assert re.match(rf"# {lesson} · .*\?\n", text)
     assert re.search(r"\*\*About \d+ minutes", text)
-    assert 3 <= count <= 5
+    assert count == 8 if lesson == "10" else 3 <= count <= 5  # the clinic has one for each patient
     assert len(re.findall(r"^\*\d+ minutes · (easy|medium|hard)\*$", text, re.M)) == count
     assert text.count("<summary>Hint 1</summary>") == count
     assert "\n".join(code_cells(lesson)).count("strict=True)") >= count

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from feedlab import lab
+from feedlab import machine
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,7 @@ from feedlab import lab
 def test_cores_follow_the_affinity_and_a_containers_quota(tmp_path, monkeypatch, quota, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(lab, "CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(machine, "CPU_QUOTA", tmp_path / "cpu.max")
     if quota:
-        lab.CPU_QUOTA.write_text(quota)
-    assert lab.usable_cores() == cores
+        machine.CPU_QUOTA.write_text(quota)
+    assert machine.usable_cores() == cores

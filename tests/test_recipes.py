@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from datasets import ClassLabel, Dataset, Features, Image
+from datasets import ClassLabel, Dataset, DatasetDict, Features, Image
 from PIL import Image as PILImage
 from torchvision.transforms.v2 import functional as F
 
@@ -31,6 +31,8 @@ USES = {
     "07": ("sky", "print(*OnDevice([{'x': torch.ones(2)}], 'cpu', {'x': torch.neg}))", "[-1., -1.]"),
     "08": ("fashion", "", "on 2000 of 2000 rows"),
     "09": ("sky", "print(next(dali_loader('one.tfrecord', 'one.tfrecord.idx', 1))[0]['pixels'].shape)", "[1, 3, 224, 224]"),
+    "10": ("sky", "examine([{'x': torch.tensor([1.0, 1.0, torch.nan]), 'y': 'a'}])", "1 sample(s) not finite\n  2 different samples of 3"),
+    "11": ("commands", "assert torch.load(file)['names'] == names", "on 4 samples"),
 }  # fmt: skip
 
 
@@ -43,6 +45,12 @@ def test_the_recipe_runs_alone(lesson, tmp_path):
     script.write_text(f"{barred}{recipe_source(lesson)}\n{use}\n", encoding="utf-8")
     environment = {**os.environ, "HF_DATASETS_CACHE": str(tmp_path / "cache")}
     command = [sys.executable, script, DATA / sample_set]
+    if lesson == "11":  # the notebook itself runs this script on pictures, under torchrun
+        clips = feedlab.load(sample_set)
+        DatasetDict({split: clips[split].take(4) for split in clips}).save_to_disk(
+            tmp_path / "saved"
+        )
+        command[2:] = [tmp_path / "saved", WAV2VEC2]
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert printed in run.stdout, run.stderr
 

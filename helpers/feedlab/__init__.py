@@ -8,7 +8,9 @@ from typing import Any
 
 _HOMES = {
     # data
+    "hub_layout": "samples",
     "load": "samples",
+    "LeftOutWarning": "folders",
     "sample_path": "samples",
     "read_audio": "decoding",
     "read_image": "decoding",
@@ -16,9 +18,11 @@ _HOMES = {
     "batch_loader": "batches",
     # measuring
     "compare": "timing",
+    "diagnose": "diagnosis",
     "forecast": "forecasting",
     "record_epochs": "recording",
     # running a lesson
+    "fetch": "checkpoints",
     "setup": "lab",
     "torchrun": "ranks",
     "check": "exercises",
@@ -27,11 +31,13 @@ _HOMES = {
     "break_even": "widgets.break_even",
     "browse": "widgets.browser",
     "cache_chart": "widgets.cache_chart",
+    "confusion": "widgets.confusion",
     "expect_error": "widgets.notes",
     "listen": "widgets.sound",
     "processor_steps": "widgets.processor_steps",
     "quiz": "widgets.quiz",
     "record_browser": "widgets.record_browser",
+    "save_report": "widgets.report",
     "shard_map": "widgets.shard_map",
     "show_images": "widgets.images",
     "spectrogram_explorer": "widgets.sound",

@@ -1,6 +1,8 @@
 """The `feedlab` command."""
 
 import argparse
+import io
+import json
 import os
 import subprocess
 import sys
@@ -12,11 +14,17 @@ from feedlab.paths import course_dir
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     cut = words.index("--") if "--" in words else len(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path may not fit the console's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _parser()
     options = parser.parse_args(words[:cut])
     jupyter_args = words[cut + 1 :]
     if jupyter_args and options.command != "start":
         parser.error("only `feedlab start` takes JupyterLab's arguments after --")
+    if options.command == "doctor":
+        from feedlab.doctor import examine  # it imports PyTorch, which takes seconds
+
+        return examine()
     folder = options.dir.expanduser()
     try:
         first_lesson = copy_lessons(folder, solutions=options.solutions)
@@ -40,6 +48,8 @@ def _parser() -> argparse.ArgumentParser:
             "dir", nargs="?", type=Path, default=Path("workbook"), help="default: workbook"
         )
         command.add_argument("--solutions", action="store_true", help="copy the solutions too")
+    purpose = "check this machine, and fetch the checkpoints so that the course works offline"
+    commands.add_parser("doctor", help=purpose, description=purpose)
     return parser
 
 
@@ -52,7 +62,19 @@ def copy_lessons(folder: Path, *, solutions: bool) -> Path:
     copied = sum(_copy_if_absent(path, folder / path.relative_to(notebooks)) for path in lessons)
     kept = f" Kept the {len(lessons) - copied} already there." if copied < len(lessons) else ""
     print(f"Copied {copied} notebooks to {folder.resolve()}.{kept}", flush=True)
+    names = [path.relative_to(notebooks) for path in lessons]
+    if newer := [n for n in names if _edition(folder / n) not in (None, _edition(notebooks / n))]:
+        print("These have a newer version. To get one, rename your copy and run this again:")
+        print("\n".join(f"  {name}" for name in newer), flush=True)
     return folder / lessons[0].name
+
+
+def _edition(notebook: Path) -> str | None:
+    """The stamp of the source that a notebook came from, which editing it leaves alone."""
+    try:
+        return json.loads(notebook.read_bytes())["metadata"].get("feedlab", {}).get("edition", "")
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def _copy_if_absent(source: Path, target: Path) -> bool:

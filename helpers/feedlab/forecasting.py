@@ -101,17 +101,19 @@ def _samples(
 ) -> Iterator[list[int]]:
     """The rows of each round."""
     few = list(islice(_spread(len(dataset)), 8))
-    warm_up = _run(dataset, few, function, options).data_bytes
+    warm_up = _run(dataset, few, function, options)
     if options.get("batched"):
         singly = _run(dataset, few, function, {**options, "batch_size": 1}).data_bytes
-        if not math.isclose(singly, warm_up, rel_tol=0.02, abs_tol=len(few)):
+        if not math.isclose(singly, warm_up.data_bytes, rel_tol=0.02, abs_tol=len(few)):
             # It pads or groups, so only the very batches that map would make give the right size.
             size = min(max(options.get("batch_size", 1000) or 0, 0) or len(dataset), len(dataset))
             for batch in _spread(math.ceil(len(dataset) / size)):
                 yield list(range(len(dataset))[batch * size :][:size])
             return
     # Small rows come in larger rounds, or the fixed cost of a call to map would swamp their time.
-    per_round = min(max(2**20 * len(few) // max(warm_up, 1), 16), 256)
+    # Slow ones, such as those that go through a model, do not need to.
+    wanted = len(few) * min(2**20 / max(warm_up.data_bytes, 1), 1 / warm_up.seconds)
+    per_round = min(max(int(wanted), 16), 256)
     indices = _spread(len(dataset))
     while chosen := sorted(islice(indices, per_round)):
         yield chosen

@@ -2,13 +2,10 @@
 
 import atexit
 import gc
-import logging
-import math
 import os
 import shutil
 import sys
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -16,13 +13,12 @@ from pathlib import Path
 
 import datasets
 import matplotlib
-import psutil
 import torch
 
+from feedlab.checkpoints import hide_sign_in_notice
+from feedlab.machine import usable_cores, usable_memory
 from feedlab.paths import cache_dir, datasets_cache_dir
 from feedlab.widgets.style import PLOT_STYLE
-
-CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +32,18 @@ class Lab:
     @property
     def has_ffmpeg(self) -> bool:
         """Whether `datasets` can decode audio here."""
-        return _has_ffmpeg()
+        return has_ffmpeg()
+
+    def new_folder(self, name: str) -> Path:
+        """A folder beside the notebook, or in FEEDLAB_OUTPUT, that holds nobody's earlier work."""
+        number = 1
+        while True:
+            folder = Path(os.environ.get("FEEDLAB_OUTPUT", "."), f"{name}-{number}")
+            try:
+                folder.mkdir(parents=True)
+                return folder
+            except FileExistsError:
+                number += 1
 
     def __repr__(self) -> str:
         on_gpu = self.device.type == "cuda"
@@ -45,7 +52,7 @@ class Lab:
         return (
             f"Models run on  {device}\n"
             f"CPU cores      {self.cores}\n"
-            f"Memory         {psutil.virtual_memory().total / 1e9:.0f} GB\n"
+            f"Memory         {usable_memory() / 1e9:.0f} GB\n"
             f"Libraries      {', '.join(f'{name} {version(name)}' for name in libraries)}"
         )
 
@@ -60,32 +67,18 @@ def setup() -> Lab:
     datasets.config.DOWNLOADED_DATASETS_PATH = datasets_cache_dir() / "downloads"
     datasets.config.EXTRACTED_DATASETS_PATH = datasets_cache_dir() / "downloads" / "extracted"
     os.environ["HF_DATASETS_CACHE"] = str(datasets_cache_dir())  # for workers and ranks
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # a request, even for a local file
     datasets.disable_progress_bars()
     if datasets.__version__.startswith("4."):
         # Its formats import torchvision's VideoReader, which Colab's torchvision no longer has.
         datasets.config.TORCHVISION_AVAILABLE = False
-    logging.getLogger("huggingface_hub.utils._http").addFilter(_is_not_about_signing_in)
+    hide_sign_in_notice()
     if "transformers" in sys.modules:
         _quieten_transformers()
     matplotlib.rcParams.update(PLOT_STYLE)
     gc.freeze()  # or a collection that walks through every imported library stalls a widget
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     return Lab(device, usable_cores(), _scratch_dir())
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, which on a shared server is fewer than it has."""
-    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    cores = len(allowed) or os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no container, or no limit on it
-        quota, period = map(int, CPU_QUOTA.read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
-def _is_not_about_signing_in(record: logging.LogRecord) -> bool:
-    """The Hub suggests a token on every first request, and the lessons need none."""
-    return "unauthenticated requests" not in record.getMessage()
 
 
 def _quieten_transformers() -> None:
@@ -108,7 +101,7 @@ def _scratch_dir() -> Path:
 
 
 @cache
-def _has_ffmpeg() -> bool:
+def has_ffmpeg() -> bool:
     try:
         from torchcodec.decoders import AudioDecoder
 

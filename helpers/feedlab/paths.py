@@ -1,6 +1,10 @@
 """Where the course's files lie, and where the workbook may write."""
 
+import hashlib
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -34,3 +38,15 @@ def cache_dir() -> Path:
 
 def datasets_cache_dir() -> Path:
     return cache_dir() / "datasets"
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A draft that becomes `target` only when it is whole, so that kernels can share the cache."""
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        yield Path(folder, "draft")
+        Path(folder, "draft").replace(target)
+
+
+def digest(*things: object) -> str:
+    return hashlib.sha256(ascii(things).encode()).hexdigest()[:24]

@@ -13,7 +13,8 @@
 #
 # **About 30 minutes.** You should have trained a small PyTorch model before. You do not need a GPU.
 #
-# Run each cell with **Shift+Enter**. The first one describes your machine. Every timing in this
+# Run each cell with **Shift+Enter**. The first is folded, and does nothing unless the course's
+# helper has to be installed, as in Colab. The second describes your machine. Every timing in this
 # course is measured on it, so your numbers will differ from your neighbour's.
 
 # %%
@@ -432,5 +433,6 @@ print(f"headroom with the small model: {loader_headroom(loader, small_step):.1f}
 # | 01 to 03 | getting the right numbers: datasets, image processors and audio feature extractors |
 # | 04 to 06 | getting them fast: converting once, the size of the cache, and the `DataLoader`'s settings |
 # | 07 to 09 | scaling up: augmenting on the GPU, sharing data between GPUs, and TFRecord with DALI |
+# | 10 and 11 | on your own: a clinic of faults that raise no error, and a project from a folder to a trained model |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

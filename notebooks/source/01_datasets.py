@@ -15,6 +15,7 @@
 
 # %%
 import random
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -25,20 +26,22 @@ from datasets import ClassLabel, Features, Image, Value, load_dataset, load_data
 import feedlab
 from feedlab import browse, check, compare, expect_error, quiz, show_images, timings
 
+SOURCE = "fashion"  # or a folder of your pictures, or on the Hub: "zalando-datasets/fashion_mnist"
 lab = feedlab.setup()
-SOURCE = str(feedlab.sample_path("fashion"))  # or, on the Hub: "zalando-datasets/fashion_mnist"
+location = feedlab.hub_layout(SOURCE)
 
 # %% [markdown]
 # ## Look before you load
 #
 # A dataset on the Hugging Face Hub is a folder of files with a **card**, `README.md`, that
 # describes them. Our sample of Fashion-MNIST is a local folder with the same layout, so the same
-# calls work on both.
+# calls work on both. (If `SOURCE` is a folder of yours, `hub_layout` has copied up to 2,000
+# pictures of each split into that layout.)
 #
 # A **builder** reads the card and none of the data. Ask it first: some datasets are terabytes.
 
 # %%
-info = load_dataset_builder(SOURCE).info
+info = load_dataset_builder(location).info
 for name, split in (info.splits or {}).items():  # a folder with no card lists none
     print(f"{name:5} {split.num_examples:6,} rows  {split.num_bytes / 1e6:.1f} MB")
 info.features
@@ -52,7 +55,7 @@ info.features
 # Now load it. You get a dict with one `Dataset` for each split.
 
 # %%
-splits = load_dataset(SOURCE)
+splits = load_dataset(location)
 train = splits["train"]
 splits
 
@@ -65,8 +68,8 @@ print(train[0])
 print(train[:3]["label"], "stands for", labels.int2str(train[:3]["label"]))
 
 # %% [markdown]
-# Always look at your data. Turn a few pages, then compare the class "Shirt" with "T-shirt/top" and
-# "Coat". Could you tell them apart?
+# Always look at your data. Turn a few pages. In Fashion-MNIST, compare the class "Shirt" with
+# "T-shirt/top" and "Coat". Could you tell them apart?
 
 # %%
 browse(train)
@@ -118,7 +121,7 @@ quiz("01-memory")
 # %%
 for keep_in_memory in (False, True):
     before = pa.total_allocated_bytes()
-    loaded = load_dataset(SOURCE, split="train", keep_in_memory=keep_in_memory)
+    loaded = load_dataset(location, split="train", keep_in_memory=keep_in_memory)
     reserved = pa.total_allocated_bytes() - before
     print(f"{keep_in_memory=!s:5}  Arrow reserved {reserved / 1e6:.1f} MB")
 del loaded
@@ -146,12 +149,12 @@ print({key: value and value[:24] for key, value in stored.items()})
 
 # %% [markdown]
 # `cast_column` changes a column's type, here to one that skips decoding. What we see is the start
-# of a PNG file. The `Image` type turns those bytes into pixels **each time that you read the row**,
-# and keeps nothing.
+# of an image file: in Fashion-MNIST, a PNG. The `Image` type turns those bytes into pixels **each
+# time that you read the row**, and keeps nothing.
 #
 # This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great
-# deal of work. Here are three ways to collect the labels of 2,000 rows. (`take(n)` keeps the first
-# `n`.)
+# deal of work. Here are three ways to collect the labels of up to 2,000 rows. (`take(n)` keeps the
+# first `n`.)
 
 # %%
 some = train.take(min(2000, len(train)))
@@ -160,7 +163,7 @@ ways = {
     "the same, without the images": lambda: [row["label"] for row in some.select_columns("label")],
     "ask for the column": lambda: some["label"][:],
 }
-timings(compare(ways), per="2,000 labels")
+timings(compare(ways), per=f"{len(some):,} labels")
 
 # %% [markdown]
 # The first way decodes every picture and throws it away. The second still builds a Python dict for
@@ -212,7 +215,7 @@ check("01-count", count_classes)
 # new one shares the same Arrow table, and adds a list of which rows to show.
 
 # %%
-picked = train.shuffle(seed=0).select(range(8))
+picked = train.shuffle(seed=0).select(range(min(8, len(train))))
 print(f"{len(picked)} rows on show, from a table of {picked.data.num_rows:,}")
 show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
 
@@ -262,7 +265,7 @@ def first_of_each(dataset, n):
 check("01-balanced", first_of_each)
 
 # %% [markdown]
-# ## A folder of your own
+# ## A folder of files
 #
 # Your own pictures need no card. Put them in folders named `split/class/`, and `load_dataset` takes
 # the splits and the labels from the folder names.
@@ -346,7 +349,38 @@ describe(folder)
 # The photographs differ in size, so they cannot be stacked into a batch as they are. That is the
 # subject of the next lesson.
 #
-# ## Going further: streams
+# ## Going further
+#
+# ### Folders as people keep them
+#
+# `load_dataset` guesses a folder's layout from its names, and opens no file. Here is a small folder
+# of vehicles in which nothing is unusual, except that one download was cut short.
+
+# %%
+vehicles, jpeg = lab.scratch / "vehicles", Path(stored["path"]).read_bytes()
+for path in ["bus/1.jpg", "bus/2.jpg", "car/1.jpg", "car/2.jpg", "train/1.jpg", "train/2.jpg"]:
+    (vehicles / path).parent.mkdir(parents=True, exist_ok=True)
+    (vehicles / path).write_bytes(jpeg[:2000] if path == "train/2.jpg" else jpeg)
+
+guessed = load_dataset(str(vehicles))["train"]
+print(len(guessed), "rows of", guessed.column_names)
+with expect_error(OSError):
+    list(guessed)
+
+# %% [markdown]
+# The class "train" was taken for a split, so the buses, the cars and the labels are gone, without a
+# word. And the damaged file fails only when its row is read, which could be hours into training.
+# So **count the rows, and decode every file once**, before you train. `feedlab.load` does the
+# decoding, and is more careful with names. It also reads labels from a `metadata.csv`.
+
+# %%
+with warnings.catch_warnings(record=True, action="always") as caught:  # to print it plainly
+    checked = feedlab.load(vehicles)["train"]
+print(len(checked), "rows of", checked.features["label"].names)
+print(*(warning.message for warning in caught))
+
+# %% [markdown]
+# ### Streams
 #
 # If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read
 # from the source as you iterate. In return you give up the length, and jumping to a row.

@@ -42,7 +42,7 @@ def as_camera_jpeg(row):
     return {"img": Image.open(file)}
 
 
-photos = feedlab.load(SOURCE)["train"].shuffle(seed=179)
+photos = feedlab.load(SOURCE, default_label="unlabelled")["train"].shuffle(seed=179)
 photos = photos.take(min(32, len(photos))).map(as_camera_jpeg, remove_columns="image")
 show_images(photos[:4]["img"], photos.features["label"].int2str(photos[:4]["label"]))
 
@@ -54,6 +54,7 @@ show_images(photos[:4]["img"], photos.features["label"].int2str(photos[:4]["labe
 
 # %%
 SWIN = "microsoft/swin-tiny-patch4-window7-224"
+feedlab.fetch(SWIN)  # downloads it, or says what to do if you are offline
 processor = AutoImageProcessor.from_pretrained(SWIN)
 for setting in ["resample", "rescale_factor", "image_mean", "image_std"]:
     print(f"{setting:15}", getattr(processor, setting))
@@ -123,6 +124,7 @@ def steps(image, processor):
 
 # %%
 checkpoints = [SWIN, "google/vit-base-patch16-224", "microsoft/resnet-50"]
+feedlab.fetch(*checkpoints)
 processors = {name: AutoImageProcessor.from_pretrained(name) for name in checkpoints}
 processor_steps(steps, photos[:8]["img"], processors)
 

@@ -48,7 +48,7 @@ lab = feedlab.setup()
 def decode(clip):
     file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
     recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
-    return torch.from_numpy(recording).mean(dim=1), rate
+    return torch.from_numpy(recording).mean(dim=1)[: 10 * rate], rate  # 10 s are enough here
 
 
 speech = feedlab.load(SOURCE)["train"]
@@ -73,6 +73,7 @@ plt.show()
 
 # %%
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
+feedlab.fetch(WAV2VEC2)  # downloads it, or says what to do if you are offline
 extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC2)
 print(f"the clip: {rate:,} Hz · the model: {extractor.sampling_rate:,} Hz")
 
@@ -445,6 +446,7 @@ batch = next(iter(audio_loader(commands, WAV2VEC2, seconds=1, batch_size=32, shu
 quiz("03-whisper")
 
 # %%
+feedlab.fetch("openai/whisper-tiny")
 whisper = AutoFeatureExtractor.from_pretrained("openai/whisper-tiny")
 features = whisper(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_features"]
 plt.imshow(features[0], origin="lower", aspect="auto", extent=(0, 30, 0, 80), cmap="magma")

@@ -153,15 +153,18 @@ show_images(flips(crop(copies)))
 # queued work to finish.
 #
 # A CPU wants the opposite. It has no queue, and its time goes on moving pixels, which `where` does
-# several times over. In NumPy, a step of -1 flips a picture without moving anything, so this
-# version copies each pixel just once.
+# several times over for the whole batch. Here a loop is better: it flips only the pictures that
+# need it, each while it is in the processor's cache, straight into its place in the result.
 
 
 # %%
 def flips_on_cpu(images):
-    steps = (2 * torch.randint(2, (len(images), 2)) - 1).tolist()  # 1 or -1, for each axis
-    views = [image[:, ::down, ::across] for image, (down, across) in zip(images.numpy(), steps)]
-    return torch.from_numpy(np.stack(views))
+    result = torch.from_numpy(np.empty_like(images.numpy()))  # NumPy gets large blocks quicker
+    coins = (torch.rand(len(images), 2) < 0.5).tolist()
+    for place, image, (down, across) in zip(result, images, coins):
+        axes = [1] * down + [2] * across
+        place.copy_(image.flip(axes) if axes else image)
+    return result
 
 
 # %%
@@ -176,9 +179,9 @@ timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
 
 # %% [markdown]
 # The last bar is the ceiling: any method has to write its result once. If you have no GPU, `flips`
-# may gain little here. On a GPU, moving pixels is cheap, and the time goes on launching operations:
-# a handful for the batch, against a few for each sample. We go on with `flips`, which runs on any
-# device.
+# may gain little here, or lose. On a GPU, moving pixels is cheap, and the time goes on launching
+# operations: a handful for the batch, against a few for each sample. We go on with `flips`, which
+# runs on any device.
 #
 # ### Exercise 1: a brightness for each sample
 #

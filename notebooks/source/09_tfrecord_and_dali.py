@@ -540,5 +540,4 @@ else:
 # [TFRecord format](https://www.tensorflow.org/tutorials/load_data/tfrecord), and DALI on
 # [sharding](https://docs.nvidia.com/deeplearning/dali/user-guide/docs/advanced_topics_sharding.html).
 #
-# This is the last lesson. To use the course on your own project, go back to the recipe in lesson
-# 00, and find your ceiling.
+# **Next:** [10 · Why does it train badly with no error?](10_clinic.ipynb)

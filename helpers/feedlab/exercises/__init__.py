@@ -14,8 +14,8 @@ from typing import Any, Literal
 import torch
 
 from feedlab.exercises.judging import Judge, Wrong
+from feedlab.markup import GREEN, GREY, ORANGE, card
 from feedlab.widgets.panel import View
-from feedlab.widgets.style import GREEN, GREY, ORANGE, card
 
 LOOKS = {
     "passed": ("✓ Passed.", GREEN),

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from feedlab.decoding import read_audio_as_stored, read_image
+from feedlab.markup import BLUE
 from feedlab.widgets.images import as_pixels, tiles
 from feedlab.widgets.panel import Panel, Place, View, drawing, to_png
-from feedlab.widgets.style import BLUE
 
 COLUMNS, ROWS = 6, 2
 PER_PAGE = COLUMNS * ROWS

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from IPython.display import display
 
-from feedlab.widgets.style import ORANGE, card
+from feedlab.markup import ORANGE, card
 
 LONGEST = 260
 

@@ -18,7 +18,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from feedlab.widgets.style import PLOT_STYLE, RED, WIDTH, card, inline, paragraph
+from feedlab.markup import RED, card, inline, paragraph
+from feedlab.widgets.style import PLOT_STYLE, WIDTH
 
 Place = tuple[float, float, float, float]  # left, bottom, width, height, as shares of a figure
 
@@ -58,8 +59,8 @@ def _base64(content: bytes) -> str:
 
 @contextmanager
 def drawing(height: float) -> Iterator[Figure]:
-    """A figure in the house style, in which a dollar sign is only a dollar sign."""
-    with matplotlib.rc_context({**PLOT_STYLE, "text.parse_math": False}):
+    """A figure in the house style."""
+    with matplotlib.rc_context(PLOT_STYLE):
         yield Figure(figsize=(WIDTH, height))
 
 

@@ -7,9 +7,9 @@ import ipywidgets
 import numpy as np
 import torch
 
+from feedlab.markup import BLUE
 from feedlab.widgets.images import as_pixels
 from feedlab.widgets.panel import Panel, View, drawing, to_png
-from feedlab.widgets.style import BLUE
 
 Steps = Callable[[Any, Any], Mapping[str, torch.Tensor]]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import ipywidgets
 
+from feedlab.markup import BLUE, GREEN, ORANGE, card, inline, paragraph
 from feedlab.widgets.panel import live_view
-from feedlab.widgets.style import BLUE, GREEN, ORANGE, card, inline, paragraph
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import ipywidgets
 from matplotlib.patches import Rectangle
 
 from feedlab.decoding import read_image
+from feedlab.markup import ORANGE
 from feedlab.widgets.images import as_pixels
 from feedlab.widgets.panel import Panel, View, drawing, to_png
-from feedlab.widgets.style import ORANGE
 
 MOST_RECORDS = 500
 BOX = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]

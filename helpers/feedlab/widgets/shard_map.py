@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
+from feedlab.markup import ORANGE, SKY
 from feedlab.sharding import Shards, plan_shards
 from feedlab.widgets.panel import Panel, View, drawing, to_png
-from feedlab.widgets.style import ORANGE, SKY
 
 GAP = 0.6  # between steps, in cells
 

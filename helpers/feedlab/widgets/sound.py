@@ -10,8 +10,8 @@ import torch
 import torchaudio
 from matplotlib.axes import Axes
 
+from feedlab.markup import BLUE
 from feedlab.widgets.panel import Panel, View, drawing, to_png
-from feedlab.widgets.style import BLUE
 
 RATES = (4000, 8000, 16000, 22050, 44100)
 WINDOWS_MS = (4, 8, 16, 25, 50, 100)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import ipywidgets
 from matplotlib.patches import Patch
 
+from feedlab.markup import BLUE, ORANGE, SKY
 from feedlab.recording import Recording
 from feedlab.timing import format_seconds
 from feedlab.widgets.panel import Panel, View, drawing, to_png
-from feedlab.widgets.style import BLUE, ORANGE, SKY
 
 # A colour, a bar height and a label. The heights differ too, so colour is not the only sign.
 LOOKS = {

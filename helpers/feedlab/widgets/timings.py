@@ -5,9 +5,10 @@ from typing import Any
 import ipywidgets
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from feedlab.markup import GREY, SKY
 from feedlab.timing import Comparison, format_seconds
 from feedlab.widgets.panel import Panel, View, drawing, to_png
-from feedlab.widgets.style import GREY, SKY, WIDTH
+from feedlab.widgets.style import WIDTH
 
 
 def timings(comparison: Comparison, *, per: str = "run") -> Panel:

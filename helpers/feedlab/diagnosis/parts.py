@@ -1,0 +1,85 @@
+"""Find the objects that a loader is made of, and keep their random state."""
+
+import functools
+import random
+import sysconfig
+import types
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+ENDS = (str, bytes, int, float, type, types.ModuleType, torch.Tensor, np.ndarray, type(None))
+METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__", "forward")
+
+
+def parts_of(loader: Any) -> list[Any]:
+    """What can be reached through attributes, closures and the globals that a user's code names."""
+    found, queue = dict[int, Any](), deque([(loader, 0)])
+    while queue and len(found) < 5000:
+        part, depth = queue.popleft()
+        if id(part) not in found and not isinstance(part, ENDS):
+            found[id(part)] = part
+            if depth < 10:
+                queue.extend((child, depth + 1) for child in _children(part))
+    return list(found.values())
+
+
+def _children(part: Any) -> list[Any]:
+    if isinstance(part, dict | list | tuple):
+        return list(islice(part.values() if isinstance(part, dict) else part, 32))
+    if isinstance(part, functools.partial):
+        return [part.func, part.args, part.keywords]
+    if isinstance(part, types.MethodType):
+        return [part.__self__, part.__func__]
+    if isinstance(part, types.GeneratorType):
+        frame = part.gi_frame
+        return [*frame.f_locals.values(), *_named(part.gi_code, frame.f_globals)] if frame else []
+    if isinstance(part, types.FunctionType):
+        cells = [cell for cell in part.__closure__ or () if cell != types.CellType()]
+        held = [part.__defaults__, *(cell.cell_contents for cell in cells)]
+        return [*held, *_named(part.__code__, part.__globals__)]
+    methods = [getattr(type(part), name, None) for name in METHODS]
+    try:
+        return [*vars(part).values(), *(m for m in methods if isinstance(m, types.FunctionType))]
+    except TypeError:
+        return []
+
+
+def _named(code: types.CodeType, names: dict[str, Any]) -> list[Any]:
+    if code.co_filename.startswith(LIBRARIES):
+        return []
+    inner = [x for c in code.co_consts if isinstance(c, types.CodeType) for x in _named(c, names)]
+    return [names[name] for name in code.co_names if name in names] + inner
+
+
+@contextmanager
+def random_state_kept(parts: list[Any]) -> Iterator[None]:
+    """Restore the global generators, those among `parts`, and Accelerate's count of epochs."""
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    with torch.random.fork_rng(list(gpus)), ExitStack() as restore:
+        part: Any
+        for part in [random, np.random, *parts]:
+            if part is random or type(part) is random.Random:
+                restore.callback(part.setstate, part.getstate())
+            elif part is np.random or isinstance(part, np.random.RandomState | torch.Generator):
+                restore.callback(functools.partial(part.set_state), part.get_state())
+            elif isinstance(part, np.random.Generator):
+                restore.callback(setattr, part.bit_generator, "state", part.bit_generator.state)
+            elif type(part).__module__.startswith("accelerate."):
+                for counter in {"iteration", "epoch"} & set(getattr(part, "__dict__", ())):
+                    restore.callback(setattr, part, counter, getattr(part, counter))
+                if hasattr(part, "gradient_state") and hasattr(part, "end"):
+                    restore.callback(_end_epoch, part)
+        yield
+
+
+def _end_epoch(prepared: Any) -> None:
+    """Left in mid-epoch, a prepared loader would go on advising `gather_for_metrics`."""
+    while any(active is prepared for active in prepared.gradient_state.dataloader_references):
+        prepared.end()

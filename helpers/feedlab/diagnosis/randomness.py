@@ -1,0 +1,159 @@
+"""Experiments on a loader's randomness. Fed one sample over and over, what does it deliver?"""
+
+import copy
+import hashlib
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+from feedlab.diagnosis.findings import Finding
+from feedlab.diagnosis.values import columns, is_readable
+
+COPIES, CALLS = 4, 24
+Marks = dict[str, list[bytes]]  # a hash of each sample, by column
+
+
+class CannotTell(Exception):
+    """Why an experiment gave no answer."""
+
+
+def _tensors(batch: Any) -> dict[str, torch.Tensor]:
+    return {
+        n: v.detach().cpu() for n, v in columns(batch) if is_readable(v) and v.ndim and v.numel()
+    }
+
+
+def marks(batch: Any) -> Marks:
+    found: Marks = {}
+    for name, value in columns(batch):
+        if is_readable(value) and value.ndim and value.numel():
+            flat = value.detach().cpu().clone(memory_format=torch.contiguous_format).view(-1)
+            rows = flat.view(torch.uint8).view(len(value), -1).numpy()
+            found[name] = [hashlib.sha1(row, usedforsecurity=False).digest() for row in rows]
+        elif isinstance(value, list | tuple) and all(isinstance(v, str | int) for v in value):
+            found[name] = [repr(item).encode() for item in value]
+    return found
+
+
+def _repeating(loader: DataLoader, calls: int, workers: int) -> DataLoader:
+    """The same dataset and collation, with every batch made of the sampler's first choice."""
+    options: dict[str, Any] = {"collate_fn": loader.collate_fn, "generator": loader.generator}
+    if workers:
+        names = ("worker_init_fn", "persistent_workers", "multiprocessing_context", "timeout")
+        options |= {name: getattr(loader, name) for name in names} | {"num_workers": workers}
+    first = next(iter(loader.batch_sampler or loader.sampler))
+    same = [first[0]] * COPIES if isinstance(first, list | tuple) else first
+    if loader.batch_sampler is None:
+        return DataLoader(loader.dataset, None, sampler=[same] * calls, **options)
+    return DataLoader(loader.dataset, batch_sampler=[same] * calls, **options)
+
+
+def _until(batches: Iterable[Any], deadline: float, fewest: int) -> Iterator[Any]:
+    started = perf_counter()
+    for number, batch in enumerate(batches, 1):
+        if number == 1:
+            deadline += perf_counter() - started  # starting workers is not held against it
+        yield batch
+        if perf_counter() > deadline:
+            if number < fewest:
+                raise CannotTell("the time ran out. Allow more `seconds`")
+            return
+
+
+def shared_draws(outer: Any, loader: DataLoader, deadline: float) -> Iterator[Finding]:
+    """Copies that differ between batches, and hardly within one, shared a draw."""
+    batches = _repeating(loader, CALLS, workers=0)
+    if not isinstance(outer, DataLoader):
+        slots = [
+            n for n, held in getattr(outer, "__dict__", {}).items() if isinstance(held, DataLoader)
+        ]
+        if len(slots) != 1:
+            raise CannotTell("this wrapper does not keep its DataLoader in an attribute")
+        outer = copy.copy(outer)
+        setattr(outer, slots[0], batches)
+        batches = outer
+    draws = defaultdict(list)
+    for batch in _until(islice(batches, CALLS), deadline, fewest=8):
+        for name, value in _tensors(batch).items():
+            if len(value) == COPIES and value[0].numel() >= 16:
+                draws[name].append(value.flatten(1)[:, :: value[0].numel() // 8192 | 1].double())
+    for name, values in draws.items():
+        if len(values) < 8 or len({value.shape for value in values}) > 1:
+            continue  # a size that is drawn for each batch is deliberate
+        stacked = torch.stack(values)
+        within, overall = stacked.var(1).mean(), stacked.flatten(0, 1).var(0).mean()
+        if overall > 1e-5 * stacked.square().mean() and within < overall / 5:
+            yield Finding(
+                "shared-augmentation",
+                f"Copies of one sample came out alike in `{name}` within each of {len(values)} "
+                "batches, and different from batch to batch.",
+            )
+            return
+
+
+def repeated_draws(loader: DataLoader, deadline: float) -> Iterator[Finding]:
+    """Hold each worker's draws against another's, and against its own in the next epoch."""
+    workers = min(2, loader.num_workers)
+    probe, epochs = _repeating(loader, CALLS * workers, workers), []
+    for share in (0.5, 1):
+        draws: list[Marks] = [defaultdict(list) for _ in range(workers)]
+        until = perf_counter() + (deadline - perf_counter()) * share
+        with warnings.catch_warnings(action="ignore"):
+            for number, batch in enumerate(_until(probe, until, fewest=3 * workers)):
+                for name, hashes in marks(batch).items():
+                    draws[number % workers][name] += hashes
+        epochs.append(draws)
+    if workers > 1 and (echo := _echo(epochs[0][0], epochs[0][1])):
+        yield Finding("repeated-across-workers", f"Given the same sample, two workers {echo}.")
+    if not hasattr(loader.dataset, "set_epoch") and (echo := _echo(epochs[0][0], epochs[1][0])):
+        yield Finding("repeated-across-epochs", f"Given the same sample, two epochs {echo}.")
+
+
+def _echo(first: Marks, second: Marks) -> str | None:
+    """Whether two runs agree, draw for draw, far more often than their values would by chance."""
+    for name in first:
+        pairs = list(zip(first[name], second[name], strict=False))
+        ours, theirs = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
+        count, hits = len(pairs), sum(a == b for a, b in pairs)
+        chance = sum(ours[value] * theirs[value] for value in ours) / max(count, 1) ** 2
+        odds = sum(
+            math.comb(count, k) * chance**k * (1 - chance) ** (count - k)
+            for k in range(hits, count + 1)
+        )
+        if count < 1000 and odds < 1e-6:
+            return f"made the same random changes to `{name}`, in {hits} of {count} draws"
+    return None
+
+
+def repeats_in_stream(batches: list[Marks], workers: int, inputs: str) -> Iterator[Finding]:
+    """Workers take turns, so batch n came from worker n % workers."""
+    if len(batches) < 2:
+        return
+    repeated, identical = [], []
+    for name in batches[0]:
+        one, other = ([h for b in batches[w::workers] for h in b.get(name, ())] for w in (0, 1))
+        shortest, distinct = min(len(one), len(other)), set(one)
+        identical.append(one[:shortest] == other[:shortest])
+        if len(distinct) >= 0.98 * len(one) and len(distinct & set(other)) >= max(4, shortest / 10):
+            repeated.append(name)
+    varied = any(len(set(hashes)) > 1 for hashes in batches[0].values())
+    telling = [
+        name
+        for name in repeated
+        if name == inputs or name.lower().endswith(("id", "index", "name", "path"))
+    ]
+    if (varied and all(identical)) or telling or (repeated and len(repeated) == len(identical)):
+        evidence = f"Two workers delivered the same samples, so an epoch has each {workers} times."
+        yield Finding("samples-per-worker", evidence)
+    elif repeated and all(
+        same for name, same in zip(batches[0], identical, strict=True) if name in repeated
+    ):
+        evidence = f"Two workers delivered the same `{repeated[0]}`, sample for sample."
+        yield Finding("repeated-across-workers", evidence)

@@ -1,0 +1,145 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sample_files import make
+from test_folders import load, placed
+
+FILES = ["photos/été 1.jpg", "photos/2.jpg"]
+RIGHT = {FILES[0]: ["train", "pêche, blanche"], FILES[1]: ["train", "<b>$x$</b>"]}
+
+
+@given(
+    separator=st.sampled_from(",;\t|"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    titles=st.lists(
+        st.sampled_from([[], ["Image"], ["My photos, 2024", ""], ["sep=;"]]), max_size=3
+    ),
+    headings=st.sampled_from(
+        [["file_name", "label"], [" File Name", "CLASS "], ["image", "Category"]]
+    ),
+    spell=st.sampled_from(
+        [str, str.upper, lambda p: p.replace("/", "\\"), "./{}".format, lambda p: p[7:-4]]
+    ),
+    margins=st.tuples(st.integers(0, 1), st.integers(0, 2)),
+    backwards=st.booleans(),
+    name=st.sampled_from(["metadata.csv", "Metadata.TSV", "labels.csv", "metadata.txt"]),
+)
+def test_a_table_gives_one_result_however_it_is_saved(
+    tmp_path_factory,
+    separator,
+    encoding,
+    line_end,
+    quoting,
+    titles,
+    headings,
+    spell,
+    margins,
+    backwards,
+    name,
+):
+    text = io.StringIO()
+    rows = [headings, *([spell(path), RIGHT[path][1]] for path in FILES), ["", ""]]
+    rows = [[""] * margins[0] + row[:: -1 if backwards else 1] + [""] * margins[1] for row in rows]
+    writer = csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
+    writer.writerows([*titles, *rows[:2], [], *rows[2:]])
+    folder = make(
+        make(tmp_path_factory.mktemp("table"), FILES), {name: text.getvalue().encode(encoding)}
+    )
+    loaded, left_out, notes = load(folder)
+    assert (placed(loaded, folder), left_out) == (RIGHT, {})
+    assert loaded["train"].column_names == ["image", "label"]
+    assert ("not UTF-8" in notes) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"metadata.csv": "file_name,label,split\nx/1.jpg,a,Train\ny/1.jpg,b,VAL"},
+        {
+            "train.csv": "file,label\nx/1.jpg,a",
+            "val.csv": "file,label\ny/1.jpg,b",
+            "credits.csv": "file,by\nx/1.jpg,c",
+        },
+        {
+            "metadata.jsonl": '{"file_name": "x/1.jpg", "label": "a"}\n{"file_name": "y/1.jpg", "label": "b", "split": "dev"}'
+        },
+    ],
+)
+def test_a_table_can_state_the_splits(tables, tmp_path):
+    make(make(tmp_path, ["x/1.jpg", "y/1.jpg"]), tables)
+    assert placed(load(tmp_path)[0], tmp_path) == {
+        "x/1.jpg": ["train", "a"],
+        "y/1.jpg": ["validation", "b"],
+    }
+
+
+def test_each_split_folder_can_have_its_own_table_with_further_columns(tmp_path):
+    for split, label in [("train", "a"), ("test", "b")]:
+        make(
+            make(tmp_path / split, ["1.jpg"]),
+            {"metadata.csv": f"file_name;label;My Note\n1.jpg;{label};1,5"},
+        )
+    loaded, _, _ = load(tmp_path)
+    assert placed(loaded, tmp_path) == {"train/1.jpg": ["train", "a"], "test/1.jpg": ["test", "b"]}
+    assert loaded["test"]["my_note"][:] == ["1,5"]
+
+
+def test_numbers_and_missing_values_as_spreadsheets_write_them(tmp_path):
+    cells = ["2", "2.0", "2,0", "1.0E+01", "２", "007", "#N/A", "NaN"]
+    table = "file;label\n" + "".join(f"{n}.jpg;{cell}\n" for n, cell in enumerate(cells))
+    make(make(tmp_path, [f"{n}.jpg" for n in range(8)]), {"metadata.csv": table})
+    loaded, left_out, _ = load(tmp_path)
+    assert [label for _, label in placed(loaded, tmp_path).values()] == [
+        "2",
+        "2",
+        "2",
+        "10",
+        "2",
+        "007",
+    ]
+    assert list(left_out) == ["6.jpg", "7.jpg"]
+
+
+def test_files_that_are_missing_unlisted_or_unlabelled_are_named(tmp_path):
+    make(
+        make(tmp_path, ["1.jpg", "2.jpg", "3.jpg"]),
+        {"metadata.csv": "file_name,label\n1.jpg,a\n1.jpg,a\n2.jpg\n9.jpg,b"},
+    )
+    loaded, left_out, _ = load(tmp_path)
+    assert list(placed(loaded, tmp_path)) == ["1.jpg"]
+    assert "no class" in left_out["2.jpg"]
+    assert "not listed" in left_out["3.jpg"]
+    assert "no such file, though metadata.csv, line 5" in left_out["9.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("", "no row of headings"),
+        ("a/1.jpg,cat", "no row of headings"),
+        ("file_name,label\na/1.jpg,cat, big", "line 2 has more cells"),
+        ('file_name,label\na/1.jpg,"cat\nb/1.jpg,dog', "line 2: a name runs over several lines"),
+        ("file_name,label\na/1.jpg,cat\na/1.jpg,dog", "line 3 lists 'a/1.jpg' again"),
+        ("file_name,label,Label\na/1.jpg,cat,dog", "two columns called 'label'"),
+        ("file_name,class,category\na/1.jpg,cat,pet", "could be the label"),
+        ("file_name,label\n1.jpg,cat", r"could be any of \['a/1.jpg', 'b/1.jpg'\]"),
+        ("file_name,label,split\na/1.jpg,cat,fold 3", "'fold 3' is no split"),
+        ("file_name,label\n../outside.jpg,cat", "leads outside the folder"),
+        ("file_name,label\na\\..\\..\\outside.jpg,cat", "leads outside the folder"),
+        ("file_name,label\n{outside},cat", "leads outside the folder"),
+        ("file_name,label\nC:\\photos\\1.jpg,cat", "leads outside the folder"),
+        ("file_name,label\nlink.jpg,cat", "outside the folder, through a link"),
+    ],
+)
+def test_an_ambiguous_table_names_the_cause(table, cause, tmp_path):
+    make(tmp_path, ["outside.jpg", "set/a/1.jpg", "set/b/1.jpg"])
+    (tmp_path / "set/link.jpg").symlink_to(tmp_path / "outside.jpg")
+    make(tmp_path, {"set/metadata.csv": table.format(outside=tmp_path / "outside.jpg")})
+    with pytest.raises(ValueError, match=cause):
+        load(tmp_path / "set")

@@ -1,0 +1,86 @@
+"""Build a searchable static site of the executed lessons and the manual, in build/site."""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import nbformat
+
+from editions import ROOT, SOURCES
+from execute import for_reading
+
+SITE = ROOT / "build" / "site"
+SETTINGS = """
+project = html_title = "Feed the GPU"
+extensions = ["myst_nb"]
+html_theme = "furo"
+html_show_copyright = html_copy_source = False
+myst_heading_anchors = 3
+myst_enable_extensions = ["html_image"]
+nb_execution_mode = "off"
+nb_code_prompt_show, nb_code_prompt_hide = "Show the solution", "Hide the solution"
+html_static_path, html_css_files = ["_static"], ["site.css"]
+"""
+STYLE = ".cell_output .output.text_html img { background: white } .cell details { margin: .3em 0 }"
+PAGES = {
+    "Look it up": ["decisions", "glossary", "setup", "colab", "own-data", "diagnose", "feedlab", "performance"],
+    "Teach it": ["teaching", "lesson-notes", "authoring"],
+}  # fmt: skip
+
+
+def lesson_page(lesson: str) -> nbformat.NotebookNode:
+    notebook, cells = for_reading(lesson), []
+    for cell in notebook.cells:
+        cells.append(cell)
+        if answer := cell.metadata.pop("answer", None):
+            cells.append(nbformat.v4.new_code_cell(answer, metadata={"tags": ["hide-cell"]}))
+        for output in cell.get("outputs", ()):
+            if "text/html" in output.get("data", {}):
+                output.data.pop("image/png", None)  # the HTML has the caption and the player too
+    notebook.cells = cells
+    notebook.metadata.language_info.pygments_lexer = "ipython3"
+    return notebook
+
+
+def contents(caption: str, pages: list[str]) -> str:
+    return "\n".join(["\n```{toctree}", ":hidden:", f":caption: {caption}", "", *pages, "```\n"])
+
+
+def write_sources(folder: Path) -> None:
+    """The checkout's layout, so that every link between the files holds."""
+    shutil.copytree(ROOT / "docs", folder / "docs")
+    for name in ("data", "notebooks", "_static"):
+        (folder / name).mkdir()
+    for name in ("LICENSE", "data/CREDITS.md", "data/sky-credits.csv"):
+        shutil.copy(ROOT / name, folder / name)
+    for source in SOURCES:
+        nbformat.write(lesson_page(source.name[:2]), folder / "notebooks" / f"{source.stem}.ipynb")
+    home = (ROOT / "README.md").read_text(encoding="utf-8")
+    home = re.sub(r"\[([^]]+)\]\(notebooks/solutions\)", r"`\1`, and folded on these pages", home)
+    home += contents("Lessons", [f"notebooks/{source.stem}" for source in SOURCES])
+    home += "".join(contents(title, [f"docs/{n}" for n in names]) for title, names in PAGES.items())
+    home += contents("Credits", ["data/CREDITS"])
+    for name, text in [("index.md", home), ("conf.py", SETTINGS), ("_static/site.css", STYLE)]:
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def main() -> int:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    if not (find_spec("myst_nb") and find_spec("furo")):
+        raise SystemExit('The site needs the teach extra. Run: pip install -e ".[teach]"')
+    with tempfile.TemporaryDirectory() as folder:
+        write_sources(Path(folder, "source"))
+        options = ["-q", "--fail-on-warning", "--keep-going", "-d", str(Path(folder, "trees"))]
+        sphinx = [sys.executable, "-m", "sphinx", *options, str(Path(folder, "source")), str(SITE)]
+        status = subprocess.call(sphinx)  # a broken link is a warning
+    print("The site has the faults above." if status else f"Open {SITE / 'index.html'}")
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
