@@ -28,7 +28,8 @@ html_static_path, html_css_files = ["_static"], ["site.css"]
 """
 STYLE = ".cell_output .output.text_html img { background: white } .cell details { margin: .3em 0 }"
 PAGES = {
-    "Look it up": ["decisions", "glossary", "setup", "colab", "own-data", "diagnose", "feedlab", "performance"],
+    "Set it up": ["setup", "colab"],
+    "Look it up": ["decisions", "glossary", "own-data", "diagnose", "feedlab", "performance"],
     "Teach it": ["teaching", "lesson-notes", "authoring"],
 }  # fmt: skip
 

@@ -47,7 +47,7 @@ def add_missing() -> None:
         pip = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if pip.returncode:
         raise RuntimeError(
-            f"Could not install {', '.join(missing)} beside the libraries that are here. Check your "
+            f"Could not install {', '.join(missing)} beside the libraries here. Check your "
             f"connection, and run this cell again. pip said:\n{pip.stderr[-1500:]}"
         )
     importlib.invalidate_caches()

@@ -27,8 +27,12 @@ def _pictures(count: int = 16) -> torch.Tensor:
     return (10 + torch.rand(count, 1, 1, 1) * torch.randint(240, (count, 1, 28, 28))).byte()
 
 
+def _loader(samples: Any, batch_size: int, collate: Answer, workers: int = 0) -> DataLoader:
+    return DataLoader(samples, batch_size, collate_fn=collate, num_workers=workers)
+
+
 def _fed(answer: Answer, images: torch.Tensor) -> DataLoader:
-    return DataLoader(list(images), 8, collate_fn=lambda some: {"image": answer(torch.stack(some))})
+    return _loader(images, 8, lambda some: {"image": answer(torch.stack(some))})
 
 
 class _Portable:
@@ -121,7 +125,7 @@ def speech(answer: Answer) -> str:
             )
             expect(abs(pitch - 440) < 5, heard)
         expect(abs(got.std() - 1) < 0.05, "The clips should still go through the extractor.")
-    cure = DataLoader([8000, 22050], 2, collate_fn=process)  # type: ignore[arg-type, var-annotated]
+    cure = _loader([8000, 22050], 2, process)
     return _second_opinion(cure, "Clips at 8 kHz were passed off as 16 kHz.", "sampling-rate")
 
 
@@ -148,7 +152,7 @@ def noise(answer: Answer) -> str:
     expect_tensor(got, torch.stack(grey))
     found = f"Pictures of 0.5 came out with a mean of {got.mean():.2f} ± {got.std():.2f}"
     expect(abs(got.mean() - 0.5) < 0.02 and abs(got.std() - 0.1) < 0.02, f"{found}, not 0.5 ± 0.1.")
-    loader = DataLoader(grey, 8, collate_fn=_Portable(answer), num_workers=2)  # type: ignore[arg-type, var-annotated]
+    loader = _loader(grey, 8, _Portable(answer), workers=2)
     first, second = (torch.cat(list(loader)) for _ in range(2))
     different = len(first.unique(dim=0))
     expect(different == 32, f"With two workers, only {different} of 32 pictures are different.")

@@ -118,7 +118,7 @@ def _merge_spellings(entries: list[Entry], notes: list[str]) -> None:
     for label, count in Counter(entry.label for entry in entries).items():
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         spellings[plain if len(plain) > 1 else label][label] = count
-    merged = {}
+    merged: dict[str, str] = {}
     for counts in spellings.values():
         if len(counts) > 1:
             usual = max(counts, key=lambda label: (counts[label], label))
