@@ -31,5 +31,6 @@ dependencies:
   - torchvision>=0.25
   - tqdm>=4.66
   - transformers>=5.9
+  - typer  # transformers needs it, and pip would otherwise fetch it
   - pip:
       - -e .

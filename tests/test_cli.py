@@ -1,5 +1,6 @@
 import os
 
+import nbformat
 import pytest
 
 from feedlab.cli import main
@@ -23,6 +24,23 @@ def test_init_never_overwrites_and_adds_what_is_missing(tmp_path, capsys):
     assert (folder / FIRST).read_text() == "my work"
     assert len(list(folder.rglob("*.ipynb"))) == 2 * len(LESSONS)
     assert "Kept the 1 already there" in capsys.readouterr().out
+
+
+def test_after_an_upgrade_edited_notebooks_are_kept_and_the_outdated_ones_named(tmp_path, capsys):
+    main(["init", str(tmp_path)])
+    edited, outdated, unstamped = sorted(tmp_path.iterdir())[:3]
+    for file in (edited, outdated, unstamped):
+        notebook = nbformat.read(file, 4)
+        notebook.cells[-1].source = "my notes"
+        if file == outdated:
+            notebook.metadata.feedlab.edition = "earlier"
+        if file == unstamped:
+            del notebook.metadata["feedlab"]
+        nbformat.write(notebook, file)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    main(["init", str(tmp_path)])
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+    assert capsys.readouterr().out.split("again:")[1].split() == [outdated.name, unstamped.name]
 
 
 def test_a_folder_that_cannot_be_made_is_explained(tmp_path, capsys):

@@ -1,5 +1,6 @@
 import re
 
+import nbformat
 import pytest
 
 import editions
@@ -43,6 +44,37 @@ def test_a_source_that_would_leak_an_answer_or_skip_a_check_is_refused(tmp_path,
     (tmp_path / "lesson.py").write_text(f"# %%\n{cell}\n")
     with pytest.raises(ValueError, match=complaint):
         editions.build(tmp_path / "lesson.py", solved=False)
+
+
+@pytest.mark.parametrize(
+    ("address", "link"),
+    [
+        ("https://github.com/a/b", "/github/a/b/blob/main/notebooks/00_start_here.ipynb"),
+        (
+            "https://github.com/a/b.git@term-2",
+            "/github/a/b/blob/term-2/notebooks/00_start_here.ipynb",
+        ),
+        ("file:///srv/course", None),
+    ],
+)
+def test_the_repositorys_address_is_stamped_into_the_first_cells(address, link, monkeypatch):
+    monkeypatch.setattr(editions, "repository", lambda: address)
+    files = editions.editions()
+    title, install = nbformat.reads(files[NOTEBOOKS / "00_start_here.ipynb"], 4).cells[:2]
+    assert f'REPOSITORY = "{address}"' in install.source
+    for text in (title.source, files[editions.ROOT / "README.md"]):
+        assert link in text if link else "colab-badge" not in text
+
+
+@pytest.mark.parametrize("address", ["feedlab", 'https://a/b"; import os', "https://me:pw@host/b"])
+def test_an_address_that_is_not_one_is_refused(address):
+    with pytest.raises(ValueError, match="should look like"):
+        editions.build(editions.SOURCES[0], solved=False, address=address)
+
+
+@each_lesson
+def test_no_cell_needs_a_shell(lesson):
+    assert not re.findall(r"^\s*(!|%(?!%writefile))", "\n".join(code_cells(lesson)), re.M)
 
 
 @each_lesson

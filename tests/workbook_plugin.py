@@ -9,10 +9,8 @@ import shutil
 import tempfile
 
 import pytest
-import torch
 
 import claims
-import feedlab
 
 
 def pytest_configure(config):
@@ -21,7 +19,6 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ["FEEDLAB_CACHE"] = cache
     os.environ["FEEDLAB_OUTPUT"] = cache
-    feedlab.setup()
 
 
 def is_installed(module):
@@ -32,7 +29,7 @@ def is_installed(module):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+    if item.get_closest_marker("cuda") and not importlib.import_module("torch").cuda.is_available():
         pytest.skip("needs an NVIDIA GPU")
     for extra in item.iter_markers("extra"):
         if not is_installed(*extra.args) and not os.environ.get("FEEDLAB_REQUIRE_EXTRAS"):
