@@ -17,7 +17,7 @@ from harness import Report, Skipped
 
 SECTIONS = [
     "fashion", "scaling", "jpegs", "augmentation", "audio", "tfrecord", "ranks", "cuda", "startup",
-    "redraws", "lessons",
+    "redraws", "folders", "lessons",
 ]  # fmt: skip
 LIBRARIES = {
     "accelerate", "datasets", "ipywidgets", "matplotlib", "numpy", "pillow", "pyarrow", "torch",

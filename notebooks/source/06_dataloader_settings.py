@@ -350,8 +350,8 @@ timings(compare(loaders), per="epoch")
 
 # %% [markdown]
 # Two other routes are worth knowing. A recent `torchcodec.decoders.decode_jpeg` releases the lock
-# too, and in the course's benchmarks it was level with this recipe while decoding every pixel. And
-# a GPU can do the decoding itself (lesson 09).
+# too, and in the course's benchmarks it was level with this recipe while decoding every pixel. So
+# was TensorFlow's `tf.data`. And a GPU can do the decoding itself (lesson 09).
 #
 # ## The last hop: `pin_memory` and `non_blocking`
 #
