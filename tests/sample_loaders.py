@@ -139,6 +139,22 @@ def noisy_with_id(photo, index):
     return {"image": numpy_noise(photo), "id": index}
 
 
+def with_position(photo, index):
+    return {"image": photo, "frame_index": index // 2}
+
+
+def with_count(calls, photo):
+    return photo, next(calls)
+
+
+def as_tokens(photo, index):
+    return {"label": index % 2, "input_ids": photo[0, 16].long()}
+
+
+def unzipped(samples):
+    return tuple(zip(*samples, strict=True))
+
+
 def mixup(images):
     share = torch.rand(())
     return share * images / 255 + (1 - share) * images.roll(1, 0) / 255
@@ -177,7 +193,7 @@ HEALTHY = {
     "mixup": lambda: whole(mixup),
     "a size for each batch": lambda: whole(v2.RandomResize(20, 40)),
     "two views": lambda: each(lambda p: [[flip(p), flip(p)], 0]),
-    "detection": lambda: each(lambda p: (p / 255, {"boxes": torch.rand(2, 4)}), collate_fn=lambda s: tuple(zip(*s, strict=True))),
+    "detection": lambda: each(lambda p: (p / 255, {"boxes": torch.rand(2, 4)}), collate_fn=unzipped),
     "padded audio": lambda: speech(to_16k),
     "unpadded clips": lambda: DataLoader(torch.randn(64, 800), 16, collate_fn=list),
     "silence and log-mel": lambda: [{"input_features": torch.full((4, 80, 300), -1.5), "sampling_rate": [16000] * 4}],
@@ -191,6 +207,13 @@ HEALTHY = {
     "sharded by a sampler": lambda: DataLoader(range(64), 4, sampler=DistributedSampler(range(64), 2, 0)),
     "batch_loader": lambda: feedlab.batch_loader(stored_photos(), 8, shuffle=True),
     "turned upright": lambda: each(lambda _: process(ImageOps.exif_transpose(sideways()))["pixel_values"][0]),
+    "nine columns": lambda: DataLoader(TensorDataset(*torch.rand(9, 32).double()), 8),
+    "super-resolution": lambda: each(lambda p: {"lr": p[:, ::2, ::2] / 255, "sr": p / 127.5 - 1}),
+    "one-shot episodes": lambda: each(lambda p: {"query": p / 255, "support": p[None] / 255}),
+    "faint spectrograms": lambda: [torch.rand(4, 1, 32, 32) * 0.004],
+    "positions in a split stream": lambda: DataLoader(Stream(with_position, split=True), 4, **two),
+    "a dataset that counts its calls": lambda: each(partial(with_count, itertools.count()), **two),
+    "unusual dtypes": lambda: [(photos().to(torch.uint32), photos().to(torch.float8_e5m2), np.ones(3, np.longdouble))],
     "sparse and meta": lambda: [{"a": torch.eye(3).to_sparse(), "b": torch.empty(2, 3, 9, 9, device="meta"), "c": None}],
 }  # fmt: skip
 
@@ -198,6 +221,12 @@ FAULTY = [
     ("rescaled-twice", lambda: whole(lambda p: process(p / 255))),
     ("rescaled-twice", lambda: whole(lambda p: ViTImageProcessor()(p / 255, return_tensors="pt"))),
     ("rescaled-twice", lambda: each(lambda p: (p / 255 / 255, 0))),
+    ("rescaled-twice", lambda: each(lambda p: v2.RandomErasing(1)(normalise(p / 255 / 255)))),
+    ("rescaled-twice", lambda: each(lambda p: normalise(p / 255) / 255)),
+    ("rescaled-twice", lambda: each(lambda p: (p / 255 / 255, {}), collate_fn=unzipped)),
+    ("rescaled-twice", lambda: each(lambda p: ([p / 255 / 255] * 2, 0))),
+    ("list-of-tensors", lambda: DataLoader([{"input_ids": [1] * 20, "label": 0}] * 64, 32)),
+    ("samples-per-worker", lambda: DataLoader(Stream(as_tokens, split=False, shuffle=True), 4, **two)),
     ("not-rescaled", lambda: each(lambda p: normalise(p.float()))),
     ("collapsed", lambda: each(lambda p: v2.ToDtype(torch.float32, scale=True)(p.long()))),
     ("collapsed", lambda: each(lambda p: normalise(v2.ToDtype(torch.float32, scale=True)(p.long())))),

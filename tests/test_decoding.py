@@ -73,6 +73,9 @@ def test_audio_becomes_mono_at_the_rate_asked_for(kind, rate):
 
 def test_a_row_that_is_already_decoded_is_resampled():
     assert read_audio({"array": np.zeros(800), "sampling_rate": 8000}, 4000).shape == (400,)
+    for shape in [(2, 800), (800, 2)]:
+        row = {"array": np.full(shape, 2**14, np.int16), "sampling_rate": 8000}
+        assert read_audio(row, 8000).tolist() == [0.5] * 800
 
 
 @pytest.mark.parametrize("read", [read_image, read_audio])
@@ -144,7 +147,7 @@ def test_any_rate_keeps_its_pitch_and_loudness(rate):
     assert clip.std() == pytest.approx(0.8 / 2**0.5, rel=0.02)
 
 
-@pytest.mark.parametrize("kind", ["WAV", "AIFF", "FLAC", "OGG"])
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "FLAC", "OGG", "MP3"])
 def test_a_clip_that_is_cut_short_is_refused(kind):
     content = tone(kind=kind, seconds=20)
     with pytest.raises(ValueError, match="Replace the file"):
@@ -155,6 +158,26 @@ def test_a_recorder_that_states_no_length_is_not_taken_for_damage():
     content = bytearray(tone())
     content[4:8] = content[40:44] = b"\xff" * 4
     assert len(read_audio(content, 8000)) == 8000
+
+
+def test_an_mp3_that_states_no_length_is_read_whole_or_refused():
+    noise = np.random.default_rng(0).normal(0, 0.2, 44100)
+    file = io.BytesIO()
+    soundfile.write(file, np.concatenate([noise, np.tile(noise / 2000, 5)]), 44100, format="MP3")
+    content = file.getvalue()
+    content = content[content.index(content[:2], 200) :]  # without the frame that holds the length
+    if shutil.which("ffmpeg"):
+        assert len(read_audio(content)) / 16000 == pytest.approx(6, abs=0.1)
+    else:
+        with pytest.raises(ValueError, match="Install FFmpeg"):
+            read_audio(content)
+
+
+def test_a_tiff_that_pillow_would_invert_is_refused():
+    content = saved(Image.fromarray(RAMP.astype(np.uint16)), "TIFF")
+    black_is_zero = b"\x06\x01\x03\x00\x01\x00\x00\x00\x01"
+    with pytest.raises(ValueError, match="misreads this kind of TIFF"):
+        read_image(content.replace(black_is_zero, black_is_zero[:-1] + b"\x00"))
 
 
 def test_m4a_names_ffmpeg_where_there_is_none(monkeypatch):

@@ -9,9 +9,12 @@ from datasets import Array2D, Array3D, Dataset, Features
 from torch.utils.data import DataLoader
 
 import sample_loaders
-from feedlab import diagnose, diagnosis
+from feedlab import diagnose
+from feedlab.diagnosis import examination, structure
 from feedlab.diagnosis.findings import ADVICE, FAULTS
+from feedlab.diagnosis.values import Inspection
 from feedlab.paths import course_dir
+from lessons import recipe
 from sample_loaders import FAULTY, HEALTHY, each, numpy_noise, own_noise, stored_photos
 
 PLENTY = 600  # seconds: each check ends long before, so no verdict depends on the clock
@@ -65,7 +68,7 @@ def test_slow_storage_and_settings_get_advice():
     assert not diagnose(HEALTHY["batch_loader"]()).advice
     busy = DataLoader(range(4), multiprocessing_context="spawn", num_workers=1)
     busy.num_workers = 999
-    found = diagnosis.structure.settings(busy, diagnosis.Inspection(1, None))
+    found = structure.settings(busy, Inspection(busy, None))
     assert codes(found) == ["too-many-workers", "workers-restart"]
 
 
@@ -88,11 +91,15 @@ def test_the_wait_and_the_budget_on_a_clock_of_our_own(monkeypatch):
         now[0] += seconds
         return torch.ones(2)
 
-    monkeypatch.setattr(diagnosis, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(examination, "perf_counter", lambda: now[0])
     found = diagnose((spend(0.3) for _ in itertools.count()), lambda _: spend(0.1), seconds=5)
     assert (found.waiting, found.ceiling) == pytest.approx((0.75, 4))
     assert codes(found.advice) == ["waiting"]
     assert 4 < now[0] < 6
+    now[0] = 0
+    slow = diagnose(DataLoader(range(99), collate_fn=lambda _: spend(4)), id, seconds=10)
+    assert now[0] <= 12
+    assert "the time ran out" in " ".join(slow.unchecked)
     assert not diagnose((spend(0.01) for _ in range(9)), lambda _: spend(0.1)).advice
 
 
@@ -104,7 +111,11 @@ def test_it_says_when_it_has_consumed_its_input():
         def __iter__(self):
             return self.rows
 
-    for one_shot in (iter([torch.ones(2)]), DataLoader(Wrapper())):
+    for one_shot in (
+        iter([torch.ones(2)]),
+        DataLoader(Wrapper()),
+        DataLoader(range(9), sampler=iter(range(9))),
+    ):
         assert "consumed" in repr(diagnose(one_shot))
     assert not diagnose([torch.ones(2)]).consumed
 
@@ -115,6 +126,9 @@ def test_it_says_when_it_has_consumed_its_input():
         lambda: each(lambda p: numpy_noise(own_noise(p)) + random.random(), shuffle=True),
         lambda: each(numpy_noise, shuffle=True, generator=torch.Generator().manual_seed(1)),
         lambda: each(numpy_noise, shuffle=True, num_workers=1, persistent_workers=True),
+        lambda: recipe("07")["OnDevice"](
+            each(lambda p: [numpy_noise(p)], num_workers=1, persistent_workers=True), "cpu", {}
+        ),
         lambda: sample_loaders.wrapped(sample_loaders.flips),
         lambda: sample_loaders.two_ranks(
             DataLoader(range(64), 4, shuffle=True), use_seedable_sampler=True

@@ -54,6 +54,10 @@ LAYOUTS = {
     "unzipped splits": {"seg_train/seg_train/a/1.jpg": "train a", "seg_test/seg_test/a/1.jpg": "test a"},
     "class, then split": {"a/train/1.jpg": "train a", "a/test/1.jpg": "test a", "b/train/1.jpg": "train b"},
     "an unlabelled test split": {"train/a/1.jpg": "train a", "train/b/1.jpg": "train b", "test/1.jpg": "test "},
+    "splits with a prefix": {"cars_train/a/1.jpg": "train a", "cars_test/a/1.jpg": "test a"},
+    "splits with a suffix": {"train-clean-100/a/1.jpg": "train a", "dev-clean/a/1.jpg": "validation a"},
+    "a wrapper in a split": {"train/train_data/a/1.jpg": "train a", "holdout/images/1.jpg": "test "},
+    "a class called photos": {"train/photos/2020/1.jpg": "train photos", "train/.22/1.jpg": "train .22"},
     "odd names": {"pêche [1]/é *?#%.JPG": "train pêche [1]", "pe\u0302che/no extension": "train pêche", "x/y.dat": "train x"},
 }  # fmt: skip
 
@@ -79,6 +83,7 @@ def test_litter_is_ignored_and_everything_else_that_is_left_out_is_listed(tmp_pa
     bad = {
         "a/empty.jpg": b"",
         "a/cut.jpg": JPEG[:-200],
+        "a/zeros.jpg": JPEG[:-200] + bytes(200),
         "a/page.jpg": "<html>",
         "b/sound.wav": tone(),
     }
@@ -107,6 +112,25 @@ def test_litter_is_ignored_and_everything_else_that_is_left_out_is_listed(tmp_pa
 def test_a_folder_that_is_no_split_beside_splits_is_listed(tmp_path):
     make(tmp_path, ["train/a/1.jpg", "train/b/1.jpg", "unsorted/1.jpg"])
     assert list(load(tmp_path)[1]) == ["unsorted/1.jpg"]
+
+
+def test_a_stray_picture_beside_a_wrapper_is_listed(tmp_path):
+    make(
+        tmp_path, ["preview.png", *(f"data/{s}/{c}/1.jpg" for s in ("train", "test") for c in "ab")]
+    )
+    loaded, left_out, _ = load(tmp_path)
+    assert (loaded.num_rows, list(left_out)) == ({"train": 2, "test": 2}, ["preview.png"])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["train/1.jpg", "test/1.jpg", "extra/1.jpg"],
+        ["x/a/1.jpg", "x/b/1.jpg", "y/a/1.jpg", "y/b/1.jpg"],
+    ],
+)
+def test_classes_that_might_be_splits_are_announced(files, tmp_path):
+    assert "were taken for classes" in load(make(tmp_path, files))[2]
 
 
 def test_what_is_ambiguous_or_unusable_is_explained(tmp_path):

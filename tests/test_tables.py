@@ -66,6 +66,8 @@ def test_a_table_gives_one_result_however_it_is_saved(
             "val.csv": "file,label\ny/1.jpg,b",
             "credits.csv": "file,by\nx/1.jpg,c",
         },
+        {"meta/all.csv": "slice_file_name,target,category,Set\nx/1.jpg,0,a,train\ny/1.jpg,1,b,val"},
+        {"train_labels.csv": "file,label\nx/1.jpg,a", "val_labels.csv": "file,label\ny/1.jpg,b"},
         {
             "metadata.jsonl": '{"file_name": "x/1.jpg", "label": "a"}\n{"file_name": "y/1.jpg", "label": "b", "split": "dev"}'
         },
@@ -106,6 +108,31 @@ def test_numbers_and_missing_values_as_spreadsheets_write_them(tmp_path):
     assert list(left_out) == ["6.jpg", "7.jpg"]
 
 
+def test_other_tables_do_not_override_class_folders_in_silence(tmp_path):
+    make(tmp_path, ["cat/one.jpg", "dog/two.jpg"])
+    wrong = "file,label\ncat/one.jpg,dog\ndog/two.jpg,cat"
+    make(
+        tmp_path,
+        {
+            "predictions.csv": wrong,
+            "classes.csv": "id,label\n0,cat",
+            "testing_list.txt": "cat/one.jpg",
+        },
+    )
+    loaded, _, notes = load(tmp_path)
+    assert placed(loaded, tmp_path)["cat/one.jpg"] == ["train", "cat"]
+    assert notes.startswith("testing_list.txt mentions these files")
+    assert "lie in another class's folder" in load(make(tmp_path, {"metadata.csv": wrong}))[2]
+
+
+def test_a_splits_table_never_labels_another_splits_file(tmp_path):
+    make(
+        make(tmp_path, ["train/1.jpg", "test/2.jpg"]),
+        {"train/metadata.csv": "file,label\n1.jpg,a\n2.jpg,b"},
+    )
+    assert placed(load(tmp_path)[0], tmp_path) == {"train/1.jpg": ["train", "a"]}
+
+
 def test_files_that_are_missing_unlisted_or_unlabelled_are_named(tmp_path):
     make(
         make(tmp_path, ["1.jpg", "2.jpg", "3.jpg"]),
@@ -127,7 +154,7 @@ def test_files_that_are_missing_unlisted_or_unlabelled_are_named(tmp_path):
         ('file_name,label\na/1.jpg,"cat\nb/1.jpg,dog', "line 2: a name runs over several lines"),
         ("file_name,label\na/1.jpg,cat\na/1.jpg,dog", "line 3 lists 'a/1.jpg' again"),
         ("file_name,label,Label\na/1.jpg,cat,dog", "two columns called 'label'"),
-        ("file_name,class,category\na/1.jpg,cat,pet", "could be the label"),
+        ("file_name,class,category\na/1.jpg,cat,pet\nb/1.jpg,dog,pet", "could be the label"),
         ("file_name,label\n1.jpg,cat", r"could be any of \['a/1.jpg', 'b/1.jpg'\]"),
         ("file_name,label,split\na/1.jpg,cat,fold 3", "'fold 3' is no split"),
         ("file_name,label\n../outside.jpg,cat", "leads outside the folder"),

@@ -2,10 +2,12 @@
 
 import csv
 import json
+import os
 import re
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import nbformat
@@ -19,7 +21,13 @@ LESSON = "01_datasets"
 
 
 def run(*command, folder=ROOT):
-    done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
+    activated = {
+        **os.environ,
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+    }
+    done = subprocess.run(
+        [sys.executable, *command], env=activated, cwd=folder, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -132,7 +132,8 @@ def _is_packed(folder: Path) -> bool:
     for place, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name[0] != "." and name != "assets"]
         suffixes = [name.rpartition(".")[2].lower() for name in names]
-        if place != str(folder) and not LOOSE_MEDIA.isdisjoint(suffixes):
+        beside_the_card = place == str(folder) and "README.md" in names and "csv" not in suffixes
+        if not beside_the_card and not LOOSE_MEDIA.isdisjoint(suffixes):
             return False
         packed = packed or "parquet" in suffixes or "arrow" in suffixes
     return packed

@@ -19,11 +19,14 @@ from feedlab.decoding.sources import REPLACE, UnknownFormat, Unreadable, first_b
 
 MOST_HOURS, MOST_FRAMES = 12, 2**31
 BLOCK = 2**24  # values decoded at a time
-# MP4 and M4A, WebM and Matroska, AAC, WMA, AMR, WavPack, and codecs that libsndfile lacks in CAF.
+# MP4 and M4A, WebM, AAC, WMA, AMR, WavPack, AC-3, and containers whose codec libsndfile may lack.
 FFMPEG_MARKS = re.compile(
-    rb"....ftyp|\x1aE\xdf\xa3|\xff[\xf0\xf1\xf8\xf9]|0&\xb2u|#!AMR|wvpk|caff", re.S
+    rb"....ftyp|\x1aE\xdf\xa3|\xff[\xe0-\xfb]|0&\xb2u|#!AMR|wvpk|\x0bw|caff|ID3|OggS|fLaC|RIFF....WAVE",
+    re.S,
 )
-FFMPEG_FORMATS = "mov,matroska,aac,asf,amr,wv,caf"  # no playlists, which could name other files
+FFMPEG_FORMATS = (
+    "mov,matroska,aac,asf,amr,wv,ac3,caf,mp3,ogg,flac,wav"  # no playlists of other files
+)
 
 
 def read_audio(source: Any, sampling_rate: int = 16000) -> torch.Tensor:
@@ -47,11 +50,21 @@ def read_audio_as_stored(source: Any) -> tuple[torch.Tensor, int]:
         decoded = source.get_all_samples()
         return decoded.data.mean(0), decoded.sample_rate
     if isinstance(source, Mapping) and "array" in source:
-        channels_first = torch.atleast_2d(torch.as_tensor(source["array"], dtype=torch.float32))
-        return channels_first.mean(0), source["sampling_rate"]
+        return _mono(torch.as_tensor(source["array"])), source["sampling_rate"]
     with opened(source) as (sound, blocks):
         mono = [torch.from_numpy(block).mean(1) for block in blocks]
         return torch.cat([torch.empty(0), *mono]), sound.samplerate
+
+
+def _mono(samples: torch.Tensor) -> torch.Tensor:
+    """Decoded samples, as floats or whole numbers, with their channels on either axis."""
+    if samples.dtype in (torch.int16, torch.int32):
+        samples = samples / -torch.iinfo(samples.dtype).min
+    return (
+        samples.float()
+        if samples.ndim == 1
+        else samples.float().mean(int(np.argmin(samples.shape)))
+    )
 
 
 @contextmanager
@@ -61,11 +74,16 @@ def opened(source: Any) -> Iterator[tuple[soundfile.SoundFile, Iterator[np.ndarr
     with file, ExitStack() as stack:
         start = first_bytes(file)
         try:
-            sound = soundfile.SoundFile(file, "r")
-        except (soundfile.LibsndfileError, TypeError):  # TypeError: it takes ".raw" at its word
+            whole = _soundfile_reads_it_all(file, name)
+        except soundfile.LibsndfileError:
             if not FFMPEG_MARKS.match(start):
                 cause = "Its format is unknown" if start else "It is empty"
                 raise UnknownFormat(name, f"{cause}. {REPLACE}, or convert it to WAV.") from None
+            whole = False
+        file.seek(0)
+        if whole:
+            sound = soundfile.SoundFile(file)
+        else:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="feedlab-")))
             sound = soundfile.SoundFile(_through_ffmpeg(file, name, folder))
         with sound:
@@ -73,12 +91,34 @@ def opened(source: Any) -> Iterator[tuple[soundfile.SoundFile, Iterator[np.ndarr
             yield sound, _blocks(sound, name)
 
 
+def _soundfile_reads_it_all(file: BinaryIO, name: str) -> bool:
+    """It stops at the stated length, which some files lack, and which it guesses for some MP3s."""
+    if name.lower().endswith(".raw"):
+        raise UnknownFormat(name, "A raw file does not state its rate. Convert it to WAV.")
+    with soundfile.SoundFile(file) as sound:
+        if sound.format != "MP3" or not sound.frames:
+            return sound.frames < 2**62
+        stated = sound.frames
+        sound.seek(stated - 1)
+        reached_the_end = len(sound.read(1))
+        read_up_to, size = file.tell(), file.seek(0, 2)
+    file.seek(0)
+    tag = file.read(10)  # an ID3 tag gives its size in 7-bit digits
+    file.seek(sum(digit << 7 * n for n, digit in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0)
+    if not reached_the_end and re.search(b"Xing|Info", file.read(64)):  # then it was no guess
+        raise Unreadable(name, f"It is cut short. {REPLACE}.")
+    file.seek(read_up_to)
+    return size - read_up_to < 2000 or b"APETAGEX" in file.read(4000)
+
+
 def _check_header(sound: soundfile.SoundFile, name: str) -> None:
     # libsndfile plays a cut file without complaint, and only its log tells. A recorder that
     # streams does not know the length, and states about 2 or 4 GB.
     sizes = re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info, re.M)
     cut_wav = sizes and int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
-    if cut_wav or (sound.format == "OGG" and "Junk after the last page" in sound.extra_info):
+    if cut_wav or (
+        sound.format == "OGG" and re.search("(?s)(?=.*Junk after).*lacks an end", sound.extra_info)
+    ):
         raise Unreadable(name, f"It is cut short. {REPLACE}.")
     if sound.frames > min(MOST_FRAMES, MOST_HOURS * 3600 * sound.samplerate):
         limit = f"the limit of {MOST_HOURS} hours or {MOST_FRAMES:,} samples"
@@ -103,7 +143,9 @@ def _blocks(sound: soundfile.SoundFile, name: str) -> Iterator[np.ndarray]:
 
 def _through_ffmpeg(file: BinaryIO, name: str, folder: Path) -> Path:
     if not (ffmpeg := shutil.which("ffmpeg")):
-        raise Unreadable(name, "Its format needs FFmpeg. Install FFmpeg, or convert it to WAV.")
+        raise Unreadable(
+            name, f"soundfile cannot decode it. Install FFmpeg, or convert it to WAV. {REPLACE}."
+        )
     file.seek(0)
     with (folder / "in").open("wb") as copy:
         shutil.copyfileobj(file, copy)

@@ -1,6 +1,7 @@
 """Any ordinary image as upright 8-bit pixels."""
 
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -61,7 +62,9 @@ def decode(source: Any) -> tuple[Image.Image, np.ndarray | None]:
             low_bytes = _low_bytes(source) if has_deep_colour(image) else None
             image = ImageOps.exif_transpose(image)
         if low_bytes is not None:
-            return image, np.asarray(image).astype(np.uint16) << 8 | low_bytes
+            values = np.asarray(image).astype(np.uint16) << 8 | low_bytes
+            opaque = image.mode == "RGB" or np.ptp(values[..., 3]) == 0
+            return image, values[..., :3] if opaque else None
     return image, np.asarray(image) if image.mode[0] in "IF" else None
 
 
@@ -75,6 +78,8 @@ def opened(source: Any) -> Iterator[Image.Image]:
             if image.width * image.height > MOST_PIXELS:
                 size, limit = f"{image.width:,} × {image.height:,}", f"{MOST_PIXELS:,}"
                 raise Unreadable(name, f"{size} pixels is past the limit of {limit}. Shrink it.")
+            if image.format == "TIFF" and _pillow_misreads(image.tag_v2):  # type: ignore[attr-defined]
+                raise Unreadable(name, "Pillow misreads this kind of TIFF. Save it as 16-bit PNG.")
             if image.width * image.height > (Image.MAX_IMAGE_PIXELS or MOST_PIXELS):
                 with _without_pillows_limit():  # TIFF checks it again on loading
                     yield image
@@ -117,20 +122,27 @@ def _identify(file: BinaryIO, name: str) -> Image.Image:
         if needed:
             cause = f"Its format needs a plug-in. Run `pip install {needed[0]}`."
             raise Unreadable(name, cause) from None
-        cause = "Its format is unknown" if start else "It is empty"
+        cause = "Its format is unknown to Pillow" if start else "It is empty"
         raise UnknownFormat(name, f"{cause}. {REPLACE}, or convert it to PNG or JPEG.") from None
+
+
+def _pillow_misreads(tags: Any) -> bool:
+    """Deep values in separate planes, with zero for white, or big-endian and compressed."""
+    bits, planar, zero_is_white = max(tags.get(258, (1,))), tags.get(284) == 2, tags.get(262) == 0
+    swapped = bits == 32 and tags.prefix == b"MM" and tags.get(259, 1) != 1
+    return bits > 8 and ((planar and tags.get(277, 1) > 1) or zero_is_white or swapped)
 
 
 def has_deep_colour(image: Any) -> bool:
     """Whether Pillow is about to keep only the high byte of each 16-bit colour value."""
-    return any("'RGB;16" in repr(tile.args) for tile in getattr(image, "tile", ()))
+    return any(re.search("'RGBA?;16", repr(tile.args)) for tile in getattr(image, "tile", ()))
 
 
 def _low_bytes(source: Any) -> np.ndarray:
     """Told the wrong byte order, Pillow keeps the other byte."""
 
     def swapped(layout: str) -> str:
-        return "RGB;16L" if layout == "RGB;16B" else "RGB;16B"
+        return layout[:-1] + ("L" if layout.endswith("B") else "B")
 
     image: Any
     with opened(source) as image:
@@ -167,7 +179,9 @@ def to_eight_bits(values: np.ndarray, scale: Scale) -> Image.Image:
 
 
 def span_of(values: np.ndarray) -> Scale:
-    finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+    # Maps mark a missing value with -9999, or with the lowest number there is.
+    known = np.isfinite(values) & (values > -9999) if values.dtype.kind != "u" else slice(None)
+    finite = values[known]
     return float(finite.min(initial=0)), float(finite.max(initial=0))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader
 
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 ENDS = (str, bytes, int, float, type, types.ModuleType, torch.Tensor, np.ndarray, type(None))
@@ -28,6 +29,10 @@ def parts_of(loader: Any) -> list[Any]:
             if depth < 10:
                 queue.extend((child, depth + 1) for child in _children(part))
     return list(found.values())
+
+
+def is_prepared(part: Any) -> bool:
+    return type(part).__module__ == "accelerate.data_loader" and hasattr(part, "base_dataloader")
 
 
 def _children(part: Any) -> list[Any]:
@@ -59,8 +64,8 @@ def _named(code: types.CodeType, names: dict[str, Any]) -> list[Any]:
 
 
 @contextmanager
-def random_state_kept(parts: list[Any]) -> Iterator[None]:
-    """Restore the global generators, those among `parts`, and Accelerate's count of epochs."""
+def state_kept(parts: list[Any]) -> Iterator[None]:
+    """Restore the global generators, those among `parts`, and any count of epochs."""
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
     with torch.random.fork_rng(list(gpus)), ExitStack() as restore:
         part: Any
@@ -71,11 +76,16 @@ def random_state_kept(parts: list[Any]) -> Iterator[None]:
                 restore.callback(functools.partial(part.set_state), part.get_state())
             elif isinstance(part, np.random.Generator):
                 restore.callback(setattr, part.bit_generator, "state", part.bit_generator.state)
-            elif type(part).__module__.startswith("accelerate."):
-                for counter in {"iteration", "epoch"} & set(getattr(part, "__dict__", ())):
-                    restore.callback(setattr, part, counter, getattr(part, counter))
-                if hasattr(part, "gradient_state") and hasattr(part, "end"):
-                    restore.callback(_end_epoch, part)
+            attributes = getattr(part, "__dict__", {})
+            for counter in ("iteration", "epoch"):
+                if isinstance(attributes, dict) and type(attributes.get(counter)) is int:
+                    restore.callback(attributes.__setitem__, counter, attributes[counter])
+            if isinstance(part, DataLoader) and "_iterator" in attributes:
+                # The user's persistent workers must be neither started nor advanced.
+                restore.callback(setattr, part, "_iterator", part._iterator)
+                part._iterator = None
+            if is_prepared(part):
+                restore.callback(_end_epoch, part)
         yield
 
 

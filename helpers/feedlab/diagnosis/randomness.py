@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import math
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,10 +14,13 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
+from feedlab.diagnosis.columns import columns, is_readable
 from feedlab.diagnosis.findings import Finding
-from feedlab.diagnosis.values import columns, is_readable
+from feedlab.diagnosis.values import Inspection
 
 COPIES, CALLS = 4, 24
+OUT_OF_TIME = "the time ran out. Allow more `seconds`"
+IDENTIFIER = re.compile(r"(.*_)?(id|path|file_?name)|idx|index|name", re.I)
 Marks = dict[str, list[bytes]]  # a hash of each sample, by column
 
 
@@ -31,15 +35,26 @@ def _tensors(batch: Any) -> dict[str, torch.Tensor]:
 
 
 def marks(batch: Any) -> Marks:
-    found: Marks = {}
-    for name, value in columns(batch):
-        if is_readable(value) and value.ndim and value.numel():
-            flat = value.detach().cpu().clone(memory_format=torch.contiguous_format).view(-1)
-            rows = flat.view(torch.uint8).view(len(value), -1).numpy()
-            found[name] = [hashlib.sha1(row, usedforsecurity=False).digest() for row in rows]
-        elif isinstance(value, list | tuple) and all(isinstance(v, str | int) for v in value):
-            found[name] = [repr(item).encode() for item in value]
-    return found
+    def mark(sample: Any) -> bytes:
+        if is_readable(sample):
+            flat = sample.detach().cpu().clone(memory_format=torch.contiguous_format).view(-1)
+            return hashlib.sha1(flat.view(torch.uint8).numpy(), usedforsecurity=False).digest()
+        return repr(sample).encode()
+
+    def holds_samples(value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return all(isinstance(item, str | int) or is_readable(item) for item in value)
+        return is_readable(value) and value.ndim > 0 and value.numel() > 0
+
+    return {
+        name: [*map(mark, value[:1024])] for name, value in columns(batch) if holds_samples(value)
+    }
+
+
+def _is_counter(value: Any) -> bool:
+    """A dataset that numbers its calls repeats itself too, and harmlessly."""
+    whole = is_readable(value) and value.ndim == 1 and value.dtype == torch.int64
+    return whole and len(value) > 1 and bool((value.diff() == 1).all())
 
 
 def _repeating(loader: DataLoader, calls: int, workers: int) -> DataLoader:
@@ -63,7 +78,7 @@ def _until(batches: Iterable[Any], deadline: float, fewest: int) -> Iterator[Any
         yield batch
         if perf_counter() > deadline:
             if number < fewest:
-                raise CannotTell("the time ran out. Allow more `seconds`")
+                raise CannotTell(OUT_OF_TIME)
             return
 
 
@@ -107,7 +122,8 @@ def repeated_draws(loader: DataLoader, deadline: float) -> Iterator[Finding]:
         until = perf_counter() + (deadline - perf_counter()) * share
         with warnings.catch_warnings(action="ignore"):
             for number, batch in enumerate(_until(probe, until, fewest=3 * workers)):
-                for name, hashes in marks(batch).items():
+                drawn = {name: value for name, value in columns(batch) if not _is_counter(value)}
+                for name, hashes in marks(drawn).items():
                     draws[number % workers][name] += hashes
         epochs.append(draws)
     if workers > 1 and (echo := _echo(epochs[0][0], epochs[0][1])):
@@ -119,7 +135,7 @@ def repeated_draws(loader: DataLoader, deadline: float) -> Iterator[Finding]:
 def _echo(first: Marks, second: Marks) -> str | None:
     """Whether two runs agree, draw for draw, far more often than their values would by chance."""
     for name in first:
-        pairs = list(zip(first[name], second[name], strict=False))
+        pairs = list(zip(first[name], second[name], strict=False))[:500]
         ours, theirs = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
         count, hits = len(pairs), sum(a == b for a, b in pairs)
         chance = sum(ours[value] * theirs[value] for value in ours) / max(count, 1) ** 2
@@ -127,33 +143,32 @@ def _echo(first: Marks, second: Marks) -> str | None:
             math.comb(count, k) * chance**k * (1 - chance) ** (count - k)
             for k in range(hits, count + 1)
         )
-        if count < 1000 and odds < 1e-6:
+        if odds < 1e-6:
             return f"made the same random changes to `{name}`, in {hits} of {count} draws"
     return None
 
 
-def repeats_in_stream(batches: list[Marks], workers: int, inputs: str) -> Iterator[Finding]:
+def repeats_in_stream(batches: list[Marks], workers: int, seen: Inspection) -> Iterator[Finding]:
     """Workers take turns, so batch n came from worker n % workers."""
     if len(batches) < 2:
         return
-    repeated, identical = [], []
+    repeated, identical = set(), set()
     for name in batches[0]:
         one, other = ([h for b in batches[w::workers] for h in b.get(name, ())] for w in (0, 1))
         shortest, distinct = min(len(one), len(other)), set(one)
-        identical.append(one[:shortest] == other[:shortest])
+        if one[:shortest] == other[:shortest]:
+            identical.add(name)
         if len(distinct) >= 0.98 * len(one) and len(distinct & set(other)) >= max(4, shortest / 10):
-            repeated.append(name)
+            repeated.add(name)
+    # Labels and positions repeat in a healthy stream too. The model's input and ids do not.
+    inputs = seen.pictures or max(batches[0], key=lambda n: seen.widths.get(n, 0), default="")
     varied = any(len(set(hashes)) > 1 for hashes in batches[0].values())
-    telling = [
-        name
-        for name in repeated
-        if name == inputs or name.lower().endswith(("id", "index", "name", "path"))
-    ]
-    if (varied and all(identical)) or telling or (repeated and len(repeated) == len(identical)):
+    telling = inputs in repeated or any(map(IDENTIFIER.fullmatch, repeated))
+    if telling or (varied and identical == set(batches[0])):
         evidence = f"Two workers delivered the same samples, so an epoch has each {workers} times."
         yield Finding("samples-per-worker", evidence)
-    elif repeated and all(
-        same for name, same in zip(batches[0], identical, strict=True) if name in repeated
-    ):
-        evidence = f"Two workers delivered the same `{repeated[0]}`, sample for sample."
-        yield Finding("repeated-across-workers", evidence)
+        return
+    for name in sorted(repeated & identical):
+        if seen.widths.get(name, 0) > 1 and seen.dtypes[name].is_floating_point:
+            evidence = f"Two workers delivered the same `{name}`, sample for sample."
+            yield Finding("repeated-across-workers", evidence)

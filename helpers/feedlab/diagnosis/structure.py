@@ -10,15 +10,11 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler, Subset
 
 from feedlab.diagnosis.findings import Finding
-from feedlab.diagnosis.parts import parts_of
+from feedlab.diagnosis.parts import is_prepared, parts_of
 from feedlab.diagnosis.values import Inspection
 from feedlab.machine import usable_cores
 
 ARRAYS = (datasets.Array2D, datasets.Array3D, datasets.Array4D, datasets.Array5D)
-
-
-def is_prepared(part: Any) -> bool:
-    return type(part).__module__ == "accelerate.data_loader" and hasattr(part, "base_dataloader")
 
 
 def sharding(parts: list[Any]) -> Iterator[Finding]:

@@ -35,13 +35,13 @@ class LeftOutWarning(UserWarning):
 def load_folder(root: Path, white: float | None) -> DatasetDict:
     left_out, notes = dict[str, str](), list[str]()
     paths = layout.list_files(root, left_out)
-    found = tables.find_tables(root, paths)
+    found = tables.find_tables(root, paths, notes)
     paths = sorted(set(paths) - {table.path for table in found}, key=lambda path: path.split("/"))
     verdicts = vetting.vet(root, paths, left_out)
     if found:
         entries = _from_tables(root, found, verdicts, left_out, notes)
     else:
-        entries = layout.arrange(_of_one_kind(list(verdicts), verdicts, left_out), left_out)
+        entries = layout.arrange(_of_one_kind(list(verdicts), verdicts, left_out), left_out, notes)
     entries = _labelled(entries, left_out)
     if not entries:
         raise FileNotFoundError(
@@ -88,7 +88,13 @@ def _from_tables(
     if has_labels and all(listed[path].split for path in paths):
         placed = [Entry(path) for path in paths]
     else:
-        placed = layout.arrange(paths, left_out, labels={e.label for e in listed.values()})
+        placed = layout.arrange(
+            paths, left_out, notes, labels={e.label for e in listed.values()} - {""}
+        )
+    classes = {entry.label for entry in listed.values()} - {""}
+    if odd := [e.path for e in placed if e.label in classes and e.label != listed[e.path].label]:
+        disagreement = f"{len(odd):,} file(s), such as {odd[0]}, lie in another class's folder"
+        notes.append(f"{disagreement} than {names} says. The table was followed.")
     for entry in placed:
         stated = listed[entry.path]
         entry.split, entry.extras = stated.split or entry.split, stated.extras

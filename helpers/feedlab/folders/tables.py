@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -17,10 +17,11 @@ from feedlab.folders.layout import Entry, split_named, splits_of, tidy
 
 # Headings in order of preference, compared without case, spaces or punctuation.
 FILE_HEADINGS = (
-    "filename", "file", "filepath", "path", "imagefilename", "audiofilename", "imagepath",
-    "audiopath", "imagename", "image", "img", "audio", "fname", "imageid", "id",
+    "filename", "file", "filepath", "path", ".+(file|filename|path)", "imagename", "image", "img",
+    "audio", "fname", "imageid", "id",
 )  # fmt: skip
 LABEL_HEADINGS = ("label", "labels", "labelname", "class", "classname", "category", "target")
+SPLIT_HEADINGS = ("split", "set", "subset", "partition", "data_set", "dataset")
 TITLE_ROWS = 30
 
 Row = tuple[int, list[str]]  # a line's number and its cells
@@ -35,12 +36,37 @@ class Table:
     encoding: str
 
 
-def find_tables(root: Path, paths: list[str]) -> list[Table]:
-    """Those called metadata, or failing that any near the top that give files their labels."""
-    named = [p for p in paths if re.search(r"(^|/)metadata\.(csv|tsv|jsonl)$", p, re.I)]
-    others = [p for p in paths if re.fullmatch(r"([^/]+/)?([^/]+\.[ct]sv|metadata\.txt)", p, re.I)]
-    tables = [_read(root, path, required=bool(named)) for path in named or others]
-    return [table for table in tables if table]
+def find_tables(root: Path, paths: list[str], notes: list[str]) -> list[Table]:
+    """Those called metadata, or failing that any near the top that give these files labels."""
+    if named := [p for p in paths if re.search(r"(^|/)metadata\.(csv|tsv|jsonl)$", p, re.I)]:
+        return [table for path in named if (table := _read(root, path, required=True))]
+    lists = r"([^/]+/){0,2}([^/]+\.[ct]sv|(metadata|labels?|train|val|test)[^/]*\.txt)"
+    candidates = [path for path in paths if re.fullmatch(lists, path, re.I)][:20]
+    stems = {_stem(path) for path in set(paths) - set(candidates)} if candidates else set()
+    tables = []
+    for path in candidates:
+        if re.search("submission|predict|result", path, re.I):
+            continue
+        table = _read(root, path, required=False)
+        if table and any(_stem(row[table.file_column]) in stems for _, row in table.rows):
+            tables.append(table)
+            continue
+        with (root / path).open(errors="replace", encoding="utf-8") as file:
+            words = re.split(r'[\s,;"]+', file.read(20_000))
+        if any(_stem(word) in stems for word in words if len(word) > 3):
+            notes.append(
+                f"{path} mentions these files, and was not used. If it holds their labels or "
+                "splits, save it as metadata.csv, with the columns file_name, label and split."
+            )
+    return tables
+
+
+def _stem(path: str) -> str:
+    return re.split(r"[/\\]", tidy(path).casefold())[-1].partition(".")[0]
+
+
+def _file_key(keys: Collection[str]) -> str | None:
+    return next((k for known in FILE_HEADINGS for k in keys if re.fullmatch(f"{known}s?", k)), None)
 
 
 def _key(heading: str) -> str:
@@ -54,7 +80,7 @@ def _read(root: Path, path: str, *, required: bool) -> Table | None:
     text = decoded.unicode_markup or ""
     separator, start, headings = _find_headings(text, path)
     keys = [_key(heading) for heading in headings]
-    file_key = next((key for key in FILE_HEADINGS if key in keys), None)
+    file_key = _file_key(keys)
     label_keys = ["label"] if "label" in keys else [key for key in LABEL_HEADINGS if key in keys]
     if not file_key and required:
         raise ValueError(
@@ -63,8 +89,6 @@ def _read(root: Path, path: str, *, required: bool) -> Table | None:
         )
     if not file_key or not (required or label_keys):
         return None
-    if len(label_keys) > 1:
-        raise ValueError(f"In {path}, any of {label_keys} could be the label. Call one `label`.")
     if twice := [key for key in keys if key and keys.count(key) > 1]:
         raise ValueError(f"{path} has two columns called {twice[0]!r}. Rename or remove one.")
     names = [re.sub(r"\s+", "_", heading.casefold()) for heading in headings]
@@ -88,6 +112,13 @@ def _read(root: Path, path: str, *, required: bool) -> Table | None:
                 f"{path}, line {line}: a name runs over several lines. Close its quote."
             )
         rows.append((line, row))
+    labellings = {tuple(row[names[keys.index(key)]] for key in label_keys) for _, row in rows}
+    if any(len(set(column)) < len(labellings) for column in zip(*labellings, strict=True)):
+        raise ValueError(f"In {path}, any of {label_keys} could be the label. Call one `label`.")
+    for name in set(names) & set(SPLIT_HEADINGS) if "split" not in names else ():
+        if all(split_named(row[name]) for _, row in rows):
+            for _, row in rows:
+                row["split"] = row.pop(name)
     return Table(path, file_column, label_column, rows, decoded.original_encoding or "utf-8")
 
 
@@ -96,8 +127,7 @@ def _find_headings(text: str, path: str) -> tuple[str, int, list[str]]:
 
     def known(candidate: tuple[str, int, list[str]]) -> tuple[bool, bool, int]:
         keys = {_key(cell) for cell in candidate[2]} - {""}
-        has_file = not keys.isdisjoint(FILE_HEADINGS)
-        return has_file, not keys.isdisjoint(LABEL_HEADINGS), len(keys)
+        return bool(_file_key(keys)), not keys.isdisjoint(LABEL_HEADINGS), len(keys)
 
     top = "".join(islice(io.StringIO(text, newline=""), TITLE_ROWS))[:100_000]
     candidates = [(mark, *row) for mark in ",;\t|" for row in _rows(top, mark, path)]
@@ -140,7 +170,8 @@ def apply_tables(
     for table in tables:
         for line, row in table.rows:
             where, written = f"{table.path}, line {line}", row.pop(table.file_column)
-            path = finder.find(written, table.path, where) if written else None
+            own_split = by_name.get(PurePosixPath(table.path).stem, "")
+            path = finder.find(written, table.path, own_split, where) if written else None
             if path is None:
                 missing = f"There is no such file, though {where} lists it."
                 left_out[written or where] = missing if written else "The row names no file."
@@ -148,7 +179,7 @@ def apply_tables(
             split = row.pop("split", "")
             if split and not split_named(split):
                 raise ValueError(f"{where}: {split!r} is no split. Use train, validation or test.")
-            split = by_cell.get(split) or by_name.get(PurePosixPath(table.path).stem, "")
+            split = by_cell.get(split) or own_split
             entry = Entry(path, split, _label(row.pop(table.label_column or "", "")), row or None)
             earlier = entries.setdefault(path, entry)
             if (earlier.label, earlier.split) != (entry.label, entry.split):
@@ -175,7 +206,7 @@ class _Finder:
         self.root, self.exact = root, set(paths)
         self.by_stem: dict[str, list[str]] = defaultdict(list)
 
-    def find(self, written: str, table: str, where: str) -> str | None:
+    def find(self, written: str, table: str, split: str, where: str) -> str | None:
         path = written.replace("\\", "/")
         beside = (self.root / table).parent
         target = Path(os.path.normpath(beside / path))
@@ -183,7 +214,16 @@ class _Finder:
         found = None
         if not foreign and target.is_relative_to(self.root):
             relative = target.relative_to(self.root).as_posix()
-            found = relative if relative in self.exact else self._nearest(relative, path, where)
+            matches = [relative] if relative in self.exact else self._nearest(relative, path)
+            # A split's table speaks of that split's files.
+            home = split_named(beside.name) if beside != self.root else None
+            if home or (split and len(matches) > 1):
+                matches = [m for m in matches if (home or split) in map(split_named, m.split("/"))]
+            if len(matches) > 1:
+                raise ValueError(
+                    f"{where}: {written!r} could be any of {matches[:4]}. Give its path."
+                )
+            found = matches[0] if matches else None
             if found is None or (self.root / found).resolve().is_relative_to(self.root):
                 return found
         raise ValueError(
@@ -191,22 +231,14 @@ class _Finder:
             "Keep the files inside it, and write their paths from where the table lies."
         )
 
-    def _nearest(self, relative: str, written: str, where: str) -> str | None:
+    def _nearest(self, relative: str, written: str) -> list[str]:
         def folded(path: str) -> str:
             return "/" + tidy(path).casefold()
 
-        def stem(path: str) -> str:
-            return folded(path).rpartition("/")[2].partition(".")[0]
-
         if not self.by_stem:
             for path in sorted(self.exact):
-                self.by_stem[stem(path)].append(path)
-        near = [
-            (p, (folded(p), folded(p).rpartition(".")[0])) for p in self.by_stem[stem(relative)]
+                self.by_stem[_stem(path)].append(path)
+        near = {p: (folded(p), folded(p).rpartition(".")[0]) for p in self.by_stem[_stem(relative)]}
+        return [path for path, forms in near.items() if folded(relative) in forms] or [
+            path for path, forms in near.items() if any(f.endswith(folded(written)) for f in forms)
         ]
-        matches = [path for path, forms in near if folded(relative) in forms] or [
-            path for path, forms in near if any(form.endswith(folded(written)) for form in forms)
-        ]
-        if len(matches) > 1:
-            raise ValueError(f"{where}: {written!r} could be any of {matches[:4]}. Give its path.")
-        return matches[0] if matches else None

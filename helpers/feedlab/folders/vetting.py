@@ -104,10 +104,18 @@ def _judge_image(file: str, stamp: str) -> Verdict:
         kind = "grey" if Image.getmodebase(image.mode) == "L" else "colour"
         plain = image.mode in ("L", "RGB") and image.format in PLAIN_FORMATS
         plain = plain and not (image.has_transparency_data or is_deep or huge)
+    if image.format == "JPEG" and _ends_in_zeros(file):
+        raise Unreadable(file, "Its end is missing, as after a broken download. Replace the file.")
     deep: tuple[Any, ...] = ()
     if is_deep and (values := images.decode(file)[1]) is not None:
         deep = (values.dtype.kind == "f", *size, *images.span_of(values))
     return Verdict(stamp, kind, plain, deep, huge)
+
+
+def _ends_in_zeros(jpeg: str) -> bool:
+    """Such a file decodes without complaint, to a picture whose lower part is grey."""
+    content = Path(jpeg).read_bytes()
+    return content.endswith(bytes(64)) and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
 
 
 def choose_scales(
