@@ -1,6 +1,7 @@
 import json
 import os
-import tracemalloc
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -110,8 +111,12 @@ def test_litter_is_ignored_and_everything_else_that_is_left_out_is_listed(tmp_pa
 
 
 def test_a_folder_that_is_no_split_beside_splits_is_listed(tmp_path):
-    make(tmp_path, ["train/a/1.jpg", "train/b/1.jpg", "unsorted/1.jpg"])
-    assert list(load(tmp_path)[1]) == ["unsorted/1.jpg"]
+    make(tmp_path / "1", ["train/a/1.jpg", "train/b/1.jpg", "unsorted/1.jpg"])
+    assert list(load(tmp_path / "1")[1]) == ["unsorted/1.jpg"]
+    make(
+        tmp_path / "2", ["s_train/s_train/a/1.jpg", "s_test/s_test/a/1.jpg", "s_pred/s_pred/1.jpg"]
+    )
+    assert list(load(tmp_path / "2")[1]) == ["s_pred/s_pred/1.jpg"]
 
 
 def test_a_stray_picture_beside_a_wrapper_is_listed(tmp_path):
@@ -271,15 +276,24 @@ def test_parquet_files_in_a_folder_with_brackets(tmp_path):
     assert load(tmp_path / "set [1]")[0].num_rows == {"train": 2, "test": 2}
 
 
-@pytest.mark.heavy
-def test_100_000_files_take_little_memory(tmp_path, capsys):
-    make(tmp_path, [f"{n % 50}/{n}.jpg" for n in range(100_000)])
-    tracemalloc.start()
-    loaded = feedlab.load(tmp_path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert (len(loaded["train"]), peak < 150e6) == (100_000, True), peak
+def test_a_long_scan_shows_progress(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(vetting, "QUIET_SECONDS", 0)
+    load(make(tmp_path, ["1.jpg", "2.jpg"]))
     assert "Checking files" in capsys.readouterr().err
+
+
+@pytest.mark.heavy
+def test_100_000_files_take_little_memory(tmp_path):
+    make(tmp_path, [f"{n % 50}/{n}.jpg" for n in range(100_000)])
+    script = (
+        "import resource, sys; from feedlab import load\n"
+        "peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss\n"
+        "before = peak(); print(len(load(sys.argv[1])['train']), peak() - before)"
+    )
+    rows, kilobytes = map(
+        int, subprocess.check_output([sys.executable, "-c", script, tmp_path]).split()
+    )
+    assert (rows, kilobytes < 250_000) == (100_000, True), kilobytes
 
 
 @needs_inputs

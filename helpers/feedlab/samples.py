@@ -21,7 +21,7 @@ from feedlab.folders import SPLITS, load_folder
 from feedlab.paths import cache_dir, course_dir, datasets_cache_dir, digest, replacing
 
 SAMPLE_SETS = ("commands", "fashion", "galaxies", "sky", "speech")
-LOOSE_MEDIA = {"flac", "jpeg", "jpg", "mp3", "ogg", "png", "tif", "tiff", "wav", "webp"}
+LOOSE_MEDIA = re.compile(r".*\.(bmp|flac|gif|heic|jpe?g|m4a|mp3|ogg|opus|png|tiff?|wav|webp)", re.I)
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -133,7 +133,7 @@ def _is_packed(folder: Path) -> bool:
         folders[:] = [name for name in folders if name[0] != "." and name != "assets"]
         suffixes = [name.rpartition(".")[2].lower() for name in names]
         beside_the_card = place == str(folder) and "README.md" in names and "csv" not in suffixes
-        if not beside_the_card and not LOOSE_MEDIA.isdisjoint(suffixes):
+        if not beside_the_card and any(map(LOOSE_MEDIA.fullmatch, names)):
             return False
         packed = packed or "parquet" in suffixes or "arrow" in suffixes
     return packed

@@ -18,6 +18,7 @@
 import random
 import shutil
 import time
+import uuid
 from collections import Counter
 
 import torch
@@ -261,15 +262,22 @@ check("11-plan", best_plan)
 # %% [markdown]
 # ## 6. Speed it up
 #
-# Embeddings are small rows, so we read them in whole batches, as in lesson 04. We skip `map`'s
-# cache, in order to time it.
+# `map` would hash the whole backbone for its fingerprint (lesson 05). We give it a new, random one
+# instead, so it also never answers from the cache, and we can time it.
 
 # %%
 assert forecasts["store the embeddings"].fits, "Free some disk space, or use fewer rows."
 start = time.perf_counter()
-stored = data.map(to_embeddings, load_from_cache_file=False, **options)
+stored = {
+    name: split.map(to_embeddings, new_fingerprint=uuid.uuid4().hex, **options)
+    for name, split in data.items()
+}
 convert_seconds = time.perf_counter() - start
-print(f"{sum(stored.num_rows.values())} rows in {convert_seconds:.0f} s:", stored["train"].features)
+print(f"{convert_seconds:.0f} s, and the new column is", stored["train"].features["embedding"])
+
+# %% [markdown]
+# Embeddings are small rows, so we read them in whole batches, as in lesson 04. Now race the two
+# pipelines, each with a head of its own.
 
 
 # %%

@@ -43,18 +43,21 @@ class Examination:
     def carry_out(self, step: Step | None) -> Diagnosis:
         one_shot = self._is_one_shot()
         with state_kept(self.parts):
-            if one_shot:
-                times = self._run(0.9, self._inspect, step)
-            else:  # workers would run ahead while we inspect, so timing has a pass of its own
-                times = self._run(0.3, self._inspect, None)
-                times = self._run(0.45, None, step) if step and times else times
+            times = (
+                self._run(0.9, self._inspect, step) if one_shot else self._run(0.3, self._inspect)
+            )
             if not times:
                 self.found.append(Finding("empty", "The loader delivered no batch."))
             elif self.inner is None or one_shot:
                 subjects = "Randomness, workers, decoding and sampling rates"
                 self.unchecked.append(f"{subjects}: these need a DataLoader that can run again.")
             else:
+                spared = (self.deadline - perf_counter()) * (0.5 if step else 0)
+                self.deadline -= spared
                 self._experiment()
+                self.deadline = max(self.deadline, perf_counter()) + spared
+            if step and times and not one_shot:  # workers ran ahead while we inspected
+                times = self._run(0.8, None, step)
         return self._conclude(self._waiting(times) if step and times else None, one_shot)
 
     def _is_one_shot(self) -> bool:
@@ -78,7 +81,7 @@ class Examination:
             self.marks.append(randomness.marks(batch))
 
     def _run(
-        self, share: float, inspect: Step | None, step: Step | None
+        self, share: float, inspect: Step | None, step: Step | None = None
     ) -> list[tuple[float, float]]:
         """Each batch's wait and step."""
         # Ranks must agree on when to stop, or one would wait for the others for ever.

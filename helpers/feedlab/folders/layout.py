@@ -59,7 +59,7 @@ def list_files(root: Path, left_out: dict[str, str]) -> list[str]:
 def tidy(name: str) -> str:
     """One spelling of a name, whichever system wrote its accents."""
     text = name.encode(errors="surrogateescape").decode(errors="replace")
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\u200b", "").strip()
 
 
 def split_named(name: str) -> str | None:
@@ -148,11 +148,10 @@ def _split_folders(places: list[list[str]]) -> dict[str, str]:
     splits = splits_of(set(held))
     if others := [names for top, names in held.items() if top not in splits]:
         classes = set().union(*(held[top] for top in splits if splits[top] == "train"))
-        no_class_folders = all(
-            len(names & classes) > 1 or all(re.fullmatch(f"{GENERIC}?", n, re.I) for n in names)
-            for names in others
-        )
-        if len(classes) < 2 or "" in classes or not (len(splits) > 1 or no_class_folders):
+        flat = all(re.fullmatch(f"{GENERIC}?", name, re.I) for names in others for name in names)
+        twin = len(others) == 1 and len(others[0] & classes) > 1
+        lone_train = len(classes) > 1 and (flat or twin)
+        if not classes or "" in classes or not (len(splits) > 1 or lone_train):
             return {}
     for split in set(splits.values()):
         if len(rivals := [name for name in splits if splits[name] == split]) > 1:

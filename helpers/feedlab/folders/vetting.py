@@ -21,11 +21,11 @@ from feedlab.decoding import audio, images
 from feedlab.decoding.sources import UnknownFormat, Unreadable
 from feedlab.paths import cache_dir, digest, replacing
 
-THREADS = 4
+THREADS, QUIET_SECONDS = 4, 2
 DOCUMENTS = {
     ".bib", ".cfg", ".csv", ".docx", ".htm", ".html", ".ini", ".ipynb", ".json", ".jsonl", ".lnk",
-    ".log", ".md", ".pdf", ".py", ".rst", ".rtf", ".sh", ".toml", ".tsv", ".txt", ".url", ".xml",
-    ".xmp", ".yaml", ".yml",
+    ".log", ".md", ".parquet", ".pdf", ".py", ".rst", ".rtf", ".sh", ".toml", ".tsv", ".txt",
+    ".url", ".xml", ".xmp", ".yaml", ".yml",
 }  # fmt: skip
 PLAIN_FORMATS = {"AVIF", "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "TIFF", "WEBP"}
 PILLOWS_LIMIT = 178_956_970  # `datasets` fails on an image with more pixels
@@ -180,7 +180,7 @@ def in_threads(
     work: Callable[[str], Any], paths: list[str], title: str
 ) -> Iterator[tuple[str, Any]]:
     """Each path with its result, in order. A progress bar appears if it takes a while."""
-    bar = tqdm(desc=title, total=len(paths), unit=" files", delay=2, leave=False)
+    bar = tqdm(desc=title, total=len(paths), unit=" files", delay=QUIET_SECONDS, leave=False)
     size = min(32, 1 + len(paths) // 100)
     pending: deque[Any] = deque()
     with bar, ThreadPoolExecutor(THREADS) as pool, warnings.catch_warnings(action="ignore"):
