@@ -135,7 +135,7 @@ CLAIMS = {
     ],
     "11": [
         ("before = diagnose(", "the plain loader is healthy", r"No fault found"),
-        ("forecasts = {", "inputs take far more room", r"\d MB.*\d kB"),
+        ("plans = {", "inputs take far more room", r"inputs +1\d\d\.\d MB.*embeddings +0\.\d MB"),
         ("drift = ", "the two heads are alike", r"at most 0\.00\d+, and 56 of 56"),
         ("final, everything =", "the model has learnt", accurate),
         ("data.save_to_disk", "the script learns as well", accurate),

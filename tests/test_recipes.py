@@ -31,7 +31,7 @@ USES = {
     "07": ("sky", "print(*OnDevice([{'x': torch.ones(2)}], 'cpu', {'x': torch.neg}))", "[-1., -1.]"),
     "08": ("fashion", "", "on 2000 of 2000 rows"),
     "09": ("sky", "print(next(dali_loader('one.tfrecord', 'one.tfrecord.idx', 1))[0]['pixels'].shape)", "[1, 3, 224, 224]"),
-    "10": ("sky", "examine([{'x': torch.tensor([1.0, 1.0, torch.nan]), 'y': 'a'}])", "1 sample(s) not finite\n  2 different samples of 3"),
+    "10": ("sky", "examine([{'x': torch.tensor([1.0, 1.0, torch.nan]), 'y': 'a'}])", "1 sample(s) not finite\n  2 different values in 3 samples"),
     "11": ("commands", "assert torch.load(file)['names'] == names", "on 4 samples"),
 }  # fmt: skip
 

@@ -125,6 +125,7 @@ WRONG = {
     "06-buckets": [
         ("    rng.shuffle(batches)\n", "", "Shuffle them at the end"),
         ("    rng.shuffle(indices)\n", "", "same batches"),
+        ("10 * batch_size", "len(lengths)", "sorted the whole dataset"),
         (", key=lambda index: lengths[index]", "", "Sort by length"),
     ],
     "07-gain": [
@@ -180,7 +181,7 @@ WRONG = {
     ],
     "10-cached": [
         ("images.float() / 255", "v2.functional.to_dtype(images, scale=True)", "still black"),
-        ("/ 255", "/ images.max()", "255 should become 1"),
+        ("/ 255", "/ images.max()", "Only 255 should become 1"),
     ],
     "10-stops": [
         (".clamp(min=1e-6)", "", "not finite"),

@@ -20,7 +20,7 @@ STYLE = """<style>
 
 def height(cell: nbformat.NotebookNode) -> float:
     """In lines, roughly."""
-    lines = cell.source.count("\n") + 2.0
+    lines = re.sub(r"(?s)<details>.*?</details>", "", cell.source).count("\n") + 2.0
     for output in cell.get("outputs", ()):
         data = output.get("data", {})
         text = output.get("text") or data.get("text/plain", "")

@@ -26,7 +26,11 @@ nb_execution_mode = "off"
 nb_code_prompt_show, nb_code_prompt_hide = "Show the solution", "Hide the solution"
 html_static_path, html_css_files = ["_static"], ["site.css"]
 """
-STYLE = ".cell_output .output.text_html img { background: white } .cell details { margin: .3em 0 }"
+STYLE = """
+article details { margin: .4em 0 }
+.cell pre { white-space: pre-wrap; overflow-wrap: anywhere }
+.content { width: 54em }
+"""
 PAGES = {
     "Set it up": ["setup", "colab"],
     "Look it up": ["decisions", "glossary", "own-data", "diagnose", "feedlab", "performance"],
@@ -40,6 +44,8 @@ def lesson_page(lesson: str) -> nbformat.NotebookNode:
         cells.append(cell)
         if answer := cell.metadata.pop("answer", None):
             cells.append(nbformat.v4.new_code_cell(answer, metadata={"tags": ["hide-cell"]}))
+        if cell.source.startswith("quiz("):
+            cell.metadata["tags"] = ["remove-input"]
         for output in cell.get("outputs", ()):
             if "text/html" in output.get("data", {}):
                 output.data.pop("image/png", None)  # the HTML has the caption and the player too

@@ -13,9 +13,9 @@
 #
 # **About 30 minutes.** You should have trained a small PyTorch model before. You do not need a GPU.
 #
-# Run each cell with **Shift+Enter**. The first is folded, and does nothing unless the course's
-# helper has to be installed, as in Colab. The second describes your machine. Every timing in this
-# course is measured on it, so your numbers will differ from your neighbour's.
+# Run each cell with **Shift+Enter**. The first is folded, and does nothing unless this course's
+# helper package, `feedlab`, has to be installed, as in Colab. The second describes your machine.
+# Every timing in this course is measured on it, so your numbers will differ from your neighbour's.
 
 # %%
 import time
@@ -33,7 +33,7 @@ lab = feedlab.setup()
 lab
 
 # %% [markdown]
-# `feedlab` is this course's helper. It supplies sample data, draws pictures and checks your
+# `feedlab` supplies sample data, draws pictures and checks your
 # answers. Everything that you are here to learn is written out in the cells.
 #
 # ## From files to a batch
@@ -205,7 +205,7 @@ plt.show()
 # *8 minutes · easy*
 #
 # Write `median_seconds(work, repeats, clock)`. It calls `work()` once to warm up, then times
-# `repeats` more calls one by one with `clock()`, and returns the median time of a call.
+# `repeats` more calls one by one with `clock()`, and returns the median time of a call, in seconds.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -341,9 +341,10 @@ for name, race in [("small model", small_race), ("ResNet-18", large_race)]:
     print(f"{name:12} with a perfect loader:", race["replayed (the ceiling)"].verdict)
 
 # %% [markdown]
-# The loader is the same in both lines. A loader is never slow in itself, only slow *for a model on
-# a device*. A GPU shortens the step and leaves the decoding, which runs on the CPU, as it was. So a
-# loader that is good enough on a laptop can leave a fast GPU idle for most of each epoch.
+# The loader is the same in both lines, and ResNet-18 has far less to gain from a perfect one. A
+# loader is never slow in itself, only slow *for a model on a device*. A GPU shortens the step and
+# leaves the decoding, which runs on the CPU, as it was. So a loader that is good enough on a laptop
+# can leave a fast GPU idle for most of each epoch.
 #
 # ### Exercise 3: is it worth it?
 #
@@ -391,7 +392,7 @@ import torch
 
 
 def loader_headroom(loader, step, batches=50, repeats=3):
-    """How many times as fast would training be if batches cost nothing?"""
+    """The distance to the ceiling: how many times as fast would training be with free batches?"""
 
     def seconds(source):
         start = time.perf_counter()
@@ -407,7 +408,7 @@ def loader_headroom(loader, step, batches=50, repeats=3):
 
 
 # %%
-print(f"headroom with the small model: {loader_headroom(loader, small_step):.1f}×")
+print(f"the small model's ceiling is {loader_headroom(loader, small_step):.1f}× its present speed")
 
 # %% [markdown]
 # ## What to remember

@@ -1,9 +1,10 @@
 # %% [markdown]
 # # 01 · What is in a dataset?
 #
-# `load_dataset` returns something that behaves like a list of pictures. It is nothing of the kind,
-# and most surprises about speed, memory and disk come from the difference. In this lesson we open
-# it up.
+# Hugging Face's `datasets` library loads data from your disk, or from the **Hub**, a site where
+# people share datasets and models. Its `load_dataset` returns something that behaves like a list of
+# pictures. It is nothing of the kind, and most surprises about speed, memory and disk come from the
+# difference. In this lesson we open it up.
 #
 # After this lesson you can:
 #
@@ -33,7 +34,7 @@ location = feedlab.hub_layout(SOURCE)
 # %% [markdown]
 # ## Look before you load
 #
-# A dataset on the Hugging Face Hub is a folder of files with a **card**, `README.md`, that
+# A dataset on the Hub is a folder of files with a **card**, `README.md`, that
 # describes them. Our sample of Fashion-MNIST is a local folder with the same layout, so the same
 # calls work on both. (If `SOURCE` is a folder of yours, `hub_layout` has copied up to 2,000
 # pictures of each split into that layout.)
@@ -334,7 +335,8 @@ def describe(source, name=None, sample=50):
             if isinstance(feature, ClassLabel):
                 counts = Counter(dataset[column][:])  # -1 marks a row with no label
                 by_name = Counter({label: counts[n] for n, label in enumerate(feature.names)})
-                print(f"  {column}: the rarest of {len(by_name)} are {by_name.most_common()[-3:]}")
+                rarest = by_name.most_common()[::-1][:3]
+                print(f"  {column}: the rarest of {len(by_name)} are {rarest}")
             elif isinstance(feature, Image):
                 kinds = Counter((image.mode, image.size) for image in some[column])
                 print(f"  {column}: among {len(some)} rows, {dict(kinds.most_common(4))}")
@@ -354,7 +356,8 @@ describe(folder)
 # ### Folders as people keep them
 #
 # `load_dataset` guesses a folder's layout from its names, and opens no file. Here is a small folder
-# of vehicles in which nothing is unusual, except that one download was cut short.
+# of vehicles in which nothing is unusual, except that one download was cut short. (`expect_error`
+# shows an error that we provoke on purpose, and lets the notebook carry on.)
 
 # %%
 vehicles, jpeg = lab.scratch / "vehicles", Path(stored["path"]).read_bytes()
@@ -384,7 +387,6 @@ print(*(warning.message for warning in caught))
 #
 # If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read
 # from the source as you iterate. In return you give up the length, and jumping to a row.
-# (`expect_error` shows an error that we provoke on purpose, and lets the notebook carry on.)
 
 # %%
 stream = load_dataset("parquet", data_files=str(parquet_file), split="train", streaming=True)
@@ -407,6 +409,7 @@ for plot, size in zip(plots, [1, 20, len(sky)]):
     rows = sorted_stream.shuffle(seed=0, buffer_size=size)
     plot.plot([row["label"] for row in rows], "|")
     plot.set(title=f"buffer_size={size}", yticks=range(4), yticklabels=sky.features["label"].names)
+    plot.set_ylim(-0.5, 3.5)
 plots[-1].set_xlabel("position in the epoch (rows)")
 plt.show()
 

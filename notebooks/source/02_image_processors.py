@@ -129,9 +129,9 @@ processors = {name: AutoImageProcessor.from_pretrained(name) for name in checkpo
 processor_steps(steps, photos[:8]["img"], processors)
 
 # %% [markdown]
-# Switch between the checkpoints. ViT normalises to the range -1 to 1. ResNet crops, where the
-# others squeeze. All three give the same shape, so **a model will accept another model's processor
-# without an error**. Load both from the same name.
+# Switch between the checkpoints. ViT, another vision transformer, normalises to the range -1 to 1.
+# ResNet crops, where the others squeeze. All three give the same shape, so **a model will accept
+# another model's processor without an error**. Load both from the same name.
 #
 # ### Exercise 1: normalise a whole batch
 #
@@ -180,7 +180,7 @@ check("02-normalise", normalise)
 #
 # The best test of a pipeline is to look at what comes out of it. Write `to_picture`, which undoes
 # the normalising and rescaling of one `(3, H, W)` image and returns the original `uint8` values
-# exactly.
+# exactly. As before, `mean` and `std` are lists of three numbers.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -209,7 +209,8 @@ check("02-undo", to_picture)
 # ## From a dataset to the model
 #
 # Here is what most people try first. `map` calls a function on every row, and stores what it
-# returns as new columns.
+# returns as new columns. (`expect_error` shows an error that we provoke on purpose, and carries
+# on.)
 
 # %%
 mapped = photos.map(lambda row: processor(row["img"], return_tensors="pt"))
@@ -240,7 +241,8 @@ with expect_error(ValueError):
 #
 # The cure is **one processor call per batch**. `with_transform` attaches a function that runs
 # whenever rows are read. It gets all the rows of a batch at once, as a dict of lists, and only what
-# it returns is passed on.
+# it returns is passed on. We rename `label` to `labels`, which is what the models of `transformers`
+# call it.
 
 
 # %%
@@ -317,7 +319,8 @@ quiz("02-twice")
 floats = [F.pil_to_tensor(image) / 255 for image in photos[:8]["img"]]
 twice = processor(floats, return_tensors="pt")["pixel_values"]
 once = processor(floats, do_rescale=False, return_tensors="pt")["pixel_values"]
-titles = [f"red from {x[0, 0].min():.2f} to {x[0, 0].max():.2f}" for x in (once, twice)]
+reds = {"once": once[0, 0], "twice": twice[0, 0]}
+titles = [f"rescaled {n}: red from {red.min():.2f} to {red.max():.2f}" for n, red in reds.items()]
 show_images([once[0] * std + mean, twice[0] * std + mean], titles)
 
 # %% [markdown]
@@ -403,7 +406,8 @@ show_images([deep.convert("RGB"), scaled.convert("RGB")], ["16 bits, converted",
 # %%
 file, tags = io.BytesIO(), Image.Exif()
 tags[0x0112] = 6  # the orientation tag: "turn me a quarter clockwise"
-photo.rotate(90, expand=True).save(file, "JPEG", exif=tags)
+boot = feedlab.load("fashion")["train"][0]["image"]  # unlike a galaxy, it has an up
+boot.rotate(90).save(file, "JPEG", exif=tags)
 opened = Image.open(file)
 from_row = photos.features["img"].decode_example({"bytes": file.getvalue(), "path": None})
 upright = ImageOps.exif_transpose(opened)
@@ -419,8 +423,8 @@ show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "
 #
 # ResNet-50's processor keeps proportions. It resizes the picture so that its *shorter* side is 256,
 # with bicubic blending, and cuts out the central 224 × 224, all in `uint8`. Then it rescales and
-# normalises. Write it, for a PIL picture of any shape, without calling a processor. Return
-# `(3, 224, 224)`.
+# normalises. Write it, for a PIL picture of any shape, without calling a processor. `mean` and
+# `std` are lists. Return `(3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #

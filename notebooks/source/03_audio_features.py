@@ -10,7 +10,7 @@
 #
 # - decode and resample audio, with or without FFmpeg;
 # - pad and truncate clips into batches, and say what a mask is for;
-# - explain how wav2vec2's input differs from Whisper's.
+# - say what two speech models take as input: wav2vec2 and, in "Going further", Whisper.
 #
 # **About 45 minutes**, and 15 more for "Going further". It builds on lessons 01 and 02. The first
 # run downloads a model of 378 MB.
@@ -81,8 +81,9 @@ print(f"the clip: {rate:,} Hz · the model: {extractor.sampling_rate:,} Hz")
 quiz("03-wrong-rate")
 
 # %% [markdown]
-# Below the waveform is a **spectrogram**. It cuts the clip into short windows and shows how loud
-# each frequency is in each. The stripes are the pitch of the voice and its multiples.
+# The **waveform** is a plot of all the samples. Below it is a **spectrogram**, which cuts the clip
+# into short windows and shows how loud each frequency is in each, in decibels (dB). It is grey
+# where the clip can hold nothing. The stripes are the pitch of the voice and its multiples.
 #
 # 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would
 #    hear.
@@ -99,8 +100,8 @@ spectrogram_explorer(samples, rate)
 # ## What the model makes of it
 #
 # wav2vec2 turns speech into letters: for every 20 ms, it scores each letter. The extractor prepares
-# its input, and a **tokenizer** turns the best letters into text. (CTC, in the class's name, is the
-# method by which it was trained.)
+# its input, and a **tokenizer** turns the best letters into text. (CTC, in the class's name, stands
+# for this kind of output.)
 
 # %%
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
@@ -459,9 +460,9 @@ for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
     print(f"{name}'s input for this clip: {tensor.nbytes / 1000:,.0f} kB")
 
 # %% [markdown]
-# Nearly all of that is padding, so think twice before you store Whisper's features with `map`. It
-# is also nearly all of the work. Every frame of silence comes out the same, so for short clips we
-# can compute just one, and repeat it.
+# Whisper takes exactly 30 seconds, so nearly all of that is padding. Think twice before you store
+# Whisper's features with `map`. It is also nearly all of the work. Every frame of silence comes out
+# the same, so for short clips we can compute just one, and repeat it.
 
 
 # %%

@@ -2,9 +2,10 @@
 # # 04 · Convert once, or on every batch?
 #
 # Images are stored compressed, and a model needs numbers. You can convert each image every time
-# that it is read, or convert them all once and store the result. A common tip says: "Convert once,
-# to the type `Array2D`. An array type is what makes reading fast." We will try that tip, find that
-# it works for another reason than the one given, and use the real reason to go much further.
+# that it is read, or convert them all once and store the result. A tip that goes round says:
+# "Convert once, to the type `Array2D`, because an array type makes reading fast. Then tidy up with
+# a second `map`." We will try that tip, find that it works for another reason than the one given,
+# and use the real reason to go much further.
 #
 # After this lesson you can:
 #
@@ -85,9 +86,8 @@ def race(loaders, repeats=3):
 # %% [markdown]
 # ## Rung 1: convert on every batch
 #
-# `with_transform` attaches a function to a dataset. Nothing is stored: the function runs whenever
-# rows are read. It gets those rows as a dict of lists, and returns the columns that you want to
-# see. Ours goes in a module, so that workers can import it on any system.
+# As in lesson 02, `with_transform` stores nothing: its function runs whenever rows are read. Ours
+# goes in a module, so that workers can import it on any system.
 
 # %%
 # %%writefile "{lab.scratch}/fashion_transform.py"
@@ -111,7 +111,7 @@ next(iter(DataLoader(on_the_fly, **shuffled())))["pixels"].shape
 #
 # ## Rung 2: convert once, to `Array2D`
 #
-# `map` runs a function over all the rows now, and writes the results to a new Arrow file. Its
+# `map` does the work now, and writes the results to a new Arrow file. Its
 # `features` argument gives the type of every column that remains. `Array2D` is the type for a
 # matrix of a fixed shape. There is no `Array1D`, so the tip stores each image as a matrix of one
 # row and 784 columns.
@@ -180,8 +180,8 @@ timings(first_race, per="epoch")
 
 # %% [markdown]
 # Compare the last two bars. Those datasets hold the same numbers, and neither decodes anything. The
-# gap between them is the price of the `Array2D` type itself: the tip is fast only because its
-# second `map` drops that type by accident.
+# gap between them is the price of the `Array2D` type itself, which can be as high as that of
+# decoding every PNG. The tip is fast only because its second `map` drops that type by accident.
 #
 # Why should a type be slow? To fetch shuffled rows, `datasets` cuts a one-row slice out of the
 # table for each index. For an `Array2D` it also rebuilds the description of the type, in Python,
@@ -253,7 +253,7 @@ stored.features["pixels"]
 
 # %% [markdown]
 # Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Underneath
-# its `Array2D` label, in its `storage`, a chunk is a list of images, each a list of lines, each a
+# its `Array2D` type, in its `storage`, a chunk is a list of images, each a list of lines, each a
 # list of pixels. Arrow's `flatten()` peels off one of those levels.
 
 # %%
@@ -386,11 +386,12 @@ for name in list(ladder)[:-1]:
 
 # %%
 model, loader = new_model(), batch_loader(stored, 1024, shuffle=True, in_memory=True)
-epochs, deadline = 0, time.perf_counter() + ladder["with_transform"].median
+reached, deadline = [], time.perf_counter() + ladder["with_transform"].median
 while time.perf_counter() < deadline:
     train_epoch(model, loader)
-    epochs += 1
-print(f"In the time of one epoch on rung 1: {epochs} epochs, test accuracy {accuracy(model):.1%}")
+    reached.append(accuracy(model))
+print(f"Rung 1 gives one epoch, and {reached[0]:.1%}.")
+print(f"In the same time, rung 4 gives {len(reached)}, and {reached[-1]:.1%}.")
 
 # %% [markdown]
 # ## Count the cost of converting
@@ -444,9 +445,11 @@ check("04-pay-off", epochs_to_pay_off)
 # %% [markdown]
 # ## The recipe
 #
-# Convert once to `uint8` arrays of one shape, read whole batches, and divide by 255 on the device.
-# `size` is a height and a width, and `collate_fn=dict` passes the finished dict through. Put the
-# cell in a module if you use it with workers.
+# This is the version to keep: `WholeBatches`, for pictures of any shape. It converts once to
+# `uint8`, as an `Array3D`, which is `Array2D` with one more axis. A batch is its rows' bytes,
+# joined and viewed as a tensor. Divide by 255 on the device. `size` is a height and a width, and
+# `collate_fn=dict` passes the finished dict through. Put the cell in a module if you use it with
+# workers.
 
 # %% tags=["recipe"]
 import numpy as np

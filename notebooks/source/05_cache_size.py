@@ -2,10 +2,10 @@
 # # 05 · Why did `map` fill my disk?
 #
 # Someone has 16,500 microscopy images, about 1 GB in all. They resize them to 256 × 256 and scale
-# them to the range -1 to 1 with `map`, to train a Keras model. The `map` keeps stalling. Then the
-# disk is full, with 33 GB of cache files. On a larger disk, the next step hangs: `to_tf_dataset`,
-# which hands batches to TensorFlow. Nothing in their code is a bug. We will replay all this at a
-# safe scale, explain each symptom, and mend it.
+# them to the range -1 to 1 with `map`, to train a model in Keras, TensorFlow's high-level library.
+# The `map` keeps stalling. Then the disk is full, with 33 GB of cache files. On a larger disk, the
+# next step hangs: `to_tf_dataset`, which hands batches to TensorFlow. Nothing in their code is a
+# bug. We will replay all this at a safe scale, explain each symptom, and mend it.
 #
 # After this lesson you can:
 #
@@ -161,7 +161,7 @@ check("05-bytes", row_bytes)
 # %% [markdown]
 # ### Symptom 3: even more
 #
-# That explains 17 GB, and the disk held 33. Like anyone, they made a small edit to the function,
+# That explains about half of the 33 GB. Like anyone, they made a small edit to the function,
 # and ran it again.
 
 
@@ -272,10 +272,10 @@ ways = {name: (size, race[name].median / len(rows)) for name, size in zip(race, 
 cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways})
 
 # %% [markdown]
-# Arrays need no decoding, and of the two layouts CHW is less than half the size. PNG files are
-# smaller than arrays, though larger than our original JPEGs, and are decoded again in every epoch.
-# With no cache, you pay for the original's full size every time: little for these photographs, and
-# a lot for a camera's.
+# The chart supposes 10 GB of free disk: move the slider to what you have. Arrays need no decoding,
+# and of the two layouts CHW is less than half the size. PNG files are smaller than arrays, though
+# larger than our original JPEGs, and are decoded again in every epoch. With no cache, you pay for
+# the original's full size every time: little for these photographs, and a lot for a camera's.
 #
 # ### Exercise 2: smaller still
 #
@@ -391,8 +391,8 @@ print("after the edit: ", photos.map(preparation.tag)[0]["version"])
 
 # %% [markdown]
 # A function from a module is hashed by its *name* alone, so you get stale data with no warning.
-# Default arguments are hashed too. So make the module's source one, and the fingerprint follows
-# your edits:
+# Default arguments are hashed too. So pass the module's source text as a default argument, and the
+# fingerprint follows your edits:
 
 # %%
 source = inspect.getsource(preparation)
@@ -423,7 +423,8 @@ timings(compare(rivals, repeats=3), per="map")
 # ### The same data in TensorFlow
 #
 # With a known shape, `to_tf_dataset` is quick. It widens integers too, so we cast each batch, scale
-# it, and move the colour axis last, as Keras expects. This cell needs the course's `tf` extra.
+# it, and move the colour axis last, as Keras expects. This cell needs TensorFlow, an optional part
+# of the course: `pip install -e ".[tf]"` in the clone.
 
 
 # %%

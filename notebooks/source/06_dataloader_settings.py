@@ -84,9 +84,10 @@ for batch in DataLoader(Chatty(), batch_size=2, collate_fn=chatty_collate):
 #
 # *7 minutes · easy*
 #
-# In detection, a sample is a dict with `pixels` and `boxes`, a tensor of shape `(k, 4)`. Since `k`
-# varies, and can be 0, the default collation fails. Return a dict in which `pixels` is stacked, and
-# `boxes` is a list with one tensor per sample.
+# A detection model finds objects, and draws a box round each. Its sample is a dict with `pixels`
+# and `boxes`, a tensor of shape `(k, 4)`. Since `k` varies, and can be 0, the default collation
+# fails. Return a dict in which `pixels` is stacked, and `boxes` is a list with one tensor per
+# sample.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -154,12 +155,12 @@ quiz("06-workers")
 recordings = {
     "workers": record(num_workers=cores),
     "persistent workers": record(num_workers=cores, persistent_workers=True),
-    "no workers": record(),
 }
-timeline(recordings)
+timeline({"no workers": record(), **recordings})
 
 # %% [markdown]
-# Each worker makes whole batches, and they take turns. Switch between the three recordings:
+# Each worker makes whole batches, and they take turns. Switch between the three recordings, and
+# mind that each has its own time axis:
 #
 # - With **no workers**, fetching and stepping alternate, so their times add up.
 # - With **workers**, they overlap, and the slower of the two sets the pace. An epoch still begins
@@ -349,9 +350,10 @@ loaders = {
 timings(compare(loaders), per="epoch")
 
 # %% [markdown]
-# Two other routes are worth knowing. A recent `torchcodec.decoders.decode_jpeg` releases the lock
-# too, and in the course's benchmarks it was level with this recipe while decoding every pixel. So
-# was TensorFlow's `tf.data`. And a GPU can do the decoding itself (lesson 09).
+# Other routes are worth knowing. PyTorch's decoding library, torchcodec, has a `decode_jpeg` that
+# releases the lock too. In the course's benchmarks (`docs/performance.md`) it was level with this
+# recipe while decoding every pixel. So was TensorFlow's `tf.data`. And a GPU can do the decoding
+# itself (lesson 09).
 #
 # ## The last hop: `pin_memory` and `non_blocking`
 #

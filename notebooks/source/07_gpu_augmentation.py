@@ -8,7 +8,7 @@
 #
 # After this lesson you can:
 #
-# - say where `set_transform` runs;
+# - say where a dataset's transform runs;
 # - flip, crop and add noise to a whole batch, with a separate draw for each sample;
 # - wrap any loader with a transform per column, reproducibly, and leave it off for evaluation.
 #
@@ -37,8 +37,8 @@ train.features
 
 # %% [markdown]
 # These galaxies are **simulated**. Each row has a picture, a spectrum (its brightness at 7,781
-# wavelengths), and a redshift, which tells its distance and is what we want to predict. The
-# pictures are stored with the colour axis last.
+# wavelengths), and a redshift, which tells its distance and is what we want to predict. `targetid`
+# only numbers it. The pictures are stored with the colour axis last.
 
 # %%
 stored = next(iter(batch_loader(train, 256)))
@@ -154,7 +154,7 @@ show_images(flips(crop(copies)))
 #
 # A CPU wants the opposite. It has no queue, and its time goes on moving pixels, which `where` does
 # several times over for the whole batch. Here a loop is better: it flips only the pictures that
-# need it, each while it is in the processor's cache, straight into its place in the result.
+# need it, each while it is in the CPU's own fast memory, straight into its place in the result.
 
 
 # %%
@@ -162,7 +162,7 @@ def flips_on_cpu(images):
     result = torch.from_numpy(np.empty_like(images.numpy()))  # NumPy gets large blocks quicker
     coins = (torch.rand(len(images), 2) < 0.5).tolist()
     for place, image, (down, across) in zip(result, images, coins):
-        axes = [1] * down + [2] * across
+        axes = [axis for axis, heads in [(1, down), (2, across)] if heads]
         place.copy_(image.flip(axes) if axes else image)
     return result
 
@@ -173,7 +173,7 @@ ways = {
     f"a call per sample ({lab.device})": lambda: torch.stack(list(map(flip_and_crop, on_device))),
     f"flips ({lab.device})": lambda: flips(crop(on_device)),
     "flips_on_cpu (cpu)": lambda: flips_on_cpu(crop(images)),
-    f"only copy the crop ({lab.device})": lambda: crop(on_device).contiguous(),
+    "one copy (the ceiling)": lambda: crop(on_device).contiguous(),
 }
 timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
 
@@ -363,7 +363,7 @@ augmented = next(on_device_batches(batch_loader(train, 32), job_b))
 plt.plot(augmented["spectrum"][0].cpu(), color="#E69F00", linewidth=0.3, label="with noise")
 plt.plot(stored["spectrum"][0], linewidth=0.6, label="as stored")
 plt.gca().set(xlabel="wavelength bin", ylabel="brightness (arbitrary units)")
-plt.legend(loc="upper left")
+plt.setp(plt.legend(loc="upper left").get_lines(), linewidth=2)
 plt.show()
 
 # %% [markdown]
@@ -544,7 +544,8 @@ else:
 # - `set_transform` runs on the CPU, in whichever process reads the rows.
 # - torchvision and torchaudio draw once per call by default. Test with copies of one sample: they
 #   should come out different.
-# - Draw N numbers on the batch's device, and broadcast them. Never branch on them in Python.
+# - Draw N numbers on the batch's device, and broadcast them. On a GPU, never branch on them in
+#   Python.
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
 # **When this does not hold.** Samples must have one size before they can be batched, so decoding

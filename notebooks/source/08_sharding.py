@@ -2,9 +2,9 @@
 # # 08 · Who gets which sample?
 #
 # To train on several GPUs, you run one copy of your script for each. Every copy holds the whole
-# model and takes a different share, or **shard**, of the data. If the sharing goes wrong, training
-# still runs: some samples are just seen twice, or never. So in this lesson we start real processes
-# and ask each one what it was given.
+# model and takes a different share of the data. That is called a **shard**, like the files of a
+# stream in lesson 01. If the sharing goes wrong, training still runs: some samples are just seen
+# twice, or never. So in this lesson we start real processes and ask each one what it was given.
 #
 # After this lesson you can:
 #
@@ -52,6 +52,7 @@ print("batches:", [batch.tolist() for batch in loader])
 
 # %%
 # %%writefile "{lab.scratch}/start.py"
+import atexit
 import os
 
 import torch
@@ -60,6 +61,7 @@ from accelerate import Accelerator
 ranks = int(os.environ["WORLD_SIZE"])
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
 assert accelerator.num_processes == ranks, "the ranks did not find each other"
+atexit.register(accelerator.end_training)  # a rank that just exits can crash on the way out
 
 
 def ids(loader):
@@ -68,7 +70,7 @@ def ids(loader):
 
 # %% [markdown]
 # Keep that `assert`. On CPUs, a plain `Accelerator()` ignores the other ranks, and each copy then
-# trains on everything, alone.
+# trains on everything, alone. `cpu=True` is what makes them cooperate.
 
 # %%
 # %%writefile "{lab.scratch}/who.py"
@@ -85,8 +87,8 @@ quiz("08-deal")
 # %% [markdown]
 # `feedlab`'s `torchrun` runs the real launcher and sorts the output by rank. Its first line is what
 # you would type in a terminal. Each rank needs a GPU of its own, so if you have too few, it hides
-# them with `CUDA_VISIBLE_DEVICES=-1` and the ranks use the CPU. If you interrupt the cell, it stops
-# all the ranks.
+# the GPUs with `CUDA_VISIBLE_DEVICES=-1` and the ranks use the CPU. If you interrupt the cell, it
+# stops all the ranks.
 
 # %%
 torchrun(lab.scratch / "who.py", nproc_per_node=2)
@@ -107,7 +109,8 @@ torchrun(lab.scratch / "who.py", nproc_per_node=2)
 # a step to spare would wait in vain. Accelerate therefore fills up the last step with samples from
 # the start of the epoch.
 #
-# This map is computed by Accelerate's own samplers. It starts on the case that you have just run.
+# This **shard map** is computed by Accelerate's own samplers. It starts on the case that you have
+# just run.
 
 # %%
 shard_map(samples=10, batch_size=4, ranks=2)
@@ -366,7 +369,7 @@ torchrun(lab.scratch / "train.py", SOURCE, nnodes=2, nproc_per_node=1)
 #
 # A stream (lesson 01) has no indices to deal out. By default, `prepare` has rank 0 read the whole
 # stream and send the others their batches. If one reader is too slow, `split_dataset_by_node` gives
-# each rank its own files instead. (`datasets` calls those files shards too.) This script tries
+# each rank its own files instead. This script tries
 # each, and both together. It also shows `main_process_first` at work.
 
 # %%
@@ -379,7 +382,7 @@ from start import accelerator
 from torch.utils.data import DataLoader
 
 table = Dataset.from_dict({"id": range(16)})
-stream = table.to_iterable_dataset(num_shards=4)  # as if it were four files
+stream = table.to_iterable_dataset(num_shards=2)  # as if it were two files
 own_files = split_dataset_by_node(stream, accelerator.process_index, accelerator.num_processes)
 for way, loader in [
     ("prepare", accelerator.prepare(DataLoader(stream, batch_size=4))),
@@ -415,12 +418,12 @@ torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_pe
 # - Shard once, and test it with sample ids. Counts can be right when the samples are wrong.
 #
 # **When this does not hold.** All this describes data parallelism, in which each rank works on
-# different samples. If one model is split across GPUs by tensor parallelism, those GPUs need the
-# *same* samples. And two ranks that share a CPU show who gets what, but say nothing about speed on
-# GPUs.
+# different samples. If one model's layers are cut up between GPUs, which is called tensor
+# parallelism, those GPUs need the *same* samples. And two ranks that share a CPU show who gets
+# what, but say nothing about speed on GPUs.
 #
 # Launch from a notebook through a subprocess, as we did. Accelerate's `notebook_launcher` forks the
-# kernel, and can hang once the kernel has done threaded work.
+# notebook's own process, and can hang once that has done threaded work.
 #
 # **Read more:** Accelerate on
 # [its internals](https://huggingface.co/docs/accelerate/concept_guides/internal_mechanism) and on

@@ -9,11 +9,12 @@
 # After this lesson you can:
 #
 # - write, check and index a TFRecord file, with no TensorFlow;
-# - run a DALI pipeline in which every record comes exactly once an epoch;
+# - run a sharded DALI pipeline that misses no record, and in evaluation repeats none;
 # - choose between TFRecord, Parquet and tar files.
 #
-# **About 50 minutes.** It builds on lessons 02, 06 and 08. DALI is the course's `dali` extra, for
-# Linux only. It needs no GPU. Without it, the cells that use it say so, and the rest still run.
+# **About 50 minutes.** It builds on lessons 02, 06 and 08. DALI is an optional part of the course,
+# for Linux only: `pip install -e ".[dali]"` in the clone. It needs no GPU. Without it, the cells
+# that use it say so, and the rest still run.
 
 # %%
 import importlib.util
@@ -129,7 +130,8 @@ print("length intact: ", masked_crc(header[:8]) == length_checksum)
 print("payload intact:", masked_crc(payload) == payload_checksum)
 
 # %% [markdown]
-# Now we flip a single bit in a copy of the file, in the middle of the second record's JPEG.
+# Now we flip a single bit in a copy of the file, in the middle of the second record's JPEG. Errors
+# count records from 0.
 
 # %%
 damaged = bytearray(path.read_bytes())
@@ -178,9 +180,10 @@ check("09-frame", frame)
 quiz("09-seek")
 
 # %% [markdown]
-# So we walk through the file once, and write down where each record starts and how large it is,
-# frame included. That is an **index**. Ours is the same text file as DALI's `tfrecord2idx` tool
-# writes, except that we verify the checksums on the way.
+# Records differ in size, and the file has no table of contents. So we walk through it once, and
+# write down where each record starts and how large it is, frame included. That is an **index**.
+# Ours is the same text file as DALI's `tfrecord2idx` tool writes, except that we verify the
+# checksums on the way.
 
 # %%
 index_path = tfrecord.index(path)
@@ -274,8 +277,8 @@ else:
 
 # %% [markdown]
 # A batch in DALI is a list of arrays, whose shapes may differ. PyTorch needs one shape, so the
-# pictures must be resized and cropped, and the boxes padded. (Older tutorials call these two steps
-# `fn.tfrecord_reader` and `fn.image_decoder`.)
+# pictures must be resized and cropped, and the boxes padded. (Older tutorials call the reader and
+# the decoder `fn.tfrecord_reader` and `fn.image_decoder`.)
 #
 # ## The recipe
 #
@@ -410,7 +413,8 @@ timings(compare(rivals, repeats=3), per="3 epochs")
 # %% [markdown]
 # On a CPU, both decode the same JPEGs on the same cores. What DALI saves is the rest: it runs no
 # Python per sample, and sends no floats between processes. Lesson 06's recipe avoids sending floats
-# too, and on large JPEGs it was well ahead of DALI on a CPU in the course's benchmarks.
+# too, and on large JPEGs it was well ahead of DALI on a CPU in the course's benchmarks
+# (`docs/performance.md`).
 #
 # DALI's main purpose is to move the decoding to a GPU. That pays when you have few cores for each
 # GPU, and it takes some of the GPU's time and memory from your model.
@@ -447,7 +451,9 @@ else:
 # %% [markdown]
 # DALI's reader never stops: it goes round the file, and the iterator, which learns the shard's size
 # through `reader_name`, only counts off batches. So by default an epoch runs on into other records,
-# and a later one can miss some. These settings make clean epochs.
+# and a later one can miss some. The recipe misses none. In evaluation it delivers each record
+# exactly once. In training it keeps some repeats on purpose, as Accelerate does, to fill the last
+# step.
 #
 # | Setting | What it does |
 # |---|---|
@@ -513,11 +519,11 @@ else:
 #
 # ## Which container?
 #
-# | | TFRecord | Parquet | tar files (WebDataset) |
+# | | TFRecord | Parquet | tar files, as the WebDataset library reads them |
 # |---|---|---|---|
 # | Jump to a sample | with an index | to a group of rows | with an index |
 # | Read one column alone | no | yes | no |
-# | Says what it holds | names, but no shapes | a full schema | file names |
+# | Says what it holds | names, but no shapes | every column's type | file names |
 # | Checksum of the data | every record | optional | no |
 # | Choose it when | the data already comes so, or TensorFlow reads it too | you use `datasets`, or share on the Hub | you stream large media from cloud storage |
 #

@@ -12,7 +12,8 @@
 # - test a loader's values, its randomness and its coverage, each in a few lines;
 # - read a report from `diagnose`, and say what it cannot see.
 #
-# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 02 to 08.
+# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 02 to 08. Some
+# patients come from their "Going further" parts, and the hints fill in what you may have skipped.
 
 # %%
 import io
@@ -57,8 +58,8 @@ def feed(prepare, rows=rows):
 
 
 # %% [markdown]
-# `losses` trains lesson 04's small network for an epoch, and `chart` draws a patient's losses
-# beside those of the healthy loader.
+# `losses` trains a small network, like lesson 04's, for an epoch, and `chart` draws a patient's
+# losses beside those of the healthy loader.
 
 
 # %%
@@ -111,7 +112,8 @@ look(next(iter(healthy))["image"])
 # *5 minutes · easy*
 #
 # This pipeline uses an image processor, which should give values from -1 to 1. With ten classes, a
-# loss of 2.30 is that of a model that can only guess.
+# loss of 2.30 is that of a model that can only guess. (`to_dtype` with `scale=True` makes floats
+# from 0 to 1.)
 
 
 # %%
@@ -178,8 +180,8 @@ chart(ward[2])
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# The torch format widens integers to `int64` (lesson 04), and `scale=True` divides by the largest
-# value that the dtype can hold.
+# The torch format widens integers to `int64` (lessons 04 and 05), and `scale=True` divides by the
+# largest value that the dtype can hold.
 #
 # </details>
 
@@ -214,7 +216,9 @@ ward[3] = feed(patient_3, from_camera)
 chart(ward[3])
 
 # %% [markdown]
-# Cure the function, so that it is safe for any picture. Leave the data alone.
+# Standardising helps at first. Then the loss becomes **NaN**, "not a number", which cannot be
+# drawn. Cure the function, and leave the data alone. Ordinary pictures should come out as they do
+# now, and any that cannot be standardised as zeros.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -224,8 +228,8 @@ chart(ward[3])
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A blank picture has a standard deviation of 0. Dividing 0 by 0 gives **NaN**, "not a number", and
-# one NaN in a gradient spoils the weights for good. Keep the divisor a little above zero.
+# A blank picture has a standard deviation of 0. Dividing 0 by 0 gives NaN, and one NaN in a
+# gradient spoils the weights for good. Keep the divisor a little above zero.
 #
 # </details>
 
@@ -260,6 +264,7 @@ def patient_4(files, extractor):
 files = sorted(feedlab.sample_path("speech").glob("test/*/*"))
 extractor = Wav2Vec2FeatureExtractor()
 ward[4] = DataLoader(files, batch_size=4, collate_fn=partial(patient_4, extractor=extractor))
+print(f"The first file lasts {soundfile.info(files[0]).duration:.2f} s.")
 listen(next(iter(ward[4]))[0], extractor.sampling_rate)
 
 # %% [markdown]
@@ -304,7 +309,7 @@ quiz("10-copies")
 #
 # *5 minutes · easy*
 #
-# The pictures are turned by up to 40 degrees. Each line here is from one batch.
+# The pictures are turned by up to 40 degrees.
 
 
 # %%
@@ -314,7 +319,8 @@ def patient_5(images):
 
 torch.manual_seed(3)
 ward[5] = feed(patient_5)
-show_images([image for _ in range(3) for image in next(iter(ward[5]))["image"][:8]], columns=8)
+shown = [image for _ in range(3) for image in next(iter(ward[5]))["image"][:8]]
+show_images(shown, [f"batch {1 + place // 8}" for place in range(24)], columns=8)
 
 # %% [markdown]
 # Cure it. A Python loop is allowed.
@@ -432,7 +438,9 @@ for workers in (0, 2):
     print(f"{workers} workers: {len(list(ward[7]))} batches")
 
 # %% [markdown]
-# Write a generator that is right with any number of workers, or none. `rows` is a sequence.
+# Write a generator that shares the rows out between any number of workers, and is right with none.
+# `rows` is a sequence. To know where it is running, it can call `get_worker_info()`. In a worker,
+# that has the worker's `id`, from 0, and `num_workers`. Outside one, it is `None`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -441,8 +449,8 @@ for workers in (0, 2):
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Each worker runs the whole of `__iter__`. In a worker, `get_worker_info()` has its `id`, from 0,
-# and `num_workers`. Outside one it returns `None`.
+# Each worker runs the whole of `__iter__`. Deal the rows out between them, with a slice that has a
+# step.
 #
 # </details>
 
@@ -519,7 +527,7 @@ for name, loader in {**ward, "healthy": healthy}.items():
     print(f"{name:>7}:", ", ".join(fault.code for fault in diagnose(loader).faults) or "no fault")
 
 # %% [markdown]
-# One more patient. Its pictures were shuffled, and its labels were not.
+# One more patient. Its pictures were put in another order, and its labels were not.
 
 # %%
 quiz("10-labels")
@@ -536,7 +544,8 @@ diagnose(last_patient)
 #
 # ## The recipe
 #
-# The tests for values and for coverage, in a form that you can keep. Run it with your real workers.
+# The first things to measure, in a form that you can keep: each column's range, and how many of its
+# samples are different. Run it with your real workers.
 
 # %% tags=["recipe"]
 from collections import defaultdict
@@ -559,26 +568,30 @@ def examine(loader, batches=100):
             for sample in flat:
                 ends = sample.nan_to_num(0, 0, 0).aminmax()
                 summary = (*ends, not sample.isfinite().all(), hash(sample.numpy().tobytes()))
-                seen[f"{name}: {values.dtype}, {values.ndim} axes"].append(summary)
+                seen[f"{name}: {values.dtype}, {values.ndim}-D"].append(summary)
     for column, summaries in seen.items():
         print(column)
         if summaries:
             lows, highs, broken, hashes = zip(*summaries)
             print(f"  from {min(lows):.4g} to {max(highs):.4g}, {sum(broken)} sample(s) not finite")
-            print(f"  {len(set(hashes))} different samples of {len(hashes)}")
+            print(f"  {len(set(hashes))} different values in {len(hashes)} samples")
 
 
 # %%
 examine(ward[3])
 
 # %% [markdown]
+# There is patient 3's one bad sample. Labels repeat, of course, but inputs should not: too few
+# different ones would point to patient 7. Too few samples in all would point to patient 8, so hold
+# that count against what you expect. For patients 5 and 6, you still have to feed copies.
+#
 # ## Going further: folklore
 #
 # Some warnings have outlived the faults that they were about. Before you add a workaround to your
 # code, test whether you still need it. Here are five.
 #
-# **"`np.random` repeats in every worker."** Patient 6 made its own generator. The global one is
-# reseeded for each worker and each epoch:
+# **"`np.random` repeats in every worker."** It once did, and many projects still carry a
+# `worker_init_fn` against it. We ask two workers for two epochs:
 
 # %%
 # %%writefile "{lab.scratch}/draws.py"
@@ -604,7 +617,8 @@ stream = Dataset.from_dict({"id": range(8)}).to_iterable_dataset(num_shards=4)
 print(sorted(row["id"] for row in DataLoader(stream, batch_size=None, num_workers=2)))
 
 # %% [markdown]
-# **"`datasets` ignores EXIF."** It turns the picture, as lesson 02 showed. Only plain PIL does not:
+# **"`datasets` ignores EXIF."** If you believe that and turn the pictures yourself, they may be
+# turned twice:
 
 # %%
 picture, file = fashion[0]["image"].resize((40, 20)), io.BytesIO()
@@ -616,7 +630,8 @@ print("stored as", picture.size, "and decoded as", row.size)
 
 # %% [markdown]
 # **"Grey pictures crash an image processor."** A processor has two implementations, or
-# **backends**. The default one, built on torchvision, copes. The one built on PIL does not:
+# **backends**. The default one, built on torchvision, copes. The one built on PIL does not. Convert
+# to RGB all the same, for the sake of the other modes (lesson 02).
 
 # %%
 print("torchvision:", ViTImageProcessor()(picture, return_tensors="pt")["pixel_values"].shape)

@@ -45,7 +45,7 @@ splits = feedlab.load(SOURCE)
 assert "label" in splits["train"].features, "No labels: use class folders, or a metadata.csv."
 names = splits["train"].features["label"].names
 column = "audio" if "audio" in splits["train"].features else "image"
-feedlab.browse(splits["train"])
+feedlab.browse(splits["train"].shuffle(seed=0))
 
 # %% [markdown]
 # Accuracy means something only on **held-out** samples, which the model has never trained on. We
@@ -71,8 +71,10 @@ for name, split in data.items():
 #
 # A random fifth is not always fair. If you have five photographs of one galaxy, or fifty clips of
 # one speaker, a model can score by recognising the individual. So `sky` is split by object, and
-# `commands` by voice. `groups` gives the individual in each row. Hold out `round(share × the number
-# of groups)` whole groups, chosen with `rng`, and return two lists of row numbers: `train, test`.
+# `commands` by voice. If your data is like that, give it its own `train` and `test` folders, or a
+# `split` column in its table. This function will choose them. `groups` gives the individual in each
+# row. Hold out `round(share × the number of groups)` whole groups, chosen with `rng`, and return
+# two lists of row numbers: `train, test`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -102,8 +104,10 @@ check("11-groups", split_by_group)
 # %% [markdown]
 # ## 2. Write the plain version
 #
-# The transform is the recipe of lesson 02 or of lesson 03, whichever the data needs. Clips are cut
-# or padded to `SECONDS`: raise it if what matters in yours comes later.
+# The transform is a short form of lesson 02's recipe or of lesson 03's, whichever the data needs.
+# `feedlab.read_audio` decodes a clip, makes it mono and resamples it. `model_input_names` says what
+# the processor calls its result. Clips are cut or padded to `SECONDS`: raise it if what matters in
+# yours comes later.
 
 # %%
 SWIN, WAV2VEC2, SECONDS = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h", 2
@@ -126,12 +130,12 @@ def to_inputs(rows):
 
 # %% [markdown]
 # With a few hundred samples, we should not train millions of weights. We keep the pretrained model,
-# the **backbone**, exactly as it is: **frozen**. It gives a vector for each patch of a picture, or
-# each moment of a clip, and their mean is the sample's **embedding**. We train only a **head**: one
-# linear layer, from the embedding to the classes.
+# the **backbone**, exactly as it is: **frozen**. Its output, `last_hidden_state`, has a vector for
+# each small square of a picture, or each moment of a clip. Their mean is the sample's
+# **embedding**. We train only a **head**: one linear layer, from the embedding to the classes.
 
 # %%
-transformers.logging.set_verbosity_error()  # skip the notice that the old head is not loaded
+transformers.logging.set_verbosity_error()  # skip the notice that its last layer is left out
 accelerator = Accelerator()
 backbone = transformers.AutoModel.from_pretrained(checkpoint).to(accelerator.device).eval()
 
@@ -200,7 +204,8 @@ quiz("11-store")
 # %% [markdown]
 # A frozen backbone gives the same embedding for the same sample, in every epoch. That makes it a
 # part of the preprocessing, however large it is, and `map` can run it once. Let us forecast that,
-# and also the more obvious plan of storing the backbone's inputs.
+# and also the more obvious plan of storing the backbone's inputs. Both go into flat lists, which
+# need no `features` and are quick to read (lesson 04).
 
 
 # %%
@@ -214,26 +219,39 @@ def to_stored_inputs(rows):
 
 # %%
 options = {"batched": True, "batch_size": 8, "remove_columns": column}
-forecasts = {
-    "store the inputs": forecast(data["train"], to_stored_inputs, map_kwargs=options),
-    "store the embeddings": forecast(data["train"], to_embeddings, map_kwargs=options),
-}
-for plan, cost in forecasts.items():
-    print(f"{plan}:\n{cost}\n")
+inputs = forecast(data["train"], to_stored_inputs, map_kwargs=options)
+embeddings = forecast(data["train"], to_embeddings, map_kwargs=options)
+embeddings
 
 # %% [markdown]
 # ## 5. Choose
 #
+# The two forecasts also tell us what an epoch costs. Making the embeddings is the work of a plain
+# epoch, and without the making of the inputs, it is the backbone's share. Training the head costs
+# next to nothing.
+
+# %%
+backbone_seconds = max(embeddings.seconds - inputs.seconds, 0)
+plans = {
+    "store nothing": {"bytes": 0, "once": 0, "per_epoch": embeddings.seconds},
+    "store inputs": {"bytes": inputs.bytes, "once": inputs.seconds, "per_epoch": backbone_seconds},
+    "store embeddings": {"bytes": embeddings.bytes, "once": embeddings.seconds, "per_epoch": 0},
+}
+for name, plan in plans.items():
+    seconds = f"{plan['once']:5.1f} s once, {plan['per_epoch']:5.1f} s in each epoch"
+    print(f"{name:17} {plan['bytes'] / 1e6:6.1f} MB, {seconds}")
+
+# %% [markdown]
 # Storing the inputs takes far more room, even if we shrank them to `uint8`, and leaves the backbone
-# in every epoch. Storing the embeddings costs about one plain epoch, once. We choose that.
+# in every epoch. Storing the embeddings pays from the second epoch on. We choose that.
 #
 # ### Exercise 2: choose by the numbers
 #
 # *7 minutes · easy*
 #
-# `plans` maps each plan's name to a dict with `bytes` on disk, seconds `once`, and seconds
-# `per_epoch`. Return the name of the plan that finishes `epochs` soonest, among those that need at
-# most `free_bytes`. Return `None` if none fits.
+# With more data, or fewer epochs, the choice is less plain. For `plans` like those above, return
+# the name of the plan that finishes `epochs` soonest, among those that need at most `free_bytes`.
+# Return `None` if none fits.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -266,7 +284,7 @@ check("11-plan", best_plan)
 # instead, so it also never answers from the cache, and we can time it.
 
 # %%
-assert forecasts["store the embeddings"].fits, "Free some disk space, or use fewer rows."
+assert embeddings.fits, "Free some disk space, or use fewer rows."
 start = time.perf_counter()
 stored = {
     name: split.map(to_embeddings, new_fingerprint=uuid.uuid4().hex, **options)
@@ -277,7 +295,8 @@ print(f"{convert_seconds:.0f} s, and the new column is", stored["train"].feature
 
 # %% [markdown]
 # Embeddings are small rows, so we read them in whole batches, as in lesson 04. Now race the two
-# pipelines, each with a head of its own.
+# pipelines, each with a head of its own. `diagnose` and `map` have already warmed the backbone up,
+# and the gap is wide, so two runs will do.
 
 
 # %%
@@ -333,6 +352,9 @@ mistakes = feedlab.confusion(labels, guessed, names)
 mistakes
 
 # %% [markdown]
+# That is a **confusion matrix**. It has a row for each true class and a column for each guess, so
+# the right answers lie on the diagonal, and every other number is a kind of mistake.
+#
 # Mind the size of the held-out set. With the 56 samples of `sky`, each one is nearly two points of
 # accuracy, so a change of a few points is no evidence of anything.
 #
@@ -346,7 +368,7 @@ mistakes
 #
 # <details><summary>Hint 1</summary>
 #
-# In the picture above, it is the number on the diagonal, divided by the sum of its line.
+# In the confusion matrix, it is the number on the diagonal, divided by the sum of its row.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -374,11 +396,12 @@ check("11-recall", recalls)
 # a new folder beside this notebook.
 
 # %%
+scale = len(data["train"]) / len(trial)
 summary = {
     name: {
-        f"an epoch of {len(trial)} rows": f"{race[name].median:.3g} s",
-        "converting all rows, once": f"{once:.0f} s",
-        "accuracy after two such epochs": f"{right[name]:.1%}",
+        "converting, once (s)": f"{once:.1f}",
+        "an epoch of all rows, projected (s)": f"{race[name].median * scale:.3f}",
+        f"accuracy after two epochs of {len(trial)} rows": f"{right[name]:.1%}",
     }
     for name, once in [("before", 0), ("after", convert_seconds)]
 }
@@ -400,14 +423,12 @@ print("saving to", results / "report.html")
 feedlab.save_report(results / "report.html", "From a folder to a classifier", sections)
 
 # %% [markdown]
-# The share of time spent waiting may well be *higher* after the change. The step has become tiny,
-# so what is left of the loader shows. Judge by the seconds.
-#
 # ## The recipe
 #
 # The whole project as a script, for one process or many. Each rank embeds its own shard, and
-# `gather_for_metrics` puts them together (lesson 08). It reads a dataset that was saved with
-# `save_to_disk`, which copies the checked files into it, so your folder's quirks stay behind.
+# `gather_for_metrics` puts them together (lesson 08). It reads any dataset that was saved with
+# `save_to_disk`, and has the splits `train` and `test`, with the columns `label` and either `image`
+# or undecoded `audio`. We save ours like that, which copies the checked files into it.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/classify.py"
@@ -415,7 +436,8 @@ feedlab.save_report(results / "report.html", "From a folder to a classifier", se
 import io
 import os
 import sys
-import tempfile
+import time
+from pathlib import Path
 
 import soundfile
 import torch
@@ -478,10 +500,9 @@ if accelerator.is_main_process:  # the head is too small to be worth sharing out
             optimizer.step()
     hits = head(test_embeddings).argmax(dim=1) == test_labels
     print(f"held-out accuracy {hits.float().mean():.1%} on {len(hits)} samples")
-    handle, file = tempfile.mkstemp(".pt", "head-", os.path.dirname(os.path.abspath(folder)))
-    with open(handle, "wb") as saved:  # under a new name, beside the dataset
-        torch.save({"head": head.cpu().state_dict(), "names": names, "backbone": checkpoint}, saved)
-    print("saved", os.path.basename(file))
+    file = Path(folder).resolve().with_name(time.strftime("head-%Y%m%d-%H%M%S.pt"))
+    torch.save({"head": head.cpu().state_dict(), "names": names, "backbone": checkpoint}, file)
+    print("saved", file.name)
 accelerator.end_training()
 
 # %%
@@ -491,14 +512,25 @@ feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=m
 
 # %% [markdown]
 # The script shuffles in another order than we did, so its accuracy can differ by a sample or two.
-# The folder now holds the report, the data, the script and the trained head.
-#
+# The folder now holds the report, the data, the script and the trained head. To classify something
+# new, load that head, and take the same steps:
+
+# %%
+saved = torch.load(max(results.glob("head-*.pt")))
+head = nn.Linear(backbone.config.hidden_size, len(saved["names"]))
+head.load_state_dict(saved["head"])
+new = data["test"][:1]
+number = head(embed(to_inputs(new)["inputs"]).cpu()).argmax()
+print("guess:", saved["names"][number], "· truth:", names[new["label"][0]])
+
+# %% [markdown]
 # ## Going further: hand over to `Trainer`
 #
 # When you have enough data, you will want to **fine-tune**: train the backbone too. Its embeddings
 # then change at every step, so they cannot be stored, and we are back to the plain pipeline. The
 # `Trainer` class of `transformers` supplies the loop. It calls `model(**batch)`, so the columns
-# must have the names of the model's arguments.
+# must have the names of the model's arguments. `ignore_mismatched_sizes` lets a new head, for our
+# classes, replace the checkpoint's own.
 
 
 # %%
@@ -538,6 +570,8 @@ with expect_error(KeyError):
 fine_tune(remove_unused_columns=False)
 
 # %% [markdown]
+# It took its two steps, and reported their loss: the hand-over works.
+#
 # ## What to remember
 #
 # - Look at the data, and hold out whole individuals.

@@ -132,8 +132,9 @@ class Examination:
                 self.unchecked.append(
                     f"{subject}: the test raised {type(error).__name__} ({gist})."
                 )
-        if not self.watcher.saw_extractor:
-            self.unchecked.append("What was done earlier, as in a `map`, and any sampling rate.")
+        if not (self.watcher.saw_extractor or self.seen.pictures):
+            self.unchecked.append("Any sampling rate: no feature extractor was seen to run.")
+        self.unchecked.append("Whatever was done before the loader ran, such as in a `map`.")
 
     def _watch(self) -> Iterable[Finding]:
         here, until = copy.copy(self.inner), self._until(0.2)

@@ -77,9 +77,10 @@ class Diagnosis:
         if self.consumed:
             remarks.append("They came from a one-shot iterable, and are consumed: make a new one.")
         if self.waiting is not None:
+            gain = f"{self.ceiling:,.2f}×" if self.waiting < 0.5 else f"{self.ceiling:,.1f}×"
             remarks.append(
-                f"The step waited for data {self.waiting:.0%} of the time, so a faster loader "
-                f"could make training at most {self.ceiling:,.1f}× as fast."
+                f"The step waited for data {self.waiting:.0%} of the time. So the ceiling, with a "
+                f"perfect loader, is {gain} the present speed."
             )
         title = f"{count} found in {self.batches:,} batch{'es' * (self.batches != 1)}."
         sections = [(title, " ".join(remarks), GREY if self.faults else GREEN)]

@@ -102,4 +102,8 @@ def expect_no_loop(on_rows: Callable[[int], object], advice: str) -> None:
 def speed_remark(slow: Callable[[], object], yours: Callable[[], object]) -> str:
     """Speed is reported and never judged."""
     timing = compare({"slow": slow, "yours": yours}, repeats=3)["yours"]
-    return f"Yours against the slow version: {timing.verdict}."
+    remark = f"Yours against the slow version: {timing.verdict}."
+    if timing.too_close or timing.speedup < 1:
+        remark += " That is no fault. On a CPU, a short loop over large rows can keep up or win."
+        remark += " The gain comes with many small rows, and on a GPU."
+    return remark

@@ -49,6 +49,7 @@ def stopwatch(answer: Answer) -> str:
         )
         expect_type(got, Real, "a number of seconds")
         expect(got >= 0.1, "Your time is next to nothing. Read the `clock` that you are given.")
+        expect(not math.isclose(got, 1000 * middle), "That is in milliseconds. Return seconds.")
         expect(
             not math.isclose(got, sum(runs) / repeats),
             "That is the mean, which one slow run drags along. Return the median.",

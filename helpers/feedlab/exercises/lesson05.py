@@ -89,7 +89,7 @@ def unused(answer: Answer) -> str:
         listed == {"cache-b2", "cache-e5"},
         f"Two files are unused, and you list {listed or 'none'}.",
     )
-    return "Those two could go."
+    return "Of the files in my test folder, you chose the two that no dataset uses."
 
 
 CHECKS = {"05-bytes": row_bytes, "05-jpeg": jpeg, "05-unused": unused}

@@ -74,6 +74,11 @@ def buckets(answer: Answer) -> str:
         padding < 0.15,
         f"{padding:.0%} of your batches is padding. Sort by length, in pools of ten batches.",
     )
+    ranges = sorted((min(lengths[i] for i in b), max(lengths[i] for i in b)) for b in batches)
+    expect(
+        any(first[1] > second[0] for first, second in pairwise(ranges)),
+        "You sorted the whole dataset, so every epoch has the same batches. Sort it in pools.",
+    )
     rising = sum(first < second for first, second in pairwise(longest))
     expect(25 < rising < 75, "The batches still run in order of length. Shuffle them at the end.")
     # One pool's ten batches never overlap in length. Ten batches from different pools do.

@@ -67,7 +67,7 @@ def reorder(answer: Answer) -> str:
         expect_tensor(got, wanted, f"For {samples} samples, your result", reasons)
         expect(
             close(got, wanted),
-            "The length is right, but the order is not. All the ranks' first batches come before "
+            "The length is right, but the order is not. Put all the ranks' first batches before "
             "any rank's second.",
         )
     return "This is what `gather_for_metrics` does, one step at a time."

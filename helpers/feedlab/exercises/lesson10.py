@@ -80,9 +80,9 @@ def cached(answer: Answer) -> str:
     for batch in (images.long(), images):
         got = answer(batch)
         expect_tensor(got, images / 255)
-        found = f"For a batch of {batch.dtype}, your brightest value is {got.max():.3g}."
+        found = f"In a batch of {batch.dtype}, the value {batch.max()} became {got.max():.3g}."
         expect(got.max() > 0.01, f"{found} The pictures are still black.")
-        expect(close(got, images / 255), f"{found} A value of 255 should become 1, in any batch.")
+        expect(close(got, images / 255), f"{found} Only 255 should become 1, in any batch.")
     cause = "Scaling by the largest `int64` made every picture black."
     return _second_opinion(_fed(answer, images.long()), cause, "collapsed")
 
@@ -93,10 +93,10 @@ def stops(answer: Answer) -> str:
     got = answer(images)
     expect_tensor(got, images.float())
     expect(got.isfinite().all(), "Some pictures still give values that are not finite.")
-    expect(got[[3, 9]].abs().max() < 0.1, "A picture of one flat shade should become all zeros.")
     usual = got[images.float().std((1, 2, 3)) > 5].flatten(1)
     standard = usual.mean(1).abs().max() < 0.01 and (usual.std(1) - 1).abs().max() < 0.01
     expect(standard, "Each ordinary picture should still get a mean of 0 and a deviation of 1.")
+    expect(got[[3, 9]].abs().max() < 0.1, "A picture of one flat shade should become all zeros.")
     cause = "One blank picture led to 0 / 0."
     return _second_opinion(_fed(answer, images), cause, "not-finite")
 
@@ -154,8 +154,9 @@ def noise(answer: Answer) -> str:
     expect(abs(got.mean() - 0.5) < 0.02 and abs(got.std() - 0.1) < 0.02, f"{found}, not 0.5 ± 0.1.")
     loader = _loader(grey, 8, _Portable(answer), workers=2)
     first, second = (torch.cat(list(loader)) for _ in range(2))
-    different = len(first.unique(dim=0))
-    expect(different == 32, f"With two workers, only {different} of 32 pictures are different.")
+    found = f"With two workers, only {len(first.unique(dim=0))} of 32 pictures are different"
+    expect(not first[:8].equal(first[8:16]), f"{found}: the workers repeat each other.")
+    expect(len(first.unique(dim=0)) == 32, f"{found}: a worker repeats its own draws.")
     again = 64 - len(torch.cat([first, second]).unique(dim=0))
     expect(not again, f"The workers differ, but the second epoch repeats {again} pictures.")
     cause = "Each worker, in each epoch, began with a copy of the same generator."

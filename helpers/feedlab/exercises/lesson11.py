@@ -29,7 +29,7 @@ def groups(answer: Answer) -> str:
 
     expect(held_out(0, 0.2) == held_out(0, 0.2), "The same `rng` gave another split. Use only it.")
     expect(held_out(1, 0.35) != held_out(2, 0.35), "Every `rng` gives the same split.")
-    return "Give the two lists to `dataset.select`."
+    return "For your own files, the group is often a part of the name, such as a speaker's."
 
 
 def plan(answer: Answer) -> str:
@@ -51,7 +51,7 @@ def plan(answer: Answer) -> str:
             got == wanted,
             f"For {epochs} epoch(s) and {free} free bytes you chose {got!r}. {reason}",
         )
-    return "`forecast` gives the first two numbers, and `compare` the third."
+    return "Try it on this lesson's `plans`, with 30 epochs and with one."
 
 
 def recall(answer: Answer) -> str:

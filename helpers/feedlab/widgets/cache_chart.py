@@ -31,7 +31,8 @@ def cache_chart(ways: Mapping[str, tuple[float, float]], *, rows: int = 16_500) 
             )
             colours = [ORANGE if big else SKY for big in too_big]
             bars = left.barh(range(len(names)), [size / 1e9 for size in sizes], 0.65, color=colours)
-            left.bar_label(bars, [format_bytes(size) for size in sizes], padding=3, size=9)
+            ground = {"color": "white", "pad": 0}  # or the dotted line strikes a label through
+            left.bar_label(bars, [*map(format_bytes, sizes)], padding=3, size=9, bbox=ground)
             left.axvline(disk_gb, color="0.5", linestyle=":")
             left.set_xlabel("cache (GB); dotted: free disk")
             left.set_xlim(0, 1.35 * max(*sizes, disk_gb * 1e9) / 1e9)

@@ -36,7 +36,7 @@ def confusion(labels: Any, guesses: Any, names: Sequence[str]) -> View:
         axes.set_xticks(places, titles, rotation=40, ha="right", rotation_mode="anchor")
         axes.set_yticks(places, titles)
         axes.set(xlabel="the model's guess", ylabel="true class")
-        caption = f"{counts.trace():,} of {counts.sum():,} samples are on the diagonal, and right."
+        caption = f"{counts.trace():,} of {counts.sum():,} guesses are right."
         if len(shown) < len(names):
             caption += f" These are the {len(shown)} classes with the most mistakes."
         return View(to_png(figure), caption)

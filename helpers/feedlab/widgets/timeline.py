@@ -13,19 +13,18 @@ from feedlab.widgets.panel import Panel, View, drawing, to_png
 # A colour, a bar height and a label. The heights differ too, so colour is not the only sign.
 LOOKS = {
     "step": (BLUE, 0.7, "training step"),
-    "wait": (ORANGE, 0.25, "waiting (thin)"),
-    "fetch": (SKY, 0.7, "fetching batch number n"),
+    "wait": (ORANGE, 0.25, "waiting for a batch"),
+    "fetch": (SKY, 0.7, "fetching a batch, by number"),
 }
 
 
 def timeline(recordings: Mapping[str, Recording]) -> Panel:
-    """Draw results of `record_epochs`, by name, on one time axis."""
+    """Draw results of `record_epochs`, by name."""
     if not isinstance(recordings, Mapping) or not recordings:
         raise ValueError('timeline needs a dict, such as {"no workers": record_epochs(...)}.')
-    longest = max(recording.seconds for recording in recordings.values())
 
     def draw(name: str, zoom: int) -> View:
-        events, shown = recordings[name].events, longest / zoom
+        events, shown = recordings[name].events, recordings[name].seconds / zoom
         fetchers = sorted({e.worker for e in events if e.kind == "fetch"}, key=lambda w: w or 0)
         lanes = [
             "training loop",
@@ -40,7 +39,8 @@ def timeline(recordings: Mapping[str, Recording]) -> Panel:
                     here = [e for e in events if (e.kind, e.worker) == (kind, worker)]
                     bars = [(e.start, e.end - e.start) for e in here]
                     place = (lane - thickness / 2, thickness)
-                    axes.broken_barh(bars, place, color=colour, edgecolor="white", linewidth=0.5)
+                    edge = "white" if lane else colour  # a white edge would swallow a short step
+                    axes.broken_barh(bars, place, color=colour, edgecolor=edge, linewidth=0.5)
                     for e in here if lane else []:
                         if e.end < shown and e.end - e.start > shown / 60:
                             middle = (e.start + e.end) / 2
