@@ -16,8 +16,8 @@ import torch
 from harness import Report, Skipped
 
 SECTIONS = [
-    "fashion", "scaling", "jpegs", "augmentation", "audio", "tfrecord", "ranks", "cuda", "startup",
-    "redraws", "folders", "lessons",
+    "fashion", "scaling", "jpegs", "augmentation", "audio", "tfrecord", "recipes", "ranks", "cuda",
+    "startup", "redraws", "folders", "lessons",
 ]  # fmt: skip
 LIBRARIES = {
     "accelerate", "datasets", "ipywidgets", "matplotlib", "numpy", "pillow", "pyarrow", "torch",

@@ -115,6 +115,13 @@ def test_twelve_bits_in_a_colour_file_do_not_turn_black():
     assert np.array_equal(image.permute(1, 2, 0), colours)
 
 
+def test_a_deep_scan_past_pillows_own_limit_is_read(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    scan = deep_colour_png(np.dstack([RAMP] * 3).astype(np.uint16) * 257)
+    assert np.array_equal(read_image(scan)[0], RAMP)
+    assert Image.MAX_IMAGE_PIXELS == 10
+
+
 def test_what_is_past_a_limit_is_refused_from_its_header(tmp_path):
     limit = Image.MAX_IMAGE_PIXELS
     with pytest.raises(ValueError, match="50,000 × 50,000 pixels is past the limit of 300,000,000"):
@@ -178,6 +185,13 @@ def test_a_tiff_that_pillow_would_invert_is_refused():
     black_is_zero = b"\x06\x01\x03\x00\x01\x00\x00\x00\x01"
     with pytest.raises(ValueError, match="misreads this kind of TIFF"):
         read_image(content.replace(black_is_zero, black_is_zero[:-1] + b"\x00"))
+
+
+def test_an_unsigned_32_bit_tiff_does_not_wrap_round():
+    content = saved(Image.fromarray((RAMP.astype(np.uint32) << 24).view(np.int32)), "TIFF")
+    signed = b"\x53\x01\x03\x00\x01\x00\x00\x00\x02"
+    image = read_image(content.replace(signed, signed[:-1] + b"\x01"), white=255 << 24)
+    assert np.array_equal(image[0], RAMP)
 
 
 def test_m4a_names_ffmpeg_where_there_is_none(monkeypatch):

@@ -90,7 +90,12 @@ def test_litter_is_ignored_and_everything_else_that_is_left_out_is_listed(tmp_pa
     }
     make(
         tmp_path,
-        {**bad, "README.md": "hi", "a/1.txt": "a caption", "c/phone.heic": b"\0\0\0\x18ftypheic"},
+        {
+            **bad,
+            "README.md": "hi",
+            "a/1.txt": "BMW, a caption",
+            "c/phone.heic": b"\0\0\0\x18ftypheic",
+        },
     )
     (tmp_path / "a/gone.jpg").symlink_to("nowhere")
     (tmp_path / "a/circle").symlink_to(tmp_path)

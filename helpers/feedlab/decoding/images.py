@@ -1,6 +1,7 @@
 """Any ordinary image as upright 8-bit pixels."""
 
 import io
+import os
 import re
 import threading
 import warnings
@@ -24,7 +25,13 @@ PLUG_INS = {
 }
 Scale = tuple[float, float]  # the stored values that mean black and white
 
-_limit_lock = threading.Lock()
+_limit_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # or a worker could inherit the lock while a thread holds it
+    os.register_at_fork(
+        before=_limit_lock.acquire,
+        after_in_parent=_limit_lock.release,
+        after_in_child=_limit_lock.release,
+    )
 
 
 def read_image(source: Any, *, white: float | None = None) -> torch.Tensor:
@@ -60,7 +67,10 @@ def decode(source: Any) -> tuple[Image.Image, np.ndarray | None]:
     else:
         with opened(source) as image:
             low_bytes = _low_bytes(source) if has_deep_colour(image) else None
+            unsigned = image.mode == "I" and image.format == "TIFF" and _is_unsigned(image)
             image = ImageOps.exif_transpose(image)
+        if unsigned:  # Pillow holds 32 bits only with a sign
+            return image, np.asarray(image).view(np.uint32)
         if low_bytes is not None:
             values = np.asarray(image).astype(np.uint16) << 8 | low_bytes
             opaque = image.mode == "RGB" or np.ptp(values[..., 3]) == 0
@@ -131,6 +141,10 @@ def _pillow_misreads(tags: Any) -> bool:
     bits, planar, zero_is_white = max(tags.get(258, (1,))), tags.get(284) == 2, tags.get(262) == 0
     swapped = bits == 32 and tags.prefix == b"MM" and tags.get(259, 1) != 1
     return bits > 8 and ((planar and tags.get(277, 1) > 1) or zero_is_white or swapped)
+
+
+def _is_unsigned(tiff: Any) -> bool:
+    return tiff.tag_v2.get(339, (1,))[0] == 1
 
 
 def has_deep_colour(image: Any) -> bool:

@@ -78,10 +78,12 @@ def vet(root: Path, paths: list[str], left_out: dict[str, str]) -> dict[str, Ver
 def _judge(file: str, stamp: str) -> Verdict:
     try:
         return _judge_image(file, stamp)
-    except UnknownFormat as no_image:
+    except Unreadable as no_image:
         name = Path(file.lower())
         if name.suffix in DOCUMENTS or name.name in ("readme", "license", "licence", "copying"):
             return Verdict(stamp, "document")
+        if not isinstance(no_image, UnknownFormat):
+            raise
         if name.suffix in (".xls", ".xlsx", ".ods"):
             raise Unreadable(file, "If it holds labels, save it as metadata.csv.") from None
         try:
