@@ -38,8 +38,10 @@ def execute(notebook: nbformat.NotebookNode, environment: Mapping[str, str] = {}
         client.execute(env={**os.environ, **settings, **environment})
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
         output.get("data", {}).pop(WIDGET, None)
-        if "text" in output:
-            output.text = re.sub(rf"{re.escape(cache)}.scratch-\w+.", "", output.text)
+        for holder, key in [(output, "text"), (output.get("data", {}), "text/plain")]:
+            if key in holder:  # a published page should not show the author's folders
+                ours = rf"{re.escape(cache)}.scratch-\w+.|{re.escape(str(ROOT))}."
+                holder[key] = re.sub(ours, "", holder[key])
 
 
 def executed(lesson: str) -> nbformat.NotebookNode:

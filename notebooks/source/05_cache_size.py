@@ -35,15 +35,16 @@ from torch.utils.data import DataLoader
 import feedlab
 from feedlab import cache_chart, check, compare, forecast, quiz, show_images, timings
 
+SOURCE = "sky"  # or a folder of your own
 lab = feedlab.setup()
-SOURCE = str(feedlab.sample_path("sky"))  # or a folder of your own, with a folder for each class
 
 # %% [markdown]
 # Telescope photographs stand in for the microscope's. We take 96, and give them a cache folder of
 # their own, so that we can watch it grow.
 
 # %%
-photos = load_dataset(SOURCE, split="train", cache_dir=str(lab.scratch / "cache")).shuffle(seed=0)
+location = feedlab.hub_layout(SOURCE)
+photos = load_dataset(location, split="train", cache_dir=str(lab.scratch / "cache")).shuffle(seed=0)
 photos = photos.take(min(96, len(photos)))
 folder, FULL_SIZE = Path(photos.cache_files[0]["filename"]).parent, 16_500
 
@@ -262,8 +263,8 @@ print("all the same pixels:", all(read().equal(readers["no cache"]()) for read i
 race = compare(readers)
 
 # %% [markdown]
-# The chart projects those measurements to the full dataset.  Move the sliders to your own dataset
-# and disk.
+# The chart projects those measurements to the full dataset.  It supposes 10 GB of free disk: move
+# the sliders to your own dataset and disk.
 
 # %%
 sizes = [0] + [dataset.data.nbytes / len(dataset) for dataset in (pngs, hwc, chw)]
@@ -272,7 +273,7 @@ ways = {name: (size, race[name].median / len(rows)) for name, size in zip(race, 
 cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways})
 
 # %% [markdown]
-# The chart supposes 10 GB of free disk: move the slider to what you have. Arrays need no decoding,
+# Arrays need no decoding,
 # and of the two layouts CHW is less than half the size. PNG files are smaller than arrays, though
 # larger than our original JPEGs, and are decoded again in every epoch. With no cache, you pay for
 # the original's full size every time: little for these photographs, and a lot for a camera's.

@@ -173,15 +173,15 @@ ways = {
     f"a call per sample ({lab.device})": lambda: torch.stack(list(map(flip_and_crop, on_device))),
     f"flips ({lab.device})": lambda: flips(crop(on_device)),
     "flips_on_cpu (cpu)": lambda: flips_on_cpu(crop(images)),
-    "one copy (the ceiling)": lambda: crop(on_device).contiguous(),
+    "one plain copy": lambda: crop(on_device).contiguous(),
 }
 timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
 
 # %% [markdown]
-# The last bar is the ceiling: any method has to write its result once. If you have no GPU, `flips`
-# may gain little here, or lose. On a GPU, moving pixels is cheap, and the time goes on launching
-# operations: a handful for the batch, against a few for each sample. We go on with `flips`, which
-# runs on any device.
+# The last bar is a yardstick: any method has to write its result once, so near it there is little
+# left to gain. If you have no GPU, `flips` may gain little here, or lose. On a GPU, moving pixels
+# is cheap, and the time goes on launching operations: a handful for the batch, against a few for
+# each sample. We go on with `flips`, which runs on any device.
 #
 # ### Exercise 1: a brightness for each sample
 #

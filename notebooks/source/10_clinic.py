@@ -617,8 +617,7 @@ stream = Dataset.from_dict({"id": range(8)}).to_iterable_dataset(num_shards=4)
 print(sorted(row["id"] for row in DataLoader(stream, batch_size=None, num_workers=2)))
 
 # %% [markdown]
-# **"`datasets` ignores EXIF."** If you believe that and turn the pictures yourself, they may be
-# turned twice:
+# **"`datasets` ignores EXIF."** It obeys the tag, so rows need no turning of your own:
 
 # %%
 picture, file = fashion[0]["image"].resize((40, 20)), io.BytesIO()

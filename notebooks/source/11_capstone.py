@@ -54,9 +54,8 @@ feedlab.browse(splits["train"].shuffle(seed=0))
 
 # %%
 splits = splits.select_columns([column, "label"])
-labelled = [
-    name for name in ("validation", "test") if name in splits and splits[name]["label"][0] >= 0
-]
+candidates = [name for name in ("validation", "test") if name in splits]
+labelled = [name for name in candidates if splits[name]["label"][0] >= 0]  # -1 is no label
 if labelled:
     data = DatasetDict(train=splits["train"], test=splits[labelled[0]]).shuffle(seed=0)
 else:
@@ -466,14 +465,9 @@ def read(clip):
 
 def to_inputs(rows):
     if is_audio:
-        fit = {
-            "max_length": int(float(seconds) * 16_000),
-            "truncation": True,
-            "padding": "max_length",
-        }
-        inputs = processor(
-            [*map(read, rows["audio"])], sampling_rate=16_000, return_tensors="pt", **fit
-        )
+        clips, length = [*map(read, rows["audio"])], int(float(seconds) * 16_000)
+        fit = {"max_length": length, "truncation": True, "padding": "max_length"}
+        inputs = processor(clips, sampling_rate=16_000, return_tensors="pt", **fit)
     else:
         inputs = processor([image.convert("RGB") for image in rows["image"]], return_tensors="pt")
     return {"inputs": inputs[processor.model_input_names[0]], "label": rows["label"]}
