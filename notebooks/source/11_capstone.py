@@ -502,7 +502,8 @@ accelerator.end_training()
 # %%
 data.save_to_disk(str(results / "data"))
 script = shutil.copy(lab.scratch / "classify.py", results)
-feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=min(2, lab.cores))
+ranks = torch.cuda.device_count() or min(2, lab.cores)
+feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=ranks)
 
 # %% [markdown]
 # The script shuffles in another order than we did, so its accuracy can differ by a sample or two.
