@@ -25,7 +25,7 @@ import json, sys
 from accelerate import Accelerator
 from datasets import Dataset
 from torch.utils.data import DataLoader, DistributedSampler
-from feedlab import batch_loader
+from feedlab import batch_loader, diagnose
 
 accelerator = Accelerator(cpu=True)
 rank, ranks = accelerator.process_index, accelerator.num_processes
@@ -42,6 +42,9 @@ accelerator.dataloader_config.split_batches, accelerator.even_batches = False, T
 rows = Dataset.from_dict({"id": range(21), "x": [0.0] * 21})
 loader = accelerator.prepare(batch_loader(rows, 4, shuffle=True))
 wrapped = OnDevice(loader, accelerator.device, {"x": torch.rand_like}, seed=rank)
+twice = DataLoader(range(99), 4, sampler=DistributedSampler(range(99), ranks, rank))
+examined = [diagnose(one, seconds=60) for one in (wrapped, accelerator.prepare(twice))]
+report["faults"] = [[fault.code for fault in found.faults] for found in examined]
 report["epochs"] = [
     [(b["id"].tolist(), b["x"].tolist(), accelerator.gather_for_metrics(b["id"]).tolist()) for b in wrapped]
     for _ in range(2)
@@ -80,6 +83,10 @@ def test_the_wrapper_over_a_prepared_batch_loader_delivers_every_id(reports):
         assert sorted(gathered) == list(range(21))
         orders.append(gathered)
     assert orders[0] != orders[1]
+
+
+def test_diagnose_runs_on_every_rank_and_sees_sharding_twice(reports):
+    assert [report["faults"] for report in reports] == [[[], ["sharded-twice"]]] * len(reports)
 
 
 def test_no_two_ranks_or_epochs_share_an_augmentation(reports):

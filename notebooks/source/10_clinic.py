@@ -524,7 +524,8 @@ diagnose(ward[1])
 
 # %%
 for name, loader in {**ward, "healthy": healthy}.items():
-    print(f"{name:>7}:", ", ".join(fault.code for fault in diagnose(loader).faults) or "no fault")
+    faults = diagnose(loader, seconds=60).faults  # it stops as soon as it has finished
+    print(f"{name:>7}:", ", ".join(fault.code for fault in faults) or "no fault")
 
 # %% [markdown]
 # One more patient. Its pictures were put in another order, and its labels were not.

@@ -117,9 +117,10 @@ def repeated_draws(loader: DataLoader, deadline: float) -> Iterator[Finding]:
     """Hold each worker's draws against another's, and against its own in the next epoch."""
     workers = min(2, loader.num_workers)
     probe, epochs = _repeating(loader, CALLS * workers, workers), []
-    for share in (0.5, 1):
+    seconds = (deadline - perf_counter()) / 2  # fixed now: each epoch may have to spawn workers
+    for _ in range(2):
         draws: list[Marks] = [defaultdict(list) for _ in range(workers)]
-        until = perf_counter() + (deadline - perf_counter()) * share
+        until = perf_counter() + seconds
         with warnings.catch_warnings(action="ignore"):
             for number, batch in enumerate(_until(probe, until, fewest=3 * workers)):
                 drawn = {name: value for name, value in columns(batch) if not _is_counter(value)}

@@ -125,9 +125,9 @@ def _merge_spellings(entries: list[Entry], notes: list[str]) -> None:
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         spellings[plain if len(plain) > 1 else label][label] = count
     merged: dict[str, str] = {}
-    for counts in spellings.values():
+    for plain, counts in spellings.items():
         if len(counts) > 1:
-            usual = max(counts, key=lambda label: (counts[label], label))
+            usual = max(counts, key=lambda label: (counts[label], label == plain, label))
             merged |= dict.fromkeys(counts, usual)
             notes.append(
                 f"{sorted(counts)} were taken for one class, {usual!r}. If not, rename one."
