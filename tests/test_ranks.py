@@ -96,6 +96,19 @@ def test_no_two_ranks_or_epochs_share_an_augmentation(reports):
     assert len(set(draws)) == len(draws) == 48
 
 
+def test_an_abort_while_python_shuts_down_does_not_fail_a_finished_rank(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import atexit, os, sys\n"
+        "class Thread:\n"
+        "    def __del__(self, abort=os.abort): abort()\n"
+        "sys.late, unclosed = Thread(), open(sys.argv[1], 'w')\n"
+        "unclosed.write('kept')\n"
+        "atexit.register(print, 'handled')\n"
+    )
+    launch = torchrun(tmp_path / "script.py", tmp_path / "out", nproc_per_node=1)
+    assert (launch.outputs[0].strip(), (tmp_path / "out").read_text()) == ("handled", "kept")
+
+
 def running(marker):
     found = psutil.process_iter(["cmdline"])
     return [p for p in found if any(str(marker) in word for word in p.info["cmdline"] or [])]

@@ -4,6 +4,9 @@ torchrun cannot keep the ranks' output apart on Windows or macOS, and does not n
 kernel that started it is killed. This does both, then runs the script as `python SCRIPT` would.
 """
 
+import atexit
+import gc
+import io
 import os
 import runpy
 import sys
@@ -11,6 +14,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -23,6 +27,16 @@ def exit_with(owner: int) -> None:
     os._exit(1)
 
 
+def skip_teardown(succeeded: list[dict[str, Any]]) -> None:
+    """On a busy machine, a rank that has finished can still abort while Python shuts down."""
+    if succeeded:
+        for held in gc.get_objects():
+            if issubclass(type(held), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+                with suppress(OSError, ValueError):
+                    held.flush()
+        os._exit(0)
+
+
 def main() -> None:
     logs, owner, script, *arguments = sys.argv[1:]
     for stream, suffix in [(sys.stdout, "out"), (sys.stderr, "err")]:
@@ -31,7 +45,14 @@ def main() -> None:
     threading.Thread(target=exit_with, args=[int(owner)], daemon=True).start()
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).parent))
-    runpy.run_path(script, run_name="__main__")
+    outcome: list[dict[str, Any]] = []  # the script's globals, once it has succeeded
+    atexit.register(skip_teardown, outcome)  # before the script's own handlers, so it runs last
+    try:
+        outcome.append(runpy.run_path(script, run_name="__main__"))
+    except SystemExit as ending:
+        if not ending.code:
+            outcome.append({})
+        raise
 
 
 if __name__ == "__main__":

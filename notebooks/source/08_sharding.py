@@ -61,7 +61,7 @@ from accelerate import Accelerator
 ranks = int(os.environ["WORLD_SIZE"])
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
 assert accelerator.num_processes == ranks, "the ranks did not find each other"
-atexit.register(accelerator.end_training)  # a rank that just exits can crash on the way out
+atexit.register(accelerator.end_training)  # say goodbye to the other ranks
 
 
 def ids(loader):
