@@ -390,8 +390,8 @@ reached, deadline = [], time.perf_counter() + ladder["with_transform"].median
 while time.perf_counter() < deadline:
     train_epoch(model, loader)
     reached.append(accuracy(model))
-print(f"Rung 1 gives one epoch, and {reached[0]:.1%}.")
-print(f"In the same time, rung 4 gives {len(reached)}, and {reached[-1]:.1%}.")
+print(f"After one epoch: test accuracy {reached[0]:.1%}")
+print(f"After {len(reached)} epochs, in the time that rung 1 needs for one: {reached[-1]:.1%}")
 
 # %% [markdown]
 # ## Count the cost of converting
