@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 import feedlab
-from feedlab.machine import usable_cores
+from feedlab.base.machine import usable_cores
 from harness import Report, race, recipe, taught
 
 BATCH = 1024

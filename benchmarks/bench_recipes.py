@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional as F
 
 from bench_jpegs import write_jpegs
 from feedlab import tfrecord
-from feedlab.machine import usable_cores
+from feedlab.base.machine import usable_cores
 from harness import Report, drain, race, recipe, taught
 
 

@@ -9,7 +9,7 @@ from harness import ROOT, Report
 
 
 def measure(scratch: Path) -> Report:
-    sys.path.append(str(ROOT / "tests"))
+    sys.path.append(str(ROOT / "tests" / "support"))
     import feedlab
     from sample_widgets import WIDGETS, other_values
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.ticker import NullLocator
 
-from feedlab.markup import SKY
+from feedlab.widgets.markup import SKY
 from feedlab.widgets.panel import drawing, to_png
 
 # A label, then where to find the speed-up over that race's first rival.

@@ -10,7 +10,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "helpers"))  # the CUDA section runs where feedlab is not installed
 
-from feedlab.timing import Comparison, compare  # noqa: E402
+from feedlab.measuring.timing import Comparison, compare  # noqa: E402
 
 Report = dict[str, Any]
 

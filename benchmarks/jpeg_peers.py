@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from feedlab.machine import usable_cores
+from feedlab.base.machine import usable_cores
 
 Epoch = Callable[[], Iterable[torch.Tensor]]
 BATCH, SIDE, CORES = 32, 224, usable_cores()

@@ -8,23 +8,23 @@ from typing import Any
 
 _HOMES = {
     # data
-    "hub_layout": "samples",
-    "load": "samples",
-    "LeftOutWarning": "folders",
-    "sample_path": "samples",
-    "read_audio": "decoding",
-    "read_image": "decoding",
+    "hub_layout": "loading.samples",
+    "load": "loading.samples",
+    "LeftOutWarning": "loading.folders",
+    "sample_path": "loading.samples",
+    "read_audio": "loading.decoding",
+    "read_image": "loading.decoding",
     # recipes
     "batch_loader": "batches",
     # measuring
-    "compare": "timing",
+    "compare": "measuring.timing",
     "diagnose": "diagnosis",
-    "forecast": "forecasting",
-    "record_epochs": "recording",
+    "forecast": "measuring.forecasting",
+    "record_epochs": "measuring.epochs",
     # running a lesson
-    "fetch": "checkpoints",
-    "setup": "lab",
-    "torchrun": "ranks",
+    "fetch": "kernel.checkpoints",
+    "setup": "kernel.lab",
+    "torchrun": "kernel.ranks",
     "check": "exercises",
     # widgets
     "augmentation_explorer": "widgets.augmentation",
@@ -32,7 +32,7 @@ _HOMES = {
     "browse": "widgets.browser",
     "cache_chart": "widgets.cache_chart",
     "confusion": "widgets.confusion",
-    "expect_error": "widgets.notes",
+    "expect_error": "widgets.expected_error",
     "listen": "widgets.sound",
     "processor_steps": "widgets.processor_steps",
     "quiz": "widgets.quiz",

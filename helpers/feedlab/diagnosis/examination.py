@@ -16,7 +16,7 @@ from feedlab.diagnosis.parts import is_prepared, parts_of, state_kept
 from feedlab.diagnosis.randomness import CannotTell
 from feedlab.diagnosis.values import Inspection
 from feedlab.diagnosis.watching import Watcher
-from feedlab.timing import format_seconds, wait_for_gpu
+from feedlab.measuring.timing import format_seconds, wait_for_gpu
 
 MOST_BATCHES, BATCHES_ON_RANKS, WATCHED_SAMPLES = 500, 8, 32
 NEVER_CHECKED = [

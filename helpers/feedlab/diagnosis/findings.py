@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass
 
-from feedlab.markup import BLUE, GREEN, GREY, RED, card
+from feedlab.widgets.markup import BLUE, GREEN, GREY, RED, card
 
 # Each code's lesson and fix. Codes are permanent.
 FAULTS = {

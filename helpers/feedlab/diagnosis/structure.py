@@ -9,10 +9,10 @@ import datasets
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, Subset
 
+from feedlab.base.machine import usable_cores
 from feedlab.diagnosis.findings import Finding
 from feedlab.diagnosis.parts import is_prepared, parts_of
 from feedlab.diagnosis.values import Inspection
-from feedlab.machine import usable_cores
 
 ARRAYS = (datasets.Array2D, datasets.Array3D, datasets.Array4D, datasets.Array5D)
 

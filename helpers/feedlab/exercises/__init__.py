@@ -14,7 +14,7 @@ from typing import Any, Literal
 import torch
 
 from feedlab.exercises.judging import Judge, Wrong
-from feedlab.markup import GREEN, GREY, ORANGE, card
+from feedlab.widgets.markup import GREEN, GREY, ORANGE, card
 from feedlab.widgets.panel import View
 
 LOOKS = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from feedlab.timing import compare
+from feedlab.measuring.timing import compare
 from feedlab.widgets.images import show_images
 from feedlab.widgets.panel import View
 

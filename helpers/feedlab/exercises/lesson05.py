@@ -12,8 +12,8 @@ import PIL.Image
 import pyarrow as pa
 from datasets import Dataset, concatenate_datasets
 
+from feedlab.base.paths import cache_dir
 from feedlab.exercises.judging import Answer, expect, expect_type
-from feedlab.paths import cache_dir
 
 
 def row_bytes(answer: Answer) -> str:

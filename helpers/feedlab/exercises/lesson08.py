@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 
 from feedlab.exercises.judging import Answer, close, expect, expect_tensor, expect_type
-from feedlab.sharding import plan_shards
+from feedlab.measuring.sharding import plan_shards
 
 
 def _cases() -> Iterator[tuple[int, int, int]]:

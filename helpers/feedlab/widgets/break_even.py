@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import ipywidgets
 from matplotlib.ticker import MaxNLocator
 
-from feedlab.timing import format_seconds
+from feedlab.measuring.timing import format_seconds
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 DASHES = ["-", "--", "-.", ":"]

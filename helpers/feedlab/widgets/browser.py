@@ -9,9 +9,9 @@ from datasets import Audio, ClassLabel, Dataset, Image
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from feedlab.decoding import read_audio_as_stored, read_image
-from feedlab.markup import BLUE
+from feedlab.loading.decoding import read_audio_as_stored, read_image
 from feedlab.widgets.images import as_pixels, tiles
+from feedlab.widgets.markup import BLUE
 from feedlab.widgets.panel import Panel, Place, View, drawing, to_png
 
 COLUMNS, ROWS = 6, 2

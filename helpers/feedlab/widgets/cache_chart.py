@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import ipywidgets
 from matplotlib.ticker import MaxNLocator
 
-from feedlab.forecasting import format_bytes
-from feedlab.markup import ORANGE, SKY
-from feedlab.timing import format_seconds
+from feedlab.measuring.forecasting import format_bytes
+from feedlab.measuring.timing import format_seconds
+from feedlab.widgets.markup import ORANGE, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 SIZES = (1_000, 5_000, 16_500, 50_000, 200_000, 1_281_167)

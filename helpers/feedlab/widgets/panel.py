@@ -18,7 +18,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from feedlab.markup import RED, card, inline, paragraph
+from feedlab.widgets.markup import RED, card, inline, paragraph
 from feedlab.widgets.style import PLOT_STYLE, WIDTH
 
 Place = tuple[float, float, float, float]  # left, bottom, width, height, as shares of a figure

@@ -7,8 +7,8 @@ import ipywidgets
 import numpy as np
 import torch
 
-from feedlab.markup import BLUE
 from feedlab.widgets.images import as_pixels
+from feedlab.widgets.markup import BLUE
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 Steps = Callable[[Any, Any], Mapping[str, torch.Tensor]]

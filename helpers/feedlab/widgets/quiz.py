@@ -10,7 +10,7 @@ from typing import Any
 
 import ipywidgets
 
-from feedlab.markup import BLUE, GREEN, ORANGE, card, inline, paragraph
+from feedlab.widgets.markup import BLUE, GREEN, ORANGE, card, inline, paragraph
 from feedlab.widgets.panel import live_view
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import ipywidgets
 from matplotlib.patches import Rectangle
 
-from feedlab.decoding import read_image
-from feedlab.markup import ORANGE
+from feedlab.loading.decoding import read_image
 from feedlab.widgets.images import as_pixels
+from feedlab.widgets.markup import ORANGE
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 MOST_RECORDS = 500

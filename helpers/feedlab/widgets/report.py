@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.display import HTML
 
-from feedlab.markup import as_typed, paragraph
+from feedlab.widgets.markup import as_typed, paragraph
 from feedlab.widgets.panel import Panel, View
 
 PAGE = """<!doctype html>

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
-from feedlab.markup import ORANGE, SKY
-from feedlab.sharding import Shards, plan_shards
+from feedlab.measuring.sharding import Shards, plan_shards
+from feedlab.widgets.markup import ORANGE, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 GAP = 0.6  # between steps, in cells

@@ -10,7 +10,7 @@ import torch
 import torchaudio
 from matplotlib.axes import Axes
 
-from feedlab.markup import BLUE
+from feedlab.widgets.markup import BLUE
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 RATES = (4000, 8000, 16000, 22050, 44100)

@@ -8,7 +8,7 @@ from typing import Any
 
 from cycler import cycler
 
-from feedlab.markup import BLUE, GREEN, ORANGE, PINK, RED, SKY
+from feedlab.widgets.markup import BLUE, GREEN, ORANGE, PINK, RED, SKY
 
 WIDTH = 8.0  # inches, of every widget's picture
 

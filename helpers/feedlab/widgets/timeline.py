@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import ipywidgets
 from matplotlib.patches import Patch
 
-from feedlab.markup import BLUE, ORANGE, SKY
-from feedlab.recording import Recording
-from feedlab.timing import format_seconds
+from feedlab.measuring.epochs import EpochLog
+from feedlab.measuring.timing import format_seconds
+from feedlab.widgets.markup import BLUE, ORANGE, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
 # A colour, a bar height and a label. The heights differ too, so colour is not the only sign.
@@ -18,7 +18,7 @@ LOOKS = {
 }
 
 
-def timeline(recordings: Mapping[str, Recording]) -> Panel:
+def timeline(recordings: Mapping[str, EpochLog]) -> Panel:
     """Draw results of `record_epochs`, by name."""
     if not isinstance(recordings, Mapping) or not recordings:
         raise ValueError('timeline needs a dict, such as {"no workers": record_epochs(...)}.')

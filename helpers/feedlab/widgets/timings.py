@@ -5,8 +5,8 @@ from typing import Any
 import ipywidgets
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from feedlab.markup import GREY, SKY
-from feedlab.timing import Comparison, format_seconds
+from feedlab.measuring.timing import Comparison, format_seconds
+from feedlab.widgets.markup import GREY, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 from feedlab.widgets.style import WIDTH
 

@@ -1,0 +1,1 @@
+"""Paths, and the limits of the machine."""

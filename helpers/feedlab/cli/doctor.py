@@ -1,0 +1,150 @@
+"""`feedlab doctor`: check this machine before class, and say how to mend each lack."""
+
+import importlib
+import json
+import platform
+import shutil
+import tempfile
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from feedlab.base.paths import cache_dir
+from feedlab.requirements import installed_version, requirements
+
+# Each check imports what it needs, so that a broken library fails one line and not the command.
+Result = tuple[Literal["ok", "note", "FAIL"], str]
+SHARED_MEMORY = Path("/dev/shm")
+REINSTALL = "Install feedlab again in a new environment, as the README says."
+
+
+def versions() -> Result:
+    from packaging.requirements import Requirement
+
+    unmet = [
+        f"{line} (found: {installed_version(name) or 'none'})"
+        for name, line in requirements().items()
+        if not Requirement(line).specifier.contains(installed_version(name) or "0", True)
+    ]
+    if unmet:
+        return "FAIL", f"Needs {', '.join(unmet)}. {REINSTALL}"
+    main = ("torch", "torchvision", "torchaudio", "datasets", "transformers", "accelerate")
+    found = [f"{name} {importlib.import_module(name).__version__}" for name in main]
+    return "ok", f"Python {platform.python_version()}, {', '.join(found)}"
+
+
+def cores() -> Result:
+    from feedlab.base.machine import usable_cores
+
+    if (count := usable_cores()) < 2:
+        return "note", "1. The lessons run, but workers and threads will gain nothing. Ask for 2."
+    return "ok", str(count)
+
+
+def memory() -> Result:
+    from feedlab.base.machine import usable_memory
+
+    if (size := usable_memory() / 1e9) < 3.5:
+        return "FAIL", f"{size:.1f} GB. Give this machine or container at least 4 GB."
+    return "ok", f"{size:.0f} GB"
+
+
+def shared_memory() -> Result:
+    if not SHARED_MEMORY.is_dir():
+        return "ok", "this system sets no separate limit"
+    if (free := shutil.disk_usage(SHARED_MEMORY).free / 1e6) < 500:
+        remedy = "Workers send their batches through it. In Docker, pass --shm-size=1g."
+        return "FAIL", f"{free:.0f} MB free in {SHARED_MEMORY}. {remedy}"
+    return "ok", f"{free / 1e3:.1f} GB free"
+
+
+def disk() -> Result:
+    remedy = "Set FEEDLAB_CACHE to a folder that you can write to, with 2 GB free."
+    try:
+        tempfile.TemporaryFile(dir=cache_dir()).close()
+    except OSError as error:
+        return "FAIL", f"Cannot write to the cache ({error.__cause__ or error}). {remedy}"
+    free = shutil.disk_usage(cache_dir()).free / 1e9
+    found = f"{free:.1f} GB free in {cache_dir()}"
+    return ("ok", found) if free >= 2 else ("FAIL", f"{found}. {remedy}")
+
+
+def ffmpeg() -> Result:
+    from feedlab.kernel.lab import has_ffmpeg
+
+    uses = {"datasets.Audio": has_ffmpeg(), "M4A files": shutil.which("ffmpeg")}
+    if lacking := [use for use, works in uses.items() if not works]:
+        remedy = "No lesson needs it. To add it, install your system's package called ffmpeg."
+        return "note", f"None for {' or '.join(lacking)}. {remedy}"
+    return "ok", "found"
+
+
+def gpu() -> Result:
+    import torch
+
+    if torch.cuda.is_available():
+        torch.ones(1, device="cuda").add(1).item()
+        return "ok", f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
+    if shutil.which("nvidia-smi"):
+        remedy = "Install a CUDA build of PyTorch that suits the driver."
+        return "note", f"There is an NVIDIA driver, but PyTorch sees no GPU. {remedy}"
+    return "note", "No NVIDIA GPU. Every lesson runs on the CPU."
+
+
+def widgets() -> Result:
+    import ipywidgets
+
+    if not installed_version("jupyterlab"):
+        return "note", f"ipywidgets {ipywidgets.__version__}, and no JupyterLab, as in Colab."
+    from jupyter_core.paths import jupyter_path
+
+    manager = "@jupyter-widgets/jupyterlab-manager/package.json"
+    files = [Path(folder, manager) for folder in jupyter_path("labextensions")]
+    if not (found := next((file for file in files if file.exists()), None)):
+        return "FAIL", "JupyterLab cannot show widgets. Run: pip install -U jupyterlab_widgets"
+    extension = json.loads(found.read_bytes())["version"]
+    if (int(extension.split(".")[0]) >= 5) != (int(ipywidgets.__version__.split(".")[0]) >= 8):
+        mismatch = f"ipywidgets {ipywidgets.__version__} does not suit the extension {extension}."
+        return "FAIL", f"{mismatch} Run: pip install -U ipywidgets jupyterlab_widgets"
+    return "ok", f"ipywidgets {ipywidgets.__version__}, with its JupyterLab extension"
+
+
+def checkpoints() -> Result:
+    import huggingface_hub
+
+    from feedlab.kernel.checkpoints import CHECKPOINTS, fetch
+
+    try:
+        fetch(*CHECKPOINTS)
+    except OSError as error:
+        return "FAIL", f"{error} Only lessons 02, 03 and 11 need checkpoints."
+    return "ok", f"all {len(CHECKPOINTS)} are in {huggingface_hub.constants.HF_HUB_CACHE}"
+
+
+CHECKS: dict[str, Callable[[], Result]] = {
+    "Versions": versions,
+    "Cores": cores,
+    "Memory": memory,
+    "Shared memory": shared_memory,
+    "Disk": disk,
+    "FFmpeg": ffmpeg,
+    "GPU": gpu,
+    "Widgets": widgets,
+    "Checkpoints": checkpoints,
+}
+
+
+def examine() -> int:
+    """Print a line for each check. Returns the exit status."""
+    failed = 0
+    for name, check in CHECKS.items():
+        try:
+            status, text = check()
+        except Exception as error:
+            status, text = "FAIL", f"{type(error).__name__}: {error}. {REINSTALL}"
+        failed += status == "FAIL"
+        lines = textwrap.wrap(text, 80, break_long_words=False, break_on_hyphens=False)
+        print(f"{status:5} {name:14}" + f"\n{'':20}".join(lines), flush=True)
+    print(f"\n{failed} to mend." if failed else "\nReady. The whole course now works offline.")
+    return 1 if failed else 0

@@ -1,0 +1,1 @@
+"""Sample sets, folders, tables and decoding."""

@@ -1,0 +1,1 @@
+"""Timings, forecasts and shard plans. They return plain dataclasses, and draw nothing."""

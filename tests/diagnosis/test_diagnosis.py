@@ -1,0 +1,176 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+import torch
+from accelerate import Accelerator
+from datasets import Array2D, Array3D, Dataset, Features
+from torch.utils.data import DataLoader
+
+import sample_loaders
+from feedlab import diagnose
+from feedlab.base.paths import course_dir
+from feedlab.diagnosis import examination, structure
+from feedlab.diagnosis.findings import ADVICE, FAULTS
+from feedlab.diagnosis.values import Inspection
+from lessons import recipe
+from sample_loaders import FAULTY, HEALTHY, each, numpy_noise, own_noise, stored_photos
+
+PLENTY = 600  # seconds: each check ends long before, so no verdict depends on the clock
+
+
+def codes(findings):
+    return [finding.code for finding in findings]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
+
+
+@pytest.mark.parametrize("kind", HEALTHY)
+def test_a_healthy_loader_has_no_fault(kind):
+    found = diagnose(HEALTHY[kind](), seconds=PLENTY)
+    assert not found.faults, found
+    assert not [gap for gap in found.unchecked if "raised" in gap]
+
+
+@pytest.mark.parametrize(("wanted", "make"), FAULTY, ids=[wanted for wanted, _ in FAULTY])
+def test_a_seeded_fault_is_found_and_no_other(wanted, make):
+    found = diagnose(make(), seconds=PLENTY)
+    assert codes(found.faults) == wanted.split(), found
+    assert all(
+        fault.message and fault.fix in " ".join(repr(found).split()) for fault in found.faults
+    )
+
+
+def test_every_code_is_seeded_and_documented():
+    assert {code for wanted, _ in FAULTY for code in wanted.split()} == set(FAULTS)
+    manual = (course_dir() / "docs/diagnose.md").read_text(encoding="utf-8")
+    assert not [code for code in FAULTS | ADVICE if f"| `{code}` |" not in manual]
+
+
+def test_slow_storage_and_settings_get_advice():
+    def advice(values, kind=None):
+        rows = Dataset.from_dict({"image": values}, kind and Features(image=kind))
+        return codes(diagnose(DataLoader(rows.with_format("torch"), 2)).advice)
+
+    pixels = np.random.rand(4, 3, 48, 48).astype(np.float32)
+    assert "nested-lists" in advice(pixels)
+    assert advice(pixels, Array3D((3, 48, 48), "float32")) == ["float-storage"]
+    assert "small-arrays" in advice(pixels[:, 0], Array2D((48, 48), "float32"))
+    assert "wide-dtype" in codes(diagnose(DataLoader(stored_photos(), 8)).advice)
+    assert codes(diagnose([{"attention_mask": torch.eye(9, dtype=torch.long)}]).advice) == [
+        "padding"
+    ]
+    assert not diagnose(HEALTHY["batch_loader"]()).advice
+    busy = DataLoader(range(4), multiprocessing_context="spawn", num_workers=1)
+    busy.num_workers = 999
+    found = structure.settings(busy, Inspection(busy, None))
+    assert codes(found) == ["too-many-workers", "workers-restart"]
+
+
+@pytest.mark.cuda
+def test_on_a_gpu_values_are_checked_pinning_is_advised_and_its_random_state_is_kept():
+    torch.ones(1, device="cuda")
+    state = torch.cuda.get_rng_state()
+    found = diagnose(each(torch.clone, num_workers=1), lambda batch: torch.rand(9, device="cuda"))
+    assert "not-pinned" in codes(found.advice)
+    assert state.equal(torch.cuda.get_rng_state())
+    assert codes(diagnose([sample_loaders.photos().cuda() / 255 / 255]).faults) == [
+        "rescaled-twice"
+    ]
+
+
+def test_the_wait_and_the_budget_on_a_clock_of_our_own(monkeypatch):
+    now = [0.0]
+
+    def spend(seconds):
+        now[0] += seconds
+        return torch.ones(2)
+
+    monkeypatch.setattr(examination, "perf_counter", lambda: now[0])
+    found = diagnose((spend(0.3) for _ in itertools.count()), lambda _: spend(0.1), seconds=5)
+    assert (found.waiting, found.ceiling) == pytest.approx((0.75, 4))
+    assert codes(found.advice) == ["waiting"]
+    assert 4 < now[0] < 6
+    now[0] = 0
+    slow = diagnose(DataLoader(range(99), collate_fn=lambda _: spend(4)), id, seconds=10)
+    assert now[0] <= 12
+    assert "the time ran out" in " ".join(slow.unchecked)
+    assert not diagnose((spend(0.01) for _ in range(9)), lambda _: spend(0.1)).advice
+
+
+def test_it_says_when_it_has_consumed_its_input():
+    class Wrapper(torch.utils.data.IterableDataset):
+        def __init__(self):
+            self.rows = iter(range(9))
+
+        def __iter__(self):
+            return self.rows
+
+    for one_shot in (
+        iter([torch.ones(2)]),
+        DataLoader(Wrapper()),
+        DataLoader(range(9), sampler=iter(range(9))),
+    ):
+        assert "consumed" in repr(diagnose(one_shot))
+    assert not diagnose([torch.ones(2)]).consumed
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: each(lambda p: numpy_noise(own_noise(p)) + random.random(), shuffle=True),
+        lambda: each(numpy_noise, shuffle=True, generator=torch.Generator().manual_seed(1)),
+        lambda: each(numpy_noise, shuffle=True, num_workers=1, persistent_workers=True),
+        lambda: recipe("07")["OnDevice"](
+            each(lambda p: [numpy_noise(p)], num_workers=1, persistent_workers=True), "cpu", {}
+        ),
+        lambda: sample_loaders.wrapped(sample_loaders.flips),
+        lambda: sample_loaders.two_ranks(
+            DataLoader(range(64), 4, shuffle=True), use_seedable_sampler=True
+        ),
+    ],
+)
+def test_an_epoch_is_the_same_with_and_without_a_diagnosis_before_it(make, monkeypatch):
+    def epoch(before):
+        monkeypatch.setattr(sample_loaders, "OWN", np.random.default_rng(0))
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
+            seed(0)
+        before(loader := make())
+        return list(loader)
+
+    torch.testing.assert_close(
+        epoch(lambda loader: diagnose(loader, lambda _: torch.rand(1))), epoch(id)
+    )
+
+
+def test_a_prepared_loader_is_not_left_in_mid_epoch():
+    accelerator = Accelerator(cpu=True)
+    diagnose(accelerator.prepare(DataLoader(range(2000))))
+    assert not accelerator.gradient_state.in_dataloader
+
+
+def test_a_stated_rate_is_held_against_the_models():
+    batches = [{"audio": torch.rand(2, 99), "sampling_rate": [8000, 8000]}]
+    assert codes(diagnose(batches, sampling_rate=16000).faults) == ["sampling-rate"]
+
+
+def test_what_could_not_be_checked_is_said_and_a_columns_name_stays_text():
+    found = diagnose([{"<b>$x$</b>": torch.tensor([torch.nan]), "odd": object()}])
+    assert "['odd']" in " ".join(found.unchecked)
+    assert "pass a `step`" in " ".join(found.unchecked)
+    assert "&lt;b&gt;<span>$</span>x" in found._repr_html_()
+
+
+def test_misuse_is_explained():
+    for arguments, message in [
+        ([{"x": 1}], "single batch in a list"),
+        ([stored_photos()], "in a DataLoader"),
+        ([[], 1], "step must"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            diagnose(*arguments)

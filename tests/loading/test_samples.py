@@ -1,0 +1,130 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image
+
+import feedlab
+from feedlab.base.paths import cache_dir
+from feedlab.loading.galaxies import WAVELENGTHS, simulate
+
+DATA = feedlab.sample_path("sky").parent
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "train", "test", "classes"),
+    [
+        ("fashion", "image", 10_000, 2_000, 10),
+        ("sky", "image", 225, 56, 4),
+        ("speech", "audio", 480, 120, 5),
+        ("commands", "audio", 160, 40, 10),
+    ],
+)
+def test_a_sample_set_loads_and_decodes(name, column, train, test, classes):
+    loaded = feedlab.load(name)
+    assert loaded.num_rows == {"train": train, "test": test}
+    for split in loaded.values():
+        assert split.column_names == [column, "label"]
+        assert len(set(split["label"][:])) == split.features["label"].num_classes == classes
+        read = feedlab.read_image if column == "image" else feedlab.read_audio
+        assert read(split[-1][column]).float().std() > 0
+
+
+def test_the_data_fits_in_25_megabytes():
+    assert sum(path.stat().st_size for path in DATA.rglob("*") if path.is_file()) < 25e6
+
+
+def test_every_photograph_has_a_credit_and_no_object_is_in_both_splits():
+    with (DATA / "sky-credits.csv").open(encoding="utf-8", newline="") as table:
+        credits = {Path(row["file"]).stem: row for row in csv.DictReader(table)}
+    files = list(DATA.glob("sky/*/*/*.jpg"))
+    assert sorted(file.stem for file in files) == sorted(credits)
+    assert all(row["credit"] and row["licence"] for row in credits.values())
+    assert all(file.parent.name == credits[file.stem]["label"] for file in files)
+    placed = {(credits[file.stem]["object"], file.parts[-3]) for file in files}
+    assert max(Counter(name for name, _ in placed).values()) == 1
+
+
+def test_the_clips_are_as_described():
+    speech = [soundfile.info(file) for file in DATA.glob("speech/*/*/*")]
+    assert {clip.samplerate for clip in speech} == {8000}
+    assert all(0.3 <= clip.duration <= 2 for clip in speech)
+    train, test = ({f.stem[:2] for f in DATA.glob(f"commands/{s}/*/*")} for s in ("train", "test"))
+    assert (len(train), len(test), train & test) == (8, 2, set())
+
+
+def test_galaxies_are_reproducible_and_their_lines_move_with_redshift():
+    galaxies = feedlab.load("galaxies").with_format("numpy")
+    assert galaxies.num_rows == {"train": 256, "test": 64}
+    for row in galaxies["test"].take(5):
+        assert row["image"].shape == (152, 152, 3)
+        assert np.array_equal(row["image"], simulate(int(row["targetid"]))["image"])
+        h_alpha = np.argmin(abs(WAVELENGTHS - 6563 * (1 + row["redshift"])))
+        assert row["spectrum"][h_alpha] > row["spectrum"][h_alpha - 100] + 2
+
+
+def test_a_hub_layout_with_configurations_and_other_column_names(tmp_path):
+    rows = {"img": [Image.new("RGB", (4, 4))] * 2, "labels": [1, 0]}
+    features = datasets.Features(img=datasets.Image(), labels=datasets.ClassLabel(names=["a", "b"]))
+    card = "---\nconfigs:\n"
+    for config, count in [("small", 1), ("large", 2)]:
+        table = datasets.Dataset.from_dict(rows, features).take(count)
+        table.to_parquet(tmp_path / config / "validation-00000-of-00001.parquet")
+        card += f"- config_name: {config}\n  data_files:\n  - split: validation\n"
+        card += f"    path: {config}/validation-*\n"
+    (tmp_path / "README.md").write_text(f"{card}---\n")
+    loaded = feedlab.load(tmp_path, name="large")
+    assert loaded.num_rows == {"validation": 2}
+    assert loaded["validation"].column_names == ["image", "label"]
+    assert loaded["validation"].features["label"].names == ["a", "b"]
+
+
+def test_a_hub_id_goes_to_load_dataset_and_a_failure_says_what_to_do(monkeypatch):
+    def unreachable(path, name, cache_dir):
+        raise ConnectionError(f"no way to {path}:{name}")
+
+    monkeypatch.setattr(datasets, "load_dataset", unreachable)
+    with pytest.raises(ConnectionError, match=r"taken for a Hub id.*no way to owner/set:en-US"):
+        feedlab.load("owner/set", name="en-US")
+
+
+def test_a_folder_is_not_written_to_and_a_change_to_it_is_seen(tmp_path):
+    folder = shutil.copytree(DATA / "sky/test", tmp_path / "photos")
+    before = sorted(folder.rglob("*"))
+    train = feedlab.load(folder)["train"]
+    assert (len(train), sorted(folder.rglob("*"))) == (56, before)
+    assert Path(train.cache_files[0]["filename"]).is_relative_to(cache_dir())
+    next(folder.glob("galaxy/*")).unlink()
+    assert len(feedlab.load(folder)["train"]) == 55
+
+
+def test_a_bad_source_is_explained(tmp_path):
+    with pytest.raises(FileNotFoundError, match="Did you mean 'fashion'"):
+        feedlab.load("fasion")
+    with pytest.raises(ValueError, match="The sets are commands"):
+        feedlab.sample_path("../tests")
+    with pytest.raises(NotADirectoryError, match="Give the folder"):
+        feedlab.load(DATA / "CREDITS.md")
+    with pytest.raises(FileNotFoundError, match="class folders"):
+        feedlab.load(tmp_path)
+
+
+def test_a_lesson_caches_only_in_the_workbooks_folder(tmp_path):
+    lesson = (
+        "import datasets, feedlab; feedlab.setup(); "
+        "datasets.load_dataset(str(feedlab.sample_path('sky')), split='test').shuffle(0)"
+    )
+    environment = {name: value for name, value in os.environ.items() if "HF_DATASETS" not in name}
+    environment |= {"HF_HOME": str(tmp_path / "theirs"), "FEEDLAB_CACHE": str(tmp_path / "ours")}
+    subprocess.run([sys.executable, "-c", lesson], env=environment, check=True)
+    assert list(tmp_path.glob("ours/datasets/**/*.arrow"))
+    assert not list(tmp_path.glob("theirs/datasets/**/*"))
+    assert not list(tmp_path.glob("ours/scratch*"))

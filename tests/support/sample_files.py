@@ -1,0 +1,61 @@
+"""Small files of every kind, made on the spot."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image
+
+INPUTS = Path(__file__).parents[3] / "shared" / "inputs"
+needs_inputs = pytest.mark.skipif(not INPUTS.is_dir(), reason="the real files are not here")
+RAMP = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
+
+
+def saved(image, kind="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def tone(rate=8000, kind="WAV", seconds=1, channels=1, **options):
+    wave = 0.8 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)
+    file = io.BytesIO()
+    soundfile.write(file, np.tile(wave[:, None], channels), rate, format=kind, **options)
+    return file.getvalue()
+
+
+def png(width, height, depth, colour_type, rows):
+    """Pillow cannot write 16-bit colour, nor a header without the pixels."""
+
+    def chunk(name, content):
+        return (
+            struct.pack(">I", len(content))
+            + name
+            + content
+            + struct.pack(">I", zlib.crc32(name + content))
+        )
+
+    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    pixels = zlib.compress(b"".join(b"\0" + row for row in rows), 1)
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+    )
+
+
+def deep_colour_png(values):
+    return png(values.shape[1], len(values), 16, 2, [row.astype(">u2").tobytes() for row in values])
+
+
+JPEG = saved(Image.effect_noise((32, 24), 60).convert("RGB"), "JPEG")
+
+
+def make(folder, files):
+    """Write files from a dict of contents, or from paths alone, which all get a JPEG."""
+    for path, content in (files if isinstance(files, dict) else dict.fromkeys(files, JPEG)).items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder

@@ -1,0 +1,80 @@
+"""Each widget as its lesson sets it up, for the tests and for the redraw benchmark."""
+
+import time
+
+import ipywidgets
+from transformers import ConvNextImageProcessor, ViTImageProcessor
+
+import feedlab
+from feedlab import tfrecord
+from feedlab.measuring.timing import Comparison
+from lessons import definitions
+from sample_records import photo_records
+
+
+def processor_steps():
+    photos = [image.resize((720, 480)) for image in feedlab.load("sky")["train"][:3]["image"]]
+    cropping = ConvNextImageProcessor(size={"shortest_edge": 224})
+    processors = {"squeeze": ViTImageProcessor(), "crop": cropping}
+    return feedlab.processor_steps(definitions("02", "steps")["steps"], photos, processors)
+
+
+def augmentation_explorer():
+    names = definitions("07", "random_flip", "flips", "random_crop", "add_noise", "augment")
+    batch = next(iter(feedlab.batch_loader(feedlab.load("galaxies")["test"], 6)))
+    settings = {
+        "crop_size": (32, 152, 112),
+        "flip_chance": (0.0, 1.0, 0.5),
+        "noise": (0.0, 0.4, 0.04),
+    }
+    return feedlab.augmentation_explorer(
+        names["augment"], batch["image"].permute(0, 3, 1, 2), **settings
+    )
+
+
+def spectrogram_explorer():
+    clip = feedlab.load("speech")["train"][0]["audio"]
+    return feedlab.spectrogram_explorer(feedlab.read_audio(clip, 8000), 8000)
+
+
+def timeline():
+    def record(batch_size):
+        return feedlab.record_epochs(range(32), lambda _: time.sleep(0.001), batch_size=batch_size)
+
+    return feedlab.timeline({"small batches": record(4), "large batches": record(16)})
+
+
+def as_read(records):
+    return [tfrecord.decode(tfrecord.encode(record)) for record in records]
+
+
+WIDGETS = {
+    "browse images": lambda: feedlab.browse(feedlab.load("sky")["train"]),
+    "browse audio": lambda: feedlab.browse(feedlab.load("speech")["test"]),
+    "processor_steps": processor_steps,
+    "spectrogram_explorer": lambda: at_another_rate(spectrogram_explorer()),
+    "timings": lambda: feedlab.timings(Comparison({f"way {n}": (n, 1.1 * n) for n in range(1, 6)})),
+    "break_even": lambda: feedlab.break_even({"lazy": (0, 2), "eager": (9, 0.1)}),
+    "cache_chart": lambda: feedlab.cache_chart(
+        {f"way {n}": (1e5 * n, 0.001 * 4**n) for n in range(5)}
+    ),
+    "timeline": timeline,
+    "record_browser": lambda: feedlab.record_browser(as_read(photo_records(3))),
+    "augmentation_explorer": augmentation_explorer,
+    "shard_map": feedlab.shard_map,
+}
+
+
+def at_another_rate(explorer):
+    explorer.controls["rate"].value = 16000  # at the clip's own rate, resampling changes nothing
+    return explorer
+
+
+def other_values(control):
+    """The ends of a control's range."""
+    if isinstance(control, ipywidgets.Checkbox):
+        return [not control.value]
+    if hasattr(control, "options"):
+        ends = [control.options[0], control.options[-1]]
+        return [end[1] if isinstance(end, tuple) else end for end in ends]
+    return [control.min, control.max]
