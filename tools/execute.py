@@ -23,13 +23,18 @@ def lesson_file(lesson: str, *, solved: bool = True) -> Path:
     return by_number[lesson.zfill(2)]
 
 
-def execute(notebook: nbformat.NotebookNode, environment: Mapping[str, str] = {}) -> None:
-    """Fill in the outputs, in a form that needs no kernel. An error in a cell is raised."""
+def execute(
+    notebook: nbformat.NotebookNode,
+    environment: Mapping[str, str] = {},
+    *,
+    allow_errors: bool = False,
+) -> None:
+    """Fill in the outputs, in a form that needs no kernel."""
     with tempfile.TemporaryDirectory() as folder:
         cache = str(Path(folder, "cache").resolve())
         client = NotebookClient(notebook, timeout=1800, resources={"metadata": {"path": folder}})
         client.store_widget_state = client.record_timing = False
-        client.coalesce_streams = True
+        client.coalesce_streams, client.allow_errors = True, allow_errors
         settings = {
             "FEEDLAB_CACHE": cache,
             "FEEDLAB_OUTPUT": ".",

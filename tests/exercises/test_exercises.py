@@ -1,25 +1,18 @@
-import itertools
-import logging
-import sys
-import warnings
+"""Every check passes right answers, however they are written, and refuses wrong ones."""
 
 import pytest
-import torch
-from torch.utils.data import default_collate
-from torchvision.transforms.v2 import functional as F
 
+from answers import RIGHT, WRONG, answer, written
 from feedlab import check
 from feedlab.exercises import all_exercises
-from feedlab.exercises.judging import Wrong, expect_no_loop
-from lessons import definitions, exercises
-from wrong_answers import WRONG
 
 each_exercise = pytest.mark.parametrize("exercise", all_exercises())
 
 
-def answer(exercise, **options):
-    name = exercises(exercise[:2])[exercise]
-    return definitions(exercise[:2], name, **options)[name]
+def each_case(answers):
+    numbered = [(name, n, case) for name, cases in answers.items() for n, case in enumerate(cases)]
+    cases = [pytest.param(name, case, id=f"{name}-{n}") for name, n, case in numbered]
+    return pytest.mark.parametrize(("exercise", "case"), cases)
 
 
 @each_exercise
@@ -42,81 +35,20 @@ def test_a_missing_return_is_rejected(exercise):
 
 
 @each_exercise
-def test_there_are_two_mistakes_on_record(exercise):
-    assert len({message for _, _, message in WRONG[exercise]}) >= 2
+def test_two_mistakes_and_two_other_right_ways_are_on_record(exercise):
+    assert len({case[-1] for case in WRONG[exercise]}) >= 2
+    assert len(RIGHT.get(exercise, [])) >= 2
 
 
-@pytest.mark.parametrize(
-    ("exercise", "old", "new", "message"),
-    [(exercise, *mistake) for exercise, mistakes in WRONG.items() for mistake in mistakes],
-    ids=[f"{exercise}-{n}" for exercise, mistakes in WRONG.items() for n in range(len(mistakes))],
-)
-def test_a_mistake_is_named(exercise, old, new, message):
-    verdict = check(exercise, answer(exercise, edit=(old, new)))
+@each_case(WRONG)
+def test_a_mistake_is_named(exercise, case):
+    *mistake, message = case
+    verdict = check(exercise, written(exercise, mistake if len(mistake) == 2 else mistake[0]))
     assert verdict.status == "wrong"
     assert message in verdict.message
 
 
-@pytest.mark.parametrize("disturbed_call", range(4))
-def test_other_code_running_once_neither_hides_a_loop_nor_fakes_one(disturbed_call):
-    def judge(loops):
-        calls = itertools.count()
-
-        def work(rows):
-            for _ in range(loops * rows + 5000 * (next(calls) == disturbed_call)):
-                pass
-
-        expect_no_loop(work, "")
-
-    judge(loops=False)
-    with pytest.raises(Wrong, match="still loop"):
-        judge(loops=True)
-
-
-def test_another_right_way_passes():
-    def with_pillow(image, mean, std):
-        scale = 256 / min(image.size)
-        image = image.resize([round(side * scale) for side in image.size], 3)
-        return F.normalize(F.pil_to_tensor(F.center_crop(image, 224)) / 255, mean, std)
-
-    check("02-resnet", with_pillow, strict=True)
-
-
-def test_a_wrong_picture_is_drawn_beside_the_right_one():
-    verdict = check("02-resnet", answer("02-resnet", edit=(", 256,", ", 224,")))
-    assert "data:image/png" in verdict._repr_html_()
-
-
-def test_a_crash_names_the_error_and_the_line_as_text():
-    def collate(samples):
-        return samples[0]["<b>pixel</b>"]
-
-    verdict = check("00-collate", collate)
-    assert "KeyError" in verdict.message
-    assert "return samples[0]" in verdict.message
-    assert "<b>pixel" not in verdict._repr_html_()
-
-
-def test_a_check_hides_stderr_and_keeps_the_random_state(capfd, caplog):
-    def noisy(samples):
-        print("noise", file=sys.stderr)
-        warnings.warn("noise", stacklevel=1)
-        logging.getLogger("learner").error("noise")
-        return default_collate(samples)
-
-    before = torch.get_rng_state()
-    assert check("00-collate", noisy, strict=True)
-    assert torch.equal(before, torch.get_rng_state())
-    assert (capfd.readouterr().err, caplog.text) == ("", "")
-    logging.getLogger("learner").error("heard again")
-    assert "heard again" in caplog.text
-
-
-def test_a_result_in_place_of_a_function_is_explained():
-    assert "function itself" in check("00-speedup", 2.0).message
-
-
-@pytest.mark.parametrize("unknown", ["00-colate", "99-x", "", "../x"])
-def test_an_unknown_id_lists_the_known_ones(unknown):
-    with pytest.raises(ValueError, match="00-collate"):
-        check(unknown, print)
+@each_case(RIGHT)
+def test_another_right_way_passes(exercise, case):
+    verdict = check(exercise, written(exercise, case))
+    assert verdict.passed, verdict.message

@@ -46,7 +46,7 @@ def pytest_runtest_call(item):
         # Only in CI: elsewhere a slow network or a new library release may have its say.
         if noise and os.environ.get("CI"):
             pytest.fail(f"The cell wrote to stderr:\n{noise}", pytrace=False)
-        text = "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
+        text = claims.text_of(outputs)
         if "Skipped:" in text and os.environ.get("FEEDLAB_REQUIRE_EXTRAS"):
             pytest.fail(text, pytrace=False)
         if broken := claims.broken(item.path.name[:2], item.cell.source, text):

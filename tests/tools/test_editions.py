@@ -3,8 +3,8 @@ import re
 import nbformat
 import pytest
 
+import claims
 import editions
-from claims import CLAIMS
 from feedlab.exercises import all_exercises
 from feedlab.widgets.quiz import all_quizzes
 from lessons import LESSONS, NOTEBOOKS, code_cells, exercises, notebook
@@ -100,8 +100,8 @@ def test_links_between_lessons_lead_to_the_next(lesson):
 
 @each_lesson
 def test_every_claim_is_about_exactly_one_cell(lesson):
-    assert CLAIMS[lesson]
-    for piece, _, _ in CLAIMS[lesson]:
+    assert claims.listed(lesson, "CLAIMS")
+    for piece, _, _ in claims.listed(lesson, *claims.LISTS):
         assert sum(piece in cell for cell in code_cells(lesson)) == 1, piece
 
 

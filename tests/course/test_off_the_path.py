@@ -1,0 +1,39 @@
+"""Readers rerun cells, scroll up and bring their own data. Every lesson is taken those ways."""
+
+import re
+
+import pytest
+
+import claims
+import unlike_folders
+import walks
+from lessons import LESSONS, code_cells
+
+pytestmark = pytest.mark.heavy
+
+
+def offered_folders():
+    """The kinds of folder that each lesson's SOURCE comment invites."""
+    for lesson in LESSONS:
+        offer = "".join(re.findall(r"^SOURCE = .*folder.*", code_cells(lesson)[0], re.M))
+        if "clips" in offer:
+            yield lesson, "clips"
+        if offer and ("clips" not in offer or re.search("images|pictures", offer)):
+            yield lesson, "images"
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_every_cell_runs_twice_and_again_from_the_bottom_up(lesson, tmp_path):
+    code = walks.code_of(lesson)
+    twice = [cell for cell in code for _ in range(2)]
+    found = walks.problems(lesson, walks.run(twice + code[::-1], tmp_path))
+    assert not found, found
+
+
+@pytest.mark.parametrize(("lesson", "kind"), list(offered_folders()))
+def test_the_text_stays_true_on_an_unlike_folder(lesson, kind, tmp_path):
+    assert claims.listed(lesson, "ON_UNLIKE"), "say what the lesson should print for this folder"
+    folder = getattr(unlike_folders, kind)(tmp_path / "my data")
+    cells = walks.run(walks.code_of(lesson, folder), tmp_path)
+    found = walks.problems(lesson, cells, "ON_UNLIKE")
+    assert not found, found

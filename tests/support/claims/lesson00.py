@@ -1,0 +1,4 @@
+CLAIMS = [
+    ("default_collate([", "samples are stacked", r"\[4, 3, 64, 64\]"),
+    ("batch sizes in one epoch", "the last batch holds one", r"32, 1\]"),
+]  # fmt: skip

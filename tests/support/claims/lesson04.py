@@ -1,0 +1,18 @@
+from claims.patterns import numbers
+
+
+def one_accuracy(text):
+    accuracies = numbers(r"accuracy ([\d.]+)%", text)
+    return len(accuracies) == 7 and min(accuracies) > 55 and max(accuracies) - min(accuracies) < 0.2
+
+
+CLAIMS = [
+    ("matrices, matrix_seconds", "the first map makes an Array2D", r"^Array2D"),
+    ("squeezed, squeeze_seconds", "the second map makes a flat list", r"^List\(Value"),
+    ("still_2d, _", "this one stays an Array2D", r"^Array2D"),
+    ("ladder, models = ", "every rung reaches the same accuracy", one_accuracy),
+    ("recipe_loader = ", "the recipe learns as the rungs do", r": 6\d\.\d%"),
+    ("guessed = ", "map guesses nested lists", r"List\(List\(List.*Array3D"),
+    ("read as", "the torch format widens bytes", r"as torch\.int64.*torch\.uint8"),
+    ("again = ", "tensors turn back into images", r"^Image.*ImageFile"),
+]  # fmt: skip

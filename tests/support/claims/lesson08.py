@@ -1,0 +1,21 @@
+import re
+
+from claims.patterns import numbers
+
+
+def one_model(text):
+    sums = re.findall(r"sum of weights (\S+)", text)
+    learnt = min(numbers(r"accuracy ([\d.]+)%", text)) > 65
+    return len(sums) == 2 and sums[0] == sums[1] and learnt and "on 2000 of 2000" in text
+
+
+CLAIMS = [
+    ('scratch / "who.py"', "batches are dealt in turn", r"0 \| 16 samples: \[\[0, 1, 2, 3\], \[8,"),
+    ('scratch / "who.py"', "the tail is filled", r"\[8, 9, 0, 1\].*\[2, 3, 4, 5\]"),
+    ('scratch / "evaluate.py"', "one way is right", r"87\.5%.*87\.5%.*80\.0%"),
+    ("distributed_sampler=True", "half is lost", r"Never seen: \[(\d+, ){7}\d+\]"),
+    ("SOURCE, nproc_per_node=2", "the ranks train one model", one_model),
+    ("nnodes=2", "the nodes train one model", one_model),
+    ('scratch / "streams.py"', "both ways lose half", r"(both +\[\[[\d, ]+\]\].*){2}"),
+    ('scratch / "streams.py"', "only rank 0 maps", r"0 \| I ran the map(?!.*I ran)"),
+]  # fmt: skip
