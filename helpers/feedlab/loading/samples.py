@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import datasets
 import pyarrow.parquet as pq
@@ -19,6 +20,7 @@ from feedlab.base.paths import cache_dir, course_dir, datasets_cache_dir, digest
 from feedlab.loading import galaxies
 from feedlab.loading.decoding.images import check_white
 from feedlab.loading.folders import SPLITS, load_folder
+from feedlab.loading.report import Loaded, reported
 
 SAMPLE_SETS = ("commands", "fashion", "galaxies", "sky", "speech")
 LOOSE_MEDIA = re.compile(r".*\.(bmp|flac|gif|heic|jpe?g|m4a|mp3|ogg|opus|png|tiff?|wav|webp)", re.I)
@@ -40,7 +42,12 @@ def load(
     name: str | None = None,
     white: float | None = None,
     default_label: str | None = None,
-) -> DatasetDict:
+    table: Any = None,
+    file_column: str | None = None,
+    label_column: str | None = None,
+    label: Callable[[Path], object] | None = None,
+    split: Callable[[Path], str | None] | None = None,
+) -> Loaded:
     """Load a sample set by name, a folder, or a Hub id with its configuration `name`.
 
     The media column is called `image` or `audio` and the class column `label`, whatever the
@@ -48,6 +55,15 @@ def load(
     left out and named in a `LeftOutWarning`, and `white` sets the scale of 16-bit and float images.
     A dataset that has no labels gets `default_label` for every row.
     """
+    if any(told is not None for told in (table, file_column, label_column, label, split)):
+        raise NotImplementedError("table, file_column, label_column, label and split")
+    data = _load(source, name, white, default_label)
+    return reported(data, files=str(source), labels="the source", splits="the source")
+
+
+def _load(
+    source: str | os.PathLike[str], name: str | None, white: float | None, default_label: str | None
+) -> DatasetDict:
     check_white(white)
     if default_label is not None:
         splits = load(source, name=name, white=white)
@@ -75,7 +91,18 @@ def load(
     return DatasetDict(splits)
 
 
-def hub_layout(source: str | os.PathLike[str], *, rows: int = 2000) -> str:
+def hub_layout(
+    source: str | os.PathLike[str],
+    *,
+    rows: int = 2000,
+    name: str | None = None,
+    white: float | None = None,
+    table: Any = None,
+    file_column: str | None = None,
+    label_column: str | None = None,
+    label: Callable[[Path], object] | None = None,
+    split: Callable[[Path], str | None] | None = None,
+) -> str:
     """Something that `datasets.load_dataset` reads correctly, for any source that `load` takes.
 
     A folder of loose files is packed into our cache as Parquet with a card, `rows` to a split.
@@ -85,7 +112,10 @@ def hub_layout(source: str | os.PathLike[str], *, rows: int = 2000) -> str:
         return location
     if _is_packed(Path(location)):
         return str(_without_brackets(Path(location)))
-    splits = load(source, default_label="unlabelled")
+    splits = load(
+        source, name=name, white=white, default_label="unlabelled", table=table,
+        file_column=file_column, label_column=label_column, label=label, split=split,
+    )  # fmt: skip
 
     def pack(folder: Path) -> None:
         folder.mkdir()
