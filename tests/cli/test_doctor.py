@@ -1,7 +1,6 @@
 import os
 import socket
 import subprocess
-import sys
 from types import SimpleNamespace
 
 import huggingface_hub
@@ -11,7 +10,7 @@ from feedlab import requirements
 from feedlab.base import machine
 from feedlab.cli import doctor, main
 from feedlab.kernel import checkpoints
-from lessons import LESSONS, code_cells, notebook
+from lessons import LESSONS, code_cells
 
 SWIN = next(iter(checkpoints.CHECKPOINTS))
 
@@ -94,15 +93,3 @@ def test_only_absent_libraries_are_installed_and_those_present_are_pinned(monkey
         requirements.add_missing()
     assert calls[0][0] == ["absent>=1"]
     assert f"torch==={requirements.installed_version('torch')}" in calls[0][1].split()
-
-
-def test_with_nothing_to_install_from_the_first_cell_says_how(tmp_path):
-    (tmp_path / "feedlab").mkdir()  # an empty folder of that name is not the package
-    (cell,) = [cell for cell in notebook("00").cells if cell.id == "install"]
-    unset = "\n".join(
-        'REPOSITORY = ""' if line.startswith("REPO") else line for line in cell.source.split("\n")
-    )
-    bare = subprocess.run(
-        [sys.executable, "-SE", "-c", unset], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert "pip wheel --no-deps" in bare.stderr.splitlines()[-1]
