@@ -3,9 +3,8 @@
 import atexit
 import gc
 import os
-import shutil
 import sys
-import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -15,9 +14,11 @@ import datasets
 import matplotlib
 import torch
 
-from feedlab.base.machine import usable_cores, usable_memory
+from feedlab.base.machine import free_cores, usable_cores, usable_memory
 from feedlab.base.paths import cache_dir, datasets_cache_dir
+from feedlab.base.scratch import scratch_folder, sweep
 from feedlab.kernel.checkpoints import hide_sign_in_notice
+from feedlab.kernel.reloading import follow_edits
 from feedlab.widgets.style import PLOT_STYLE
 
 
@@ -34,6 +35,10 @@ class Lab:
         """Whether `datasets` can decode audio here."""
         return has_ffmpeg()
 
+    def free_cores(self) -> int:
+        """How many of `cores` other programs leave idle just now, and at least one."""
+        return free_cores()
+
     def new_folder(self, name: str) -> Path:
         """A folder beside the notebook, or in FEEDLAB_OUTPUT, that holds nobody's earlier work."""
         number = 1
@@ -49,9 +54,11 @@ class Lab:
         on_gpu = self.device.type == "cuda"
         device = torch.cuda.get_device_name() if on_gpu else "the CPU (no NVIDIA GPU found)"
         libraries = ("torch", "datasets", "transformers", "accelerate")
+        threads = torch.get_num_threads()
+        fewer = f" (PyTorch uses {threads})" if threads < self.cores else ""
         return (
             f"Models run on  {device}\n"
-            f"CPU cores      {self.cores}\n"
+            f"CPU cores      {self.cores}{fewer}\n"
             f"Memory         {usable_memory() / 1e9:.0f} GB\n"
             f"Libraries      {', '.join(f'{name} {version(name)}' for name in libraries)}"
         )
@@ -61,7 +68,8 @@ def setup() -> Lab:
     """Prepare this kernel for a lesson, and describe the machine.
 
     It points the `datasets` cache at the workbook's own folder, turns off progress bars other than
-    those of downloads, sets the plot style, and makes a scratch folder for files that cells write.
+    those of downloads, sets the plot style, and holds PyTorch's threads to the cores that are free.
+    It makes a scratch folder for modules that cells write, and sees that edits to them take effect.
     """
     datasets.config.HF_DATASETS_CACHE = datasets_cache_dir()
     datasets.config.DOWNLOADED_DATASETS_PATH = datasets_cache_dir() / "downloads"
@@ -76,7 +84,10 @@ def setup() -> Lab:
     if "transformers" in sys.modules:
         _quieten_transformers()
     matplotlib.rcParams.update(PLOT_STYLE)
-    gc.freeze()  # or a collection that walks through every imported library stalls a widget
+    # Threads that outnumber the free cores wait for each other, and can be many times slower.
+    torch.set_num_threads(min(_default_threads(), free_cores()))
+    sweep(cache_dir())
+    _freeze_imports()
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     return Lab(device, usable_cores(), _scratch_dir())
 
@@ -92,12 +103,29 @@ def _quieten_transformers() -> None:
 
 
 @cache
+def _default_threads() -> int:
+    """PyTorch's own choice, or the user's, before we lowered it."""
+    return torch.get_num_threads()
+
+
+@cache
 def _scratch_dir() -> Path:
     """A folder for this kernel alone. Modules in it can be imported, by spawned workers too."""
-    folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=cache_dir()))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    folder = until_exit.enter_context(scratch_folder("scratch"))
     sys.path.insert(0, str(folder))
+    follow_edits(folder)
     return folder
+
+
+@cache
+def _freeze_imports() -> None:
+    """Or a garbage collection that walks through every imported library stalls a widget.
+
+    Only once: a second time would hide the reader's objects from collection and from reloading.
+    """
+    gc.freeze()
 
 
 @cache
