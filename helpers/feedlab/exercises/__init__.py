@@ -3,7 +3,7 @@
 import io
 import logging
 import pkgutil
-import traceback
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -12,8 +12,11 @@ from importlib import import_module
 from typing import Any, Literal
 
 import torch
+from IPython.core.autocall import ExitAutocall
 
+from feedlab.exercises import crashes
 from feedlab.exercises.judging import Judge, Wrong
+from feedlab.exercises.limits import Stopped, within_limits
 from feedlab.widgets.markup import GREEN, GREY, ORANGE, card
 from feedlab.widgets.panel import View
 
@@ -48,9 +51,12 @@ class Verdict:
 
 
 def check(exercise_id: str, answer: Callable[..., Any], *, strict: bool = False) -> Verdict:
-    """Try `answer` on generated inputs and say what is wrong. `strict` raises unless it passes."""
+    """Try `answer` on generated inputs and say what is wrong. `strict` raises unless it passes.
+
+    An answer is stopped after 30 s of computing, 10 minutes in all, or 2 GB of new memory.
+    """
     judge = _find(exercise_id)
-    with _nothing_on_stderr(), torch.random.fork_rng([]):
+    with _nothing_on_stderr(), _one_thread(), _exit_raises(answer), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         verdict = _judge(judge, answer)
     if strict and not verdict.passed:
@@ -68,6 +74,29 @@ def _nothing_on_stderr() -> Iterator[None]:
             yield
     finally:
         logging.disable(disabled_before)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On a busy machine PyTorch's threads spin while they wait, which would count as computing."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def _exit_raises(answer: Any) -> Iterator[None]:
+    """In a notebook, `exit()` and `quit()` shut the kernel down, where `sys.exit()` raises."""
+    names: dict[str, Any] = next((own.__globals__ for own in crashes.functions_of(answer)), {})
+    exits = {n: names[n] for n in ("exit", "quit") if isinstance(names.get(n), ExitAutocall)}
+    names.update(dict.fromkeys(exits, sys.exit))
+    try:
+        yield
+    finally:
+        names.update(exits)
 
 
 def all_exercises() -> list[str]:
@@ -91,20 +120,16 @@ def _judge(judge: Judge, answer: Any) -> Verdict:
     if not callable(answer):
         return Verdict("wrong", "Give `check` your function itself, with no parentheses after it.")
     try:
-        return Verdict("passed", judge(answer))
+        return Verdict("passed", within_limits(lambda: judge(answer)))
     except Wrong as wrong:
         return Verdict("wrong", str(wrong), wrong.picture)
+    except Stopped as stopped:
+        place = crashes.where(stopped, answer, "It was at")
+        return Verdict("wrong", f"Your answer was stopped, because {stopped.reason}{place}")
+    except SystemExit as ending:
+        place = crashes.where(ending, answer, "It did so on")
+        return Verdict("wrong", f"Your answer tried to exit Python. Use `return` instead.{place}")
     except Exception as error:
-        if isinstance(error, NotImplementedError) and not error.args:
+        if crashes.problem(error) == "NotImplementedError":
             return not_started
-        return Verdict("wrong", _describe_crash(error, answer))
-
-
-def _describe_crash(error: Exception, answer: Any) -> str:
-    own_file = getattr(getattr(answer, "__code__", None), "co_filename", None)
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == own_file]
-    problem = f"{type(error).__name__}: {str(error)[:400]}"
-    if not frames:
-        return f"The check could not call your function, or use what it returned. {problem}"
-    where = f"\nIt came from the line `{frames[-1].line}`" if frames[-1].line else ""
-    return f"Your function raised {problem}{where}"
+        return Verdict("wrong", crashes.describe(error, answer))
