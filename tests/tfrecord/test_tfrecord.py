@@ -5,6 +5,7 @@ import pickle
 import struct
 import tempfile
 import tracemalloc
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ VALUES = [
 FEATURES = st.dictionaries(
     st.text(max_size=8), st.one_of([st.lists(v, max_size=4) for v in VALUES]), max_size=3
 )
+each_compression = pytest.mark.parametrize("library", [gzip, zlib], ids=["gzip", "zlib"])
 NUMBERED = [{"n": [n]} for n in range(10)]
 
 
@@ -70,17 +72,41 @@ def test_any_damage_or_cut_is_blamed_on_its_record(records, data, cut):
         assert ("truncated" if cut else "checksum") in str(error)
 
 
-@given(st.data())
-def test_damage_to_a_gzip_file_never_gives_a_wrong_record(data):
-    with tempfile.TemporaryDirectory() as folder:
-        tfrecord.write(path := Path(folder, "a.gz"), NUMBERED)
-        content = bytearray(path.read_bytes())
-        place = data.draw(st.integers(1, len(content) - 1))
-        content[place] ^= 255
-        path.write_bytes(data.draw(st.sampled_from([content, content[:place]])))
+@each_compression
+def test_damage_to_a_compressed_file_never_gives_a_wrong_record(path, library):
+    content = library.compress(path.read_bytes())
+    for place in range(len(content)):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 255]) + content[place + 1 :])
         got, error = read_until_error(path)
-    assert got == NUMBERED[: len(got)]
-    assert error or got == NUMBERED
+        assert got == NUMBERED[: len(got)]
+        assert error or got == NUMBERED  # gzip's header has bytes that nothing verifies
+
+
+@each_compression
+def test_a_compressed_file_that_is_cut_anywhere_is_called_truncated(path, library):
+    content = library.compress(path.read_bytes())
+    for place in range(1, len(content)):
+        path.write_bytes(content[:place])
+        got, error = read_until_error(path)
+        assert got == NUMBERED[: len(got)]
+        assert "truncated" in error.cause
+
+
+@pytest.mark.parametrize("level", [0, 1, 9])
+@pytest.mark.parametrize("window", [9, 15])
+def test_zlib_is_read_with_any_settings_and_sizes(path, level, window):
+    rng = np.random.default_rng(0)
+    large = [{"x": [make(size)]} for size in (0, 8192, 300_000) for make in (bytes, rng.bytes)]
+    for records in ([], large):
+        tfrecord.write(path, records)
+        path.write_bytes(zlib.compress(path.read_bytes(), level, window))
+        assert list(tfrecord.read(path)) == records
+
+
+@each_compression
+def test_compressed_files_can_be_joined(path, library):
+    path.write_bytes(library.compress(path.read_bytes()) * 2)
+    assert list(tfrecord.read(path)) == NUMBERED * 2
 
 
 def test_scalars_text_and_arrays_are_stored_as_lists(tmp_path):
@@ -104,19 +130,37 @@ def test_scalars_text_and_arrays_are_stored_as_lists(tmp_path):
     assert list(tfrecord.read(tmp_path / "a")) == [wanted]
 
 
-def test_compression_is_told_by_content_not_by_name(path):
-    path.write_bytes(gzip.compress(path.read_bytes()))
+@each_compression
+def test_compression_is_told_by_content_not_by_name(path, library):
+    index = tfrecord.index(path)
+    path.write_bytes(library.compress(path.read_bytes()))
     assert list(tfrecord.read(path)) == NUMBERED
-    with pytest.raises(TFRecordError, match=r"record 0.*gzip.*Decompress"):
-        tfrecord.index(path)
-    assert list(path.parent.iterdir()) == [path]
+    needs_offsets = rf"record 0.*{library.__name__}.*Decompress"
+    with pytest.raises(TFRecordError, match=needs_offsets):
+        tfrecord.index(path, path.with_name("another.idx"))
+    with pytest.raises(TFRecordError, match=needs_offsets):
+        next(tfrecord.read(path, index=index))
+    assert set(path.parent.iterdir()) == {path, index}
 
 
-def test_a_plain_file_that_starts_like_gzip_is_plain(tmp_path):
-    framed = len(tfrecord.encode({"x": bytes(30_000)})) - 30_000
-    tfrecord.write(tmp_path / "a", [{"x": bytes(0x8B1F - framed)}])
-    assert (tmp_path / "a").read_bytes().startswith(b"\x1f\x8b")
-    assert len(list(tfrecord.read(tmp_path / "a"))) == 1
+def starting_with(mark):
+    """A record whose length, and so a file's first bytes, is this mark."""
+    length = int.from_bytes(mark, "little")
+    framed = len(tfrecord.encode({"x": bytes(length)})) - length
+    return {"x": [bytes(length - framed)]}
+
+
+@pytest.mark.parametrize("mark", [b"\x1f\x8b", b"\x78\x01", b"\x78\x9c", b"\x78\xda", b"\x18\x19"])
+def test_a_plain_file_that_starts_like_a_compressed_one_is_plain(path, mark):
+    tfrecord.write(path, [starting_with(mark)])
+    assert path.read_bytes().startswith(mark)
+    assert list(tfrecord.read(path)) == [starting_with(mark)]
+    assert list(tfrecord.read(path, index=tfrecord.index(path))) == [starting_with(mark)]
+
+
+def test_damage_that_looks_like_zlibs_mark_is_still_blamed_on_the_length(path):
+    path.write_bytes(b"\x78\x9c" + path.read_bytes()[2:])
+    assert "the checksum of its length field" in read_until_error(path)[1].cause
 
 
 @pytest.mark.parametrize(("length", "cause"), [(2**62, "claims"), (2**31 - 1, "truncated")])
@@ -143,6 +187,17 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < 1e6) == (3000, True)
+
+
+@each_compression
+def test_memory_does_not_grow_with_what_a_compressed_file_holds(path, library):
+    tfrecord.write(path, ({"x": bytes(10_000)} for _ in range(1000)))
+    path.write_bytes(library.compress(path.read_bytes()))
+    tracemalloc.start()
+    count = sum(1 for _ in tfrecord.read(path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (count, peak < 1e6) == (1000, True)
 
 
 @pytest.mark.parametrize("num_shards", [1, 3, 12])

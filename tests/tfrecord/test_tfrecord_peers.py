@@ -11,6 +11,7 @@ from lessons import recipe
 from sample_records import write_photos
 
 needs_tensorflow, needs_dali = pytest.mark.extra("tensorflow"), pytest.mark.extra("nvidia.dali")
+pytestmark = pytest.mark.slow
 XMIN = "image/object/bbox/xmin"
 
 
@@ -39,6 +40,24 @@ def test_tensorflow_reads_our_files_and_we_read_its(photos, tmp_path, name, comp
             assert (parsed[XMIN].values.numpy().tolist(), parsed["absent"]) == (record[XMIN], -1)
             writer.write(tf.train.Example.FromString(payload).SerializeToString())
     assert list(tfrecord.read(tmp_path / "theirs")) == records
+
+
+@needs_tensorflow
+@pytest.mark.parametrize("count", [0, 21])
+@pytest.mark.parametrize("level", [None, 0, 9])
+def test_we_read_what_tensorflow_compresses_with_zlib(photos, tmp_path, level, count):
+    import tensorflow as tf
+
+    records = list(tfrecord.read(photos[0]))[:count]
+    options = tf.io.TFRecordOptions("ZLIB", compression_level=level)
+    with tf.io.TFRecordWriter(str(tmp_path / "theirs"), options) as writer:
+        for number, record in enumerate(records):
+            writer.write(tfrecord.encode(record))
+            if number == 3:
+                writer.flush()
+    assert list(tfrecord.read(tmp_path / "theirs")) == records
+    with pytest.raises(tfrecord.TFRecordError, match="compressed with zlib"):
+        tfrecord.index(tmp_path / "theirs")
 
 
 @needs_dali

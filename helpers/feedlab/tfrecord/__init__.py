@@ -2,20 +2,21 @@
 
 import gzip
 import os
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from feedlab.tfrecord import framing
+from feedlab.tfrecord.drafts import whole_or_nothing
 from feedlab.tfrecord.example import Record, decode, encode
 from feedlab.tfrecord.framing import TFRecordError
 
 __all__ = ["TFRecordError", "decode", "index", "read", "write"]
 
 AnyPath = str | os.PathLike[str]
+GZIP_LEVEL = 6  # zlib's own default. Python's, 9, takes longer for little gain.
 
 
 def read(
@@ -23,6 +24,7 @@ def read(
 ) -> Iterator[Record]:
     """Yield each record as a dict of feature name → list of values. Checksums are verified.
 
+    A file may be compressed with gzip or zlib, whatever its name.
     With an `index`, read only part number `shard` of `num_shards`, without passing over the rest.
     """
     if not 0 <= shard < num_shards:
@@ -44,14 +46,16 @@ def write(path: AnyPath, records: Iterable[Mapping[str, Any]]) -> int:
     """Write dicts of bytes, text, integers or floats (or lists of one of them), and count them.
 
     Text is read back as UTF-8 bytes, and floats keep 32 bits. A name that ends in `.gz` is
-    compressed. If anything fails, `path` stays as it was.
+    compressed. If anything fails, `path` stays as it was. A write that is killed leaves a hidden
+    draft, which the next write to the same path removes.
     """
     if isinstance(records, Mapping):
         raise TypeError("write takes many records. Put a single one in a list: [record].")
     file, count = Path(path), 0
-    with _whole_or_nothing(file) as raw:
+    with whole_or_nothing(file) as raw:
         packed = file.suffix.lower() == ".gz"
-        with gzip.GzipFile("", "wb", 6, raw, mtime=0) if packed else nullcontext(raw) as stream:
+        packer = gzip.GzipFile("", "wb", GZIP_LEVEL, raw, mtime=0) if packed else nullcontext(raw)
+        with packer as stream:
             for record in records:
                 try:
                     stream.write(framing.frame(encode(record)))
@@ -68,10 +72,10 @@ def index(path: AnyPath, index_path: AnyPath | None = None) -> Path:
     """
     file = Path(path)
     target = Path(f"{file}.idx" if index_path is None else index_path)
-    _refuse_gzip(file)
+    _refuse_compressed(file)
     if target.exists() and target.samefile(file):
         raise ValueError(f"The index would overwrite {file} itself. Give it another name.")
-    with _whole_or_nothing(target) as lines:
+    with whole_or_nothing(target) as lines:
         offset = 0
         for _, payload in framing.payloads(file):
             lines.write(b"%d %d\n" % (offset, len(payload) + framing.OVERHEAD))
@@ -80,7 +84,7 @@ def index(path: AnyPath, index_path: AnyPath | None = None) -> Path:
 
 
 def _shard(file: Path, index: Path, shard: int, num_shards: int) -> Iterator[tuple[int, bytes]]:
-    _refuse_gzip(file)
+    _refuse_compressed(file)
     count = end = 0
     for _, offset, size in _entries(file, index):
         if offset != end:
@@ -113,20 +117,7 @@ def _outdated(file: Path, index: Path, number: int, evidence: str) -> TFRecordEr
     return TFRecordError(file, number, f"{cause} Build it again with tfrecord.index.")
 
 
-def _refuse_gzip(file: Path) -> None:
-    if framing.is_gzip(file):
-        cause = "the file is compressed with gzip, so its records have no offsets to index."
+def _refuse_compressed(file: Path) -> None:
+    if kind := framing.compression_of(file):
+        cause = f"the file is compressed with {kind}, so its records have no offsets to index."
         raise TFRecordError(file, 0, f"{cause} Decompress it first.")
-
-
-@contextmanager
-def _whole_or_nothing(target: Path) -> Iterator[BinaryIO]:
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {target.parent} to write in. Make it first.")
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as stream:
-            yield stream
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,8 +1,6 @@
 """A record's frame: its length, a checksum of that, the payload, and a checksum of that."""
 
-import gzip
 import struct
-import zlib
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -10,10 +8,12 @@ from typing import Any
 
 import google_crc32c
 
+from feedlab.tfrecord import compression
+
 HEADER, FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 OVERHEAD = HEADER.size + FOOTER.size
 LONGEST = 2**31 - 1  # protobuf's own limit on a message
-PIECE = 2**24
+PIECE = 2**24  # the most memory that a false length can reserve
 REMEDY = "Copy or write the file again."
 
 
@@ -46,21 +46,23 @@ def stated_length(header: bytes) -> int | None:
     return length if crc == masked_crc(header[:8]) else None
 
 
-def is_gzip(path: Path) -> bool:
+def compression_of(path: Path) -> compression.Compression:
+    """Told by the content, since TensorFlow gives such files no special name."""
     with path.open("rb") as stream:
         start = stream.read(HEADER.size)
-    # A plain record of 35,615 bytes starts with gzip's mark too.
-    return start.startswith(b"\x1f\x8b") and stated_length(start) is None
+    # A plain record of 35,615 bytes starts with gzip's mark too, and one of 376 with zlib's.
+    return compression.marked(start) if stated_length(start) is None else None
 
 
 def payloads(path: Path) -> Iterator[tuple[int, bytes]]:
     """Each record's number and verified payload."""
-    with gzip.open(path) if is_gzip(path) else path.open("rb", buffering=2**18) as stream:
+    kind = compression_of(path)
+    with compression.opened(path, kind) as stream:
         for number in count():
             try:
                 payload = next_payload(stream, path, number)
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                cause = f"the gzip stream is damaged or truncated ({error}). {REMEDY}"
+            except compression.ERRORS as error:
+                cause = f"the {kind} stream is damaged or truncated ({error}). {REMEDY}"
                 raise TFRecordError(path, number, cause) from None
             if payload is None:
                 return
