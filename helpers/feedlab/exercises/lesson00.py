@@ -2,87 +2,163 @@
 
 import math
 import random
-from functools import partial
+import statistics
+import sys
+from collections.abc import Mapping
+from itertools import accumulate
 from numbers import Real
+from types import FrameType
+from typing import Any
 
 import torch
 from torch.utils.data import default_collate
 
-from feedlab.exercises.judging import Answer, expect, expect_tensor, expect_type
+from feedlab.exercises.judging import Answer, Wrong, expect, expect_tensor, expect_type
+
+WARM_UP_SECONDS = 50.0
+FLOAT32_ERROR = 1e-3  # of a time that was read off a clock near 1,000
+
+
+def call_watched(answer: Answer, *arguments: Any) -> tuple[Any, set[str]]:
+    """The result, and every Python function that ran for it, as "package.function"."""
+    called = set()
+
+    def note(frame: FrameType, event: str, _: object) -> None:
+        if event == "call":
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            called.add(f"{package}.{frame.f_code.co_name}")
+
+    previous = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        return answer(*arguments), called
+    finally:
+        sys.setprofile(previous)
+
+
+def _number(got: Any) -> float:
+    """NumPy's scalars and tensors with no axes are numbers too."""
+    got = got.item() if getattr(got, "ndim", None) == 0 else got
+    expect_type(got, Real, "a number")
+    return float(got)
+
+
+def _agrees(got: float, wanted: float) -> bool:
+    """Equal, or rounded to one decimal or more."""
+    return any(abs(got - round(wanted, digits)) < FLOAT32_ERROR for digits in (1, 2, 9))
+
+
+def _cause(got: float, *mistakes: tuple[float, str]) -> str:
+    return next((f" {text}" for value, text in mistakes if _agrees(got, value)), "")
 
 
 def collate(answer: Answer) -> str:
-    for count, side in [(4, 8), (1, 5), (7, 16)]:
-        samples = [{"pixels": torch.rand(3, side, side), "label": n % 4} for n in range(count)]
+    for count, height, width in [(4, 8, 6), (1, 5, 5), (7, 16, 20), (32, 64, 64)]:
+        labels = torch.randperm(50)[:count].tolist()
+        samples = [{"pixels": torch.rand(3, height, width), "label": label} for label in labels]
         wanted = default_collate(samples)
-        got = answer(samples)
-        expect_type(got, dict, "a dict")
+        got, called = call_watched(answer, samples)
+        expect(
+            "torch.default_collate" not in called,
+            "Your function calls `default_collate`, itself or through a `DataLoader`. "
+            "Do its job by hand.",
+        )
+        expect_type(got, Mapping, "a dict")
         expect(set(got) == set(wanted), f"Your keys are {list(got)}, but should be {list(wanted)}.")
-        joined = {(3 * count, side, side): "the samples need a new first axis of their own"}
+        joined = {(3 * count, height, width): "the samples need a new first axis of their own"}
         for name, values in wanted.items():
-            expect_tensor(got[name], values, f"With {count} samples, your `{name}`", joined)
-            expect(torch.equal(got[name], values), f"`{name}` should keep the samples' order.")
+            what, yours = f"With {count} samples, your `{name}`", got[name]
+            if torch.is_tensor(yours) and yours.is_floating_point() == values.is_floating_point():
+                yours = yours.to(values.dtype)
+            expect_tensor(yours, values, what, joined)
+            if not torch.equal(yours, values):
+                shuffled = sorted(yours.tolist()) == sorted(values.tolist())
+                expect(not shuffled, f"{what} has the samples in another order.")
+                raise Wrong(f"{what} has the right shape, but other values than the samples.")
+        expect(
+            [sample.get("label") for sample in samples] == labels
+            and all("pixels" in sample for sample in samples),
+            "Your batch is right, but your function changed the samples that it was given.",
+        )
     return "That is all the default collation does to a dict."
+
+
+class _PretendWork:
+    """Work that takes the given times, one after the other, on a clock of its own."""
+
+    def __init__(self, runs: list[float]) -> None:
+        self.seconds, self.calls, self.readings = [WARM_UP_SECONDS, *runs], 0, 0
+
+    def work(self) -> None:
+        expect(
+            self.calls < len(self.seconds),
+            f"With repeats={len(self.seconds) - 1} you called `work` too often. "
+            "It needs one call to warm up, and then `repeats` timed calls.",
+        )
+        self.calls += 1
+
+    def clock(self) -> float:
+        self.readings += 1
+        return math.fsum([1000, *self.seconds[: self.calls]])
 
 
 def stopwatch(answer: Answer) -> str:
     rng = random.Random(0)
-    for repeats in (5, 9, 4):
-        # Pretend work on a pretend clock. The runs are built around a known middle value.
-        middle = rng.uniform(1, 2)
-        below = [middle - 0.1 * n for n in range(1, repeats // 2 + 1)]
-        above = [middle + 0.1] + [middle + 3.0 * n for n in range(1, repeats // 2)]
-        runs = below + above + [middle] * (repeats % 2)
+    for repeats in (5, 9, 4, 1, 7, 3, 10):
+        # Far enough apart that rounding cannot blur them, and with one slow run.
+        runs = list(accumulate(rng.uniform(0.5, 0.9) for _ in range(repeats)))
+        runs[-1] += 20
+        low, high = runs[(repeats - 1) // 2], runs[repeats // 2]
         rng.shuffle(runs)
-        waiting, elapsed = [50.0, *runs], [1000.0]
-
-        def work(waiting: list[float] = waiting, elapsed: list[float] = elapsed) -> None:
-            expect(waiting, "You called `work` too often: once to warm up, then `repeats` times.")
-            elapsed.append(waiting.pop(0))
-
-        got = answer(work, repeats, partial(math.fsum, elapsed))
-        calls = len(elapsed) - 1
+        pretend = _PretendWork(runs)
+        returned = answer(pretend.work, repeats, pretend.clock)
         expect(
-            not waiting,
-            f"With repeats={repeats} you called `work` {calls} times. "
+            pretend.calls == repeats + 1,
+            f"With repeats={repeats} you called `work` {pretend.calls} times. "
             "It needs one call to warm up, and then `repeats` timed calls.",
         )
-        expect_type(got, Real, "a number of seconds")
-        expect(got >= 0.1, "Your time is next to nothing. Read the `clock` that you are given.")
-        expect(not math.isclose(got, 1000 * middle), "That is in milliseconds. Return seconds.")
-        expect(
-            not math.isclose(got, sum(runs) / repeats),
-            "That is the mean, which one slow run drags along. Return the median.",
+        expect(pretend.readings, "You never called the `clock` that you were given.")
+        got = _number(returned)
+        # Of an even number of times, libraries take either middle one, or their mean.
+        if any(_agrees(got, median) for median in (low, high, (low + high) / 2)):
+            continue
+        cause = _cause(
+            got,
+            (1000 * low, "That is in milliseconds."),
+            (statistics.mean(runs), "That is the mean, which one slow run drags along."),
+            (statistics.median(pretend.seconds), "That is the median with the warm-up counted."),
+            (statistics.median(accumulate(runs)), "That is the median of the running total."),
         )
-        expect(
-            math.isclose(got, middle),
-            f"The warm-up took 50 s and the other calls {[round(run, 2) for run in runs]} s. "
-            f"You returned {got:.2f}, and the median of the timed calls is {middle:.2f}.",
+        raise Wrong(
+            f"The first call took {WARM_UP_SECONDS:g} s and the others "
+            f"{[round(run, 2) for run in runs]} s. You returned {got:.2f}, and the median of the "
+            f"timed calls is {(low + high) / 2:.2f}.{cause}"
         )
     return "From here on, `compare` does this for you."
 
 
 def speedup(answer: Answer) -> str:
     rng = random.Random(0)
-    for _ in range(20):
-        # Built backwards from the result: an epoch that takes 10 s afterwards.
-        gain = rng.randint(3, 9)
-        waiting = gain * rng.randint(1, 9)
-        working = 10 - waiting // gain
-        wanted = (waiting + working) / 10
-        got = answer(waiting, working, gain)
-        expect_type(got, Real, "a number")
-        given = f"For waiting={waiting}, working={working}, loader_gain={gain} you gave {got:.3g}."
-        expect(not math.isclose(got, gain), f"{given} That is the loader's gain, not the epoch's.")
-        expect(
-            not math.isclose(got * wanted, 1),
-            f"{given} That is upside down: a speed-up is the time before over the time after.",
+    # Built backwards, from the waiting that is left with the new loader.
+    cases = [(rng.uniform(1, 4), rng.uniform(1, 9), rng.uniform(2, 9)) for _ in range(20)]
+    cases = [(round(left, 1), round(working, 1), round(gain, 1)) for left, working, gain in cases]
+    for left, working, gain in [*cases, (2, 2, 3), (0, 5, 4), (3, 7, 1), (8, 2, 0.5)]:
+        waiting = round(left * gain, 2)
+        before, after = waiting + working, left + working
+        got = _number(answer(waiting, working, gain))
+        if _agrees(got, before / after):
+            continue
+        cause = _cause(
+            got,
+            (gain, "That is the loader's gain, not the epoch's."),
+            (after / before, "That is upside down: it is the time after over the time before."),
+            (before / working, "That is the ceiling, but this loader still leaves some waiting."),
+            (after, "That is the new epoch's time in seconds."),
         )
-        expect(
-            not math.isclose(got, wanted * 10 / working),
-            f"{given} That is the ceiling, with no waiting left. This loader still takes time.",
+        raise Wrong(
+            f"For waiting={waiting}, working={working}, loader_gain={gain} you gave {got:.3g}, but "
+            f"the epoch becomes {before / after:.3g} times as fast.{cause}"
         )
-        expect(math.isclose(got, wanted), f"{given} The epoch becomes {wanted:.3g} times as fast.")
     return "However large the loader's gain, the steps remain. This is known as Amdahl's law."
 
 
