@@ -19,7 +19,17 @@ def test_events_tell_who_fetched_what_in_a_possible_order(workers, fetchers):
     for fetch, wait, step in zip(fetches, waits, steps, strict=True):
         assert 0 <= fetch.start <= fetch.end <= wait.end == step.start <= step.end
     assert all(a.end == wait.start for (a, _), wait in zip(pairwise(steps), waits[1:], strict=True))
-    assert 0 < recording.waiting < 1
+
+
+def test_the_share_spent_waiting_comes_from_the_clock(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("feedlab.measuring.epochs.perf_counter", lambda: now[0])
+
+    def taking(seconds):
+        return lambda _: now.__setitem__(0, now[0] + seconds)
+
+    recording = record_epochs(range(4), taking(1), batch_size=2, collate_fn=taking(3))
+    assert (recording.seconds, recording.waiting) == (16, 0.75)
 
 
 def test_an_empty_dataset_is_explained():

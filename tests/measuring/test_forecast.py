@@ -10,6 +10,7 @@ from datasets import Array3D, Dataset, Features, load_from_disk
 
 import feedlab
 from feedlab import forecast
+from feedlab.base import machine
 from feedlab.base.paths import cache_dir
 from lessons import recipe_source
 
@@ -29,6 +30,7 @@ def picture(_):
     return {"x": np.zeros((16, 16, 3), np.uint8)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "options"),
     [
@@ -47,6 +49,7 @@ def test_fixed_shapes_are_within_5_percent(tmp_path, function, options):
     assert error(on_disk(tmp_path, n=range(3000)), function, **options) < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("order", ["random", "rising", "falling", "alternating"])
 @pytest.mark.parametrize("spread", [0.3, 1.0])
@@ -62,6 +65,7 @@ def test_variable_shapes_are_within_15_percent_in_any_order(tmp_path, spread, or
     assert error(dataset, lambda row: {"x": np.zeros(row["n"], np.float32)}) < 0.15
 
 
+@pytest.mark.slow
 def test_photographs_at_their_own_sizes_are_within_15_percent():
     def decoded(row):
         return {"x": np.asarray(row["image"])[::2, ::2, 0]}
@@ -96,6 +100,7 @@ def test_no_cache_is_touched_even_when_one_is_named(tmp_path):
     assert sorted([*tmp_path.rglob("*"), *cache_dir().iterdir()]) == before
 
 
+@pytest.mark.slow
 def test_a_projection_scales_and_says_when_it_will_not_fit(tmp_path):
     dataset = on_disk(tmp_path, n=range(1000))
     huge = shutil.disk_usage(tmp_path).total
@@ -112,6 +117,40 @@ def test_seconds_are_projected_from_the_clock(tmp_path, monkeypatch):
     result = forecast(on_disk(tmp_path, n=range(5000)), lambda row: calls.append(1) or {"x": 1})
     assert result.sampled_rows < 5000
     assert result.seconds == pytest.approx(2500, rel=0.02)
+
+
+@pytest.mark.parametrize("length", [200, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("per_row", [1e-7, 1e-5, 2e-3])
+@pytest.mark.parametrize("batched", [False, True])
+def test_costs_that_only_the_sampling_has_are_not_projected(monkeypatch, length, per_row, batched):
+    """On this clock each call to map costs 5 ms, and each scattered row 0.1 ms."""
+    now, real_map = [0.0], Dataset.map
+    monkeypatch.setattr("feedlab.measuring.forecasting.perf_counter", lambda: now[0])
+
+    def charged_map(dataset, *arguments, **options):
+        now[0] += 0.005 + (0 if dataset._indices is None else 1e-4 * len(dataset))
+        return real_map(dataset, *arguments, **options)
+
+    def function(n, index):
+        assert n == index
+        now[0] += per_row * np.size(n)
+        return {"x": n}
+
+    monkeypatch.setattr(Dataset, "map", charged_map)
+    options = {"batched": batched, "input_columns": "n", "with_indices": True}
+    dataset = Dataset.from_dict({"n": np.arange(length)})
+    rows = 1_000_000 if batched else 2_000
+    predicted = forecast(dataset, function, map_kwargs=options, rows=rows).seconds
+    assert predicted == pytest.approx(0.005 + rows * per_row, rel=0.06)
+
+
+def test_a_result_in_memory_must_fit_in_the_container(tmp_path, monkeypatch):
+    for name, text in [("MEMORY_LIMIT", "3000000"), ("MEMORY_USE", "anon 2000000\nshmem 0")]:
+        monkeypatch.setattr(machine, name, tmp_path / name)
+        (tmp_path / name).write_text(text)
+    dataset = Dataset.from_dict({"n": [1]})
+    small, large = (forecast(dataset, picture, rows=rows) for rows in (100, 1000))
+    assert (small.room, small.fits, large.fits) == (1_000_000, True, False)
 
 
 def test_misuse_is_explained():

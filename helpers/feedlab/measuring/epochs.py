@@ -25,10 +25,13 @@ class Event:
 
 @dataclass(frozen=True)
 class EpochLog:
+    """What `record_epochs` saw, for `timeline` to draw."""
+
     events: tuple[Event, ...]
 
     @property
     def seconds(self) -> float:
+        """The time of all the epochs together."""
         return max(event.end for event in self.events)
 
     @property

@@ -3,8 +3,7 @@
 import math
 import shutil
 import statistics
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -12,14 +11,26 @@ from time import perf_counter
 from typing import Any
 
 import datasets
-import psutil
 from datasets import Dataset
 
-from feedlab.base.paths import cache_dir
-from feedlab.measuring.timing import format_seconds
+from feedlab.base.machine import free_memory
+from feedlab.base.scratch import scratch_folder
+from feedlab.measuring.timing import ROUNDS_UP, format_seconds
 
-FEWEST_ROUNDS, MOST_ROUNDS = 8, 64
+FEWEST_ROUNDS, MOST_ROUNDS = 8, 64  # enough for a standard error; few enough to wait for
+EQUAL_ROUNDS = 3  # when so many have the very same size, the rows have a fixed shape
 WANTED_ERROR = 0.025  # the standard error of the size, as a share of it
+TRIAL_ROWS = 8  # mapped first, to warm up and to learn how large a round should be
+SAME_SIZE = 0.02  # a batch's size may differ by this share from its rows' without being padded
+FEWEST_ROWS, MOST_ROWS = 16, 256  # in a round
+ROUND_BYTES, ROUND_SECONDS = 2**20, 1  # between those, a round stops at either
+DEFAULT_BATCH = 1000  # of `map`, for both `batch_size` and `writer_batch_size`
+# Rounds gather scattered rows, which a real map does not. That can cost 0.15 ms a row, so
+# a function that takes less than this is timed again, on stretches of neighbouring rows.
+CHEAP_ROW = 0.001  # seconds
+STRETCHES = 4  # spread over the dataset, since a row's cost can depend on its place
+STRETCH_SECONDS, STRETCH_BYTES = 0.05, 2**25  # long enough to dwarf the fixed cost of a call
+MOST_COPIES = 64  # of a small dataset, laid end to end to make a stretch
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +46,7 @@ class Forecast:
 
     @property
     def fits(self) -> bool:
+        """Whether there is room for the result."""
         return self.bytes <= self.room
 
     def __repr__(self) -> str:
@@ -86,45 +98,99 @@ def forecast(
     size = (
         sum(one.data_bytes for one in rounds) * rows / sampled + writes * rounds[0].bytes_per_write
     )
-    seconds = sum(one.seconds for one in rounds) * rows / sampled
+    seconds = _seconds(dataset, function, options, rounds, rows)
     return Forecast(rows, round(size), seconds, sampled, *_room(dataset, options))
 
 
+def byte_unit(size: float) -> tuple[str, int]:
+    """The unit that suits a size, and how many bytes it has."""
+    units = ["bytes", "kB", "MB", "GB", "TB", "PB", "EB"]
+    power = min(int(math.log(max(size, 1) / ROUNDS_UP, 1000)), len(units) - 1)
+    return units[power], 1000**power
+
+
 def format_bytes(size: float) -> str:
-    units = ["bytes", "kB", "MB", "GB", "TB"]
-    power = min(int(math.log(max(size, 1) / 0.9995, 1000)), len(units) - 1)
-    return f"{size / 1000**power:.3g} {units[power]}"
+    """A size to three digits, in the unit that suits it."""
+    unit, bytes_in_it = byte_unit(size)
+    return f"{size / bytes_in_it:.3g} {unit}"
+
+
+def _seconds(
+    dataset: Dataset,
+    function: Callable[..., Any],
+    options: dict[str, Any],
+    rounds: list[_Round],
+    rows: int,
+) -> float:
+    """Every round paid the fixed cost of a call to `map`, which the real one pays only once."""
+    plain, no_columns = dataset.with_format(None), {"remove_columns": dataset.column_names}
+    fixed = min(_run(plain, [0], lambda _: {"_": 0}, no_columns).seconds for _ in range(3))
+
+    def per_row(timed: list[_Round]) -> float:
+        return max(sum(one.seconds - fixed for one in timed), 0) / sum(one.rows for one in timed)
+
+    if per_row(rounds) < CHEAP_ROW:
+        rounds = _stretches(dataset, function, options, rounds[0], rows)
+    return fixed + per_row(rounds) * rows
+
+
+def _stretches(
+    dataset: Dataset,
+    function: Callable[..., Any],
+    options: dict[str, Any],
+    last: _Round,
+    rows: int,
+) -> list[_Round]:
+    """Runs over neighbouring rows, in whole batches, that are long enough to time."""
+    fitting = STRETCH_BYTES * last.rows // max(last.data_bytes, 1)
+    longest = max(min(rows, fitting, MOST_COPIES * len(dataset)), 1)
+    batch, true_length = _batch_size(options, longest), len(dataset)
+    dataset = dataset.repeat(math.ceil(longest / true_length)) if longest > true_length else dataset
+
+    def run(place: int, length: int) -> _Round:
+        start = (len(dataset) - length) * (2 * place + 1) // (2 * STRETCHES)
+        return _run(dataset, range(start, start + length), function, options, true_length)
+
+    while True:
+        wanted = math.ceil(2 * last.rows * max(STRETCH_SECONDS / last.seconds, 0.5))
+        last = run(0, min(math.ceil(wanted / batch) * batch, longest))
+        if last.seconds >= STRETCH_SECONDS or last.rows == longest:
+            return [last, *(run(place, last.rows) for place in range(1, STRETCHES))]
+
+
+def _batch_size(options: dict[str, Any], rows: int) -> int:
+    """How many of `rows` the function gets in a call. None, or a size below 1, means all."""
+    size = options.get("batch_size", DEFAULT_BATCH) if options.get("batched") else 1
+    return min(size, rows) if size and size > 0 else rows
 
 
 def _samples(
     dataset: Dataset, function: Callable[..., Any], options: dict[str, Any]
 ) -> Iterator[list[int]]:
     """The rows of each round."""
-    few = list(islice(_spread(len(dataset)), 8))
+    few = list(islice(_spread(len(dataset)), TRIAL_ROWS))
     warm_up = _run(dataset, few, function, options)
     if options.get("batched"):
         singly = _run(dataset, few, function, {**options, "batch_size": 1}).data_bytes
-        if not math.isclose(singly, warm_up.data_bytes, rel_tol=0.02, abs_tol=len(few)):
+        if not math.isclose(singly, warm_up.data_bytes, rel_tol=SAME_SIZE, abs_tol=len(few)):
             # It pads or groups, so only the very batches that map would make give the right size.
-            size = min(max(options.get("batch_size", 1000) or 0, 0) or len(dataset), len(dataset))
+            size = _batch_size(options, len(dataset))
             for batch in _spread(math.ceil(len(dataset) / size)):
                 yield list(range(len(dataset))[batch * size :][:size])
             return
-    # Small rows come in larger rounds, or the fixed cost of a call to map would swamp their time.
-    # Slow ones, such as those that go through a model, do not need to.
-    wanted = len(few) * min(2**20 / max(warm_up.data_bytes, 1), 1 / warm_up.seconds)
-    per_round = min(max(int(wanted), 16), 256)
+    wanted = len(few) * min(
+        ROUND_BYTES / max(warm_up.data_bytes, 1), ROUND_SECONDS / warm_up.seconds
+    )
+    per_round = min(max(int(wanted), FEWEST_ROWS), MOST_ROWS)
     indices = _spread(len(dataset))
     while chosen := sorted(islice(indices, per_round)):
         yield chosen
 
 
 def _with_true_indices(
-    function: Callable[..., Any], indices: list[int], options: dict[str, Any]
+    function: Callable[..., Any], indices: Sequence[int], options: dict[str, Any]
 ) -> Callable[..., Any]:
     """`with_indices` would give places in the sample, where the function expects the dataset's."""
-    if not options.get("with_indices"):
-        return function
 
     def translated(*arguments: Any, **keywords: Any) -> Any:
         given, at = list(arguments), -2 if options.get("with_rank") else -1
@@ -144,26 +210,33 @@ def _spread(length: int) -> Iterator[int]:
 
 def _settled(sizes: list[float]) -> bool:
     if len(sizes) < FEWEST_ROUNDS:
-        return len(sizes) >= 3 and max(sizes) == min(sizes)
+        return len(sizes) >= EQUAL_ROUNDS and max(sizes) == min(sizes)
     error = statistics.stdev(sizes) / math.sqrt(len(sizes))
     return len(sizes) == MOST_ROUNDS or error <= WANTED_ERROR * statistics.mean(sizes)
 
 
 def _rows_per_write(options: dict[str, Any]) -> int | None:
-    limits = [options.get("writer_batch_size", 1000)]
+    limits = [options.get("writer_batch_size", DEFAULT_BATCH)]
     if options.get("batched"):
-        limits.append(options.get("batch_size", 1000))
+        limits.append(options.get("batch_size", DEFAULT_BATCH))
     return min((limit for limit in limits if limit and limit > 0), default=None)
 
 
 def _run(
-    dataset: Dataset, indices: list[int], function: Callable[..., Any], options: dict[str, Any]
+    dataset: Dataset,
+    indices: Sequence[int],
+    function: Callable[..., Any],
+    options: dict[str, Any],
+    true_length: int | None = None,
 ) -> _Round:
+    """Map some rows into a file of our own. `true_length` is that of a dataset before repeats."""
     sample = dataset.select(indices, keep_in_memory=True)
-    function = _with_true_indices(function, indices, options)
+    if options.get("with_indices"):
+        true_indices = [index % (true_length or len(dataset)) for index in indices]
+        function = _with_true_indices(function, true_indices, options)
     bars_were_on = not datasets.are_progress_bars_disabled()
-    with tempfile.TemporaryDirectory(prefix="forecast-", dir=cache_dir()) as folder:
-        file = Path(folder, "sample.arrow")
+    with scratch_folder("forecast") as folder:
+        file = folder / "sample.arrow"
         ours = {
             "cache_file_name": str(file),
             "keep_in_memory": False,
@@ -194,6 +267,6 @@ def _room(dataset: Dataset, options: dict[str, Any]) -> tuple[int, str]:
         (f["filename"] for f in dataset.cache_files), None
     )
     if file is None or options.get("keep_in_memory"):
-        return psutil.virtual_memory().available, "in memory, where this result would be kept"
+        return free_memory(), "in memory, where this result would be kept"
     folder = next(parent for parent in Path(file).resolve().parents if parent.exists())
     return shutil.disk_usage(folder).free, "on the cache's disk"

@@ -16,14 +16,17 @@ class Shards:
 
     @property
     def counts(self) -> Counter[int]:
+        """How often each sample is seen, over all the ranks."""
         return Counter(sample for rank in self.batches for batch in rank for sample in batch)
 
     @property
     def repeated(self) -> list[int]:
+        """The samples that are seen more than once."""
         return sorted(sample for sample, count in self.counts.items() if count > 1)
 
     @property
     def missed(self) -> list[int]:
+        """The samples that no rank gets."""
         return sorted(set(range(self.samples)) - set(self.counts))
 
 
