@@ -41,7 +41,9 @@ def timeline():
     def record(batch_size):
         return feedlab.record_epochs(range(32), lambda _: time.sleep(0.001), batch_size=batch_size)
 
-    return feedlab.timeline({"small batches": record(4), "large batches": record(16)})
+    panel = feedlab.timeline({"small batches": record(4), "large batches": record(16)})
+    panel.controls["zoom"].value = 2  # with all of it in view, there is nowhere to move to
+    return panel
 
 
 def as_read(records):

@@ -23,13 +23,13 @@ def test_a_report_is_self_contained_and_shows_a_label_as_typed(tmp_path):
     sections = {
         LABEL: f"{LABEL} é `a`",
         "table": {LABEL: {LABEL: LABEL}},
-        "chart": feedlab.timings(Comparison({LABEL: (1.0, 2.0)})),
+        "chart": feedlab.timings(Comparison({LABEL: (1.0, 1.1)})),
         "mistakes": feedlab.confusion([0, 1], [0, 0], [LABEL, "$_$"]),
     }
     feedlab.save_report(tmp_path / "report.html", LABEL, sections)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     text, tags = text_and_tags(page)
-    assert text.count(LABEL) == 7
+    assert text.count(LABEL) == 8
     assert f"{LABEL} é `a`" in text
     assert not tags & {"b", "script", "link"}
     assert re.findall(r'src="(.{14})', page) == ["data:image/png"] * 2
@@ -54,6 +54,7 @@ def test_confusion_counts_and_draws_names_as_typed(monkeypatch):
     assert named
     assert not any(text.get_parse_math() for text in named)
     assert view.caption.startswith("2 of 3")
+    assert view.caption.endswith(f"mistake: {LABEL} taken for other, in 1 of its 2 samples.")
     assert (
         "20 classes with the most" in feedlab.confusion([0], [29], [*map(str, range(30))]).caption
     )

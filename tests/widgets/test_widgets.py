@@ -6,9 +6,11 @@ import pytest
 import soundfile
 import torch
 from datasets import ClassLabel, Dataset
+from matplotlib.figure import Figure
 from PIL import Image
 
 import feedlab
+from feedlab.measuring.epochs import EpochLog, Event
 from feedlab.measuring.timing import Comparison
 from feedlab.widgets.quiz import all_quizzes
 from sample_widgets import WIDGETS, other_values
@@ -17,6 +19,15 @@ MARKUP = "<b>$x_$</b>"
 each_widget = pytest.mark.parametrize("name", WIDGETS)
 
 
+@pytest.fixture
+def drawn(monkeypatch):
+    """Every figure that a widget draws."""
+    figures, draw = [], Figure.draw
+    monkeypatch.setattr(Figure, "draw", lambda self, on: figures.append(self) or draw(self, on))
+    return figures
+
+
+@pytest.mark.slow
 @each_widget
 def test_every_control_changes_the_picture(name):
     for control in WIDGETS[name]().controls:
@@ -29,6 +40,7 @@ def test_every_control_changes_the_picture(name):
         assert len(pictures) > 1, control
 
 
+@pytest.mark.slow
 @each_widget
 def test_a_page_with_no_kernel_gets_a_picture(name):
     panel = WIDGETS[name]()
@@ -69,6 +81,85 @@ def test_break_even_names_the_quickest_way():
     for epochs, best in [(8, "lazy"), (10, "eager")]:
         panel.controls["epochs"].value = epochs
         assert panel.view.caption.endswith(f"{best}.")
+
+
+@pytest.mark.parametrize(
+    ("eager", "said"),
+    [
+        ((9, 0), "“eager” crosses “lazy” at epoch 4.5: it wins from epoch 5 on."),
+        ((0.3, 1.9), "at epoch 3: it wins from epoch 4 on."),
+        ((5000, 1), "at epoch 5,000: it wins from epoch 5,001 on."),
+        ((9, 2), "“lazy” is ahead of “eager” from the start: their lines never cross."),
+        ((9, 3), "“lazy” is ahead of “eager” from the start: their lines never cross."),
+        ((0, 1), "“eager” is ahead of “lazy” from the start: their lines never cross."),
+        ((0, 2), "always take equally long"),
+    ],
+)
+def test_break_even_says_where_the_lines_cross_in_either_order(eager, said):
+    for ways in [{"lazy": (0, 2), "eager": eager}, {"eager": eager, "lazy": (0, 2)}]:
+        assert said in feedlab.break_even(ways).view.caption
+
+
+def test_break_even_shows_a_late_crossing_and_keeps_to_one_unit(drawn):
+    feedlab.break_even({"lazy": (0, 3), "eager": (200, 1), "free": (0, 0.001)})
+    (axes,) = drawn[-1].axes
+    assert (axes.get_xlim(), axes.get_ylabel()) == ((0, 150), "total time (min)")
+    legend = [text.get_text() for text in axes.get_legend().texts]
+    assert legend == ["lazy: 7.5 min", "eager: 5.83 min", "free: 0.0025 min"]
+    assert axes.lines[-1].get_xydata().tolist() == [[100, 5]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "disk_gb", "said"),
+    [
+        (777, 0.5, "777 rows. Too large for 0.5 GB: floats."),
+        (5_850_000_001, 8000, "5,850,000,001 rows. Too large for 8,000 GB: floats, JPEG."),
+        (3, 64_000, "3 rows. Too large for 64,000 GB: none."),
+    ],
+)
+def test_cache_chart_takes_any_rows_and_any_disk(rows, disk_gb, said, drawn):
+    ways = {"floats": (1e6, 0.1), "JPEG": (1e4, 0), "none": (0, 0)}
+    panel = feedlab.cache_chart(ways)
+    panel.controls["rows"].value, panel.controls["disk_gb"].value = rows, disk_gb
+    assert panel.view.caption == f"Projected to {said}"
+    assert panel.view == feedlab.cache_chart(ways, rows=rows, disk_gb=disk_gb).view
+    for axes in drawn[-1].axes:  # the longest bar can be seen
+        assert axes.patches[0].get_width() > axes.get_xlim()[1] / 10
+
+
+def test_the_timeline_moves_along_to_its_end(drawn):
+    kinds = ("fetch", "wait", "step")
+    log = EpochLog(tuple(Event(kind, None, 0, n, n, n + 1) for n in range(160) for kind in kinds))
+    controls = feedlab.timeline({"long": log}).controls
+    assert controls["position"].disabled
+    controls["zoom"].value = 20
+    for position, first in [(100, 152), (50, 76), (0, 0)]:
+        controls["position"].value = position
+        (axes,) = drawn[-1].axes
+        assert axes.get_xlim() == (first, first + 8)
+        assert [int(text.get_text()) for text in axes.texts] == [*range(first, first + 8)]
+    assert not controls["position"].disabled
+
+
+def test_a_noisy_chart_says_so_and_keeps_its_figures():
+    runs = {"a": (1.0, 1.1), "b": (3.0, 3.1)}
+    assert feedlab.timings(Comparison(runs)).view.caption == ""
+    crowded = feedlab.timings(Comparison(runs, crowding=0.6))
+    assert "other programs held 60%" in crowded.widget.children[2].value
+    assert "2.9× slower" in repr(crowded)
+
+
+def test_a_widget_that_shows_only_a_part_says_so():
+    for seconds, cut in [(10, False), (11, True)]:
+        caption = feedlab.spectrogram_explorer(torch.ones(seconds * 4000), 4000).view.caption
+        assert ("first 10 s" in caption) == cut
+    for count, cut in [(500, False), (501, True)]:
+        assert ("first 500" in feedlab.record_browser([{"n": [1]}] * count).view.caption) == cut
+
+
+def test_a_records_text_can_be_read_in_any_script(drawn):
+    feedlab.record_browser([{"name": ["кот".encode(), b"cat", b"\xff"]}])
+    assert drawn[-1].texts[0].get_text().endswith(r"['кот' as UTF-8, b'cat', b'\xff']")
 
 
 def test_the_shard_map_explains_refusals_hangs_and_empty_epochs():
@@ -137,6 +228,10 @@ def test_misuse_is_explained():
         (lambda: feedlab.show_images([torch.rand(1, 3, 4, 4)]), r"shape \(1, 3, 4, 4\)"),
         (lambda: feedlab.listen(torch.rand(2, 9), 8000), "mono"),
         (lambda: feedlab.timings({"a": 1}), "result of compare"),
+        (lambda: feedlab.break_even({"a": 2}), "'a' has 2, where two numbers"),
+        (lambda: feedlab.cache_chart({"a": (1, -1)}), "from 0 up"),
+        (lambda: feedlab.cache_chart({"a": (1, 1)}, rows=0), "1 row or more"),
+        (lambda: feedlab.timeline({"a": 1}), "record_epochs"),
         (lambda: feedlab.quiz("nope"), "00-collate"),
         (lambda: feedlab.shard_map(split=True), "split_batches"),
     ]:
@@ -144,6 +239,7 @@ def test_misuse_is_explained():
             call()
 
 
+@pytest.mark.slow
 def test_import_is_lazy_and_every_public_name_resolves():
     code = "import sys, feedlab; print({'torch', 'numpy', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -9,7 +9,7 @@ import torch
 from feedlab.widgets.images import show_images
 from feedlab.widgets.panel import Panel, View
 
-SHOWN = 6
+SHOWN = 6  # images: one row of the grid
 
 
 def augmentation_explorer(

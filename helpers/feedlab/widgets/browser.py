@@ -20,7 +20,7 @@ EVERY_CLASS = -2  # -1 is how `datasets` marks a row that has no label
 
 
 def browse(dataset: Dataset) -> Panel:
-    """A sample browser. Only the rows on the page are decoded."""
+    """Page through a split's images or clips, by class. Only the rows on the page are decoded."""
     if not isinstance(dataset, Dataset) or len(dataset) == 0:
         raise ValueError('browse needs one split with rows in it, such as dataset["train"].')
     dataset = dataset.with_format(None)

@@ -1,18 +1,18 @@
 """Which classes a model takes for which."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from feedlab.widgets.fonts import wrap
 from feedlab.widgets.panel import View, drawing, to_png
 
-MOST_CLASSES = 20
+MOST_CLASSES = 20  # with more, the counts no longer fit in their cells
 
 
 def confusion(labels: Any, guesses: Any, names: Sequence[str]) -> View:
-    """A count for each true and guessed class. With many classes, those most often mistaken."""
+    """Show which classes a model takes for which. Of many classes, those most often mistaken."""
     truth, guessed = np.asarray(labels, int), np.asarray(guesses, int)
     both = np.concatenate([truth.ravel(), guessed.ravel()])
     if (
@@ -25,7 +25,7 @@ def confusion(labels: Any, guesses: Any, names: Sequence[str]) -> View:
     np.add.at(counts, (truth, guessed), 1)
     mistakes = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
     shown = np.sort(np.argsort(-mistakes, kind="stable")[:MOST_CLASSES])
-    titles = [textwrap.fill(names[number], 22, max_lines=2, placeholder="…") for number in shown]
+    titles = [wrap(names[number], 22) for number in shown]
     part, places = counts[np.ix_(shown, shown)], range(len(shown))
     with drawing(2.6 + 0.25 * len(shown)) as figure:
         figure.set_layout_engine("constrained")
@@ -37,6 +37,18 @@ def confusion(labels: Any, guesses: Any, names: Sequence[str]) -> View:
         axes.set_yticks(places, titles)
         axes.set(xlabel="the model's guess", ylabel="true class")
         caption = f"{counts.trace():,} of {counts.sum():,} guesses are right."
+        caption += _commonest_mistake(counts, names)
         if len(shown) < len(names):
             caption += f" These are the {len(shown)} classes with the most mistakes."
         return View(to_png(figure), caption)
+
+
+def _commonest_mistake(counts: np.ndarray, names: Sequence[str]) -> str:
+    wrong = counts - np.diag(counts.diagonal())
+    if not wrong.any():
+        return ""
+    (true, guess), *tied = np.argwhere(wrong == wrong.max())
+    return (
+        f" {'One of the commonest mistakes' if tied else 'The commonest mistake'}: {names[true]} "
+        f"taken for {names[guess]}, in {wrong.max():,} of its {counts[true].sum():,} samples."
+    )

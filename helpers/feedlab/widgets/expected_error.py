@@ -9,7 +9,7 @@ from IPython.display import display
 
 from feedlab.widgets.markup import ORANGE, card
 
-LONGEST = 260
+LONGEST = 260  # characters: about three lines, which is as much as gets read
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """A row or grid of pictures with titles."""
 
 import math
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,10 +9,14 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
+from feedlab.widgets.fonts import wrap
 from feedlab.widgets.panel import Place, View, drawing, to_png
 from feedlab.widgets.style import WIDTH
 
 TITLE_HEIGHT = 0.42  # inches: two lines
+LETTERS_ACROSS = 100  # of a title's size, in the picture's whole width
+WIDEST_TILE = 2.6  # inches, so that one image does not fill the screen
+TALLEST_TILE = 1.5  # times its width, so that one narrow image does not stretch every row
 
 
 def show_images(
@@ -24,9 +27,12 @@ def show_images(
     labels = [""] * len(pictures) if titles is None else [str(title) for title in titles]
     if not pictures or len(labels) != len(pictures):
         raise ValueError(f"Got {len(pictures)} images and {len(labels)} titles: give one of each.")
+    if columns < 1:
+        raise ValueError(f"columns must be 1 or more, not {columns}.")
     columns = min(columns, len(pictures))
-    tallest = min(max(p.shape[0] / p.shape[1] for p in pictures), 1.5)
-    row_height = min(WIDTH / columns, 2.6) * 0.94 * tallest + (TITLE_HEIGHT if any(labels) else 0.1)
+    tallest = min(max(p.shape[0] / p.shape[1] for p in pictures), TALLEST_TILE)
+    tile_height = min(WIDTH / columns, WIDEST_TILE) * 0.94 * tallest
+    row_height = tile_height + (TITLE_HEIGHT if any(labels) else 0.1)
     with drawing(row_height * math.ceil(len(pictures) / columns)) as figure:
         png = to_png(figure, zip(pictures, tiles(figure, labels, columns), strict=True))
     return View(png, description=", ".join(filter(None, labels)) or "images")
@@ -40,7 +46,7 @@ def tiles(figure: Figure, titles: Sequence[str], columns: int, rows: int = 0) ->
     for position, title in enumerate(titles):
         row, column = divmod(position, columns)
         left, bottom = column / columns, 1 - (row + 1) / rows
-        text = "\n".join(textwrap.wrap(title, 100 // columns, max_lines=2, placeholder="…"))
+        text = wrap(title, LETTERS_ACROSS // columns)
         figure.text(
             left + 0.5 / columns, bottom + height + 0.02, text, ha="center", va="bottom", size=9
         )

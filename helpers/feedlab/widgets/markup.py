@@ -12,7 +12,7 @@ SKY, PINK, GREY = "#56B4E9", "#CC79A7", "#767676"
 
 
 def as_typed(text: object) -> str:
-    """The span keeps MathJax from pairing dollar signs."""
+    """Text as HTML that shows it unchanged. The span keeps MathJax from pairing dollar signs."""
     return html.escape(str(text), quote=False).replace("$", "<span>$</span>")
 
 
@@ -23,6 +23,7 @@ def inline(text: str) -> str:
 
 
 def paragraph(content: str) -> str:
+    """A block of HTML, at a width that is easy to read."""
     return f'<div style="line-height:1.5;max-width:54em;overflow-wrap:anywhere">{content}</div>'
 
 

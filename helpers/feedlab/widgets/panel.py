@@ -6,6 +6,7 @@ Pictures are PNGs in an `Image` widget, which behaves alike in ipywidgets 7 and 
 import base64
 import html
 import io
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,10 +19,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from feedlab.widgets.fonts import fit_fonts, hide_glyph_warnings
 from feedlab.widgets.markup import RED, card, inline, paragraph
 from feedlab.widgets.style import PLOT_STYLE, WIDTH
 
 Place = tuple[float, float, float, float]  # left, bottom, width, height, as shares of a figure
+BLOCKY_FROM = 2  # enlarged further than this, an image shows its pixels in place of a blur
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,20 +37,22 @@ class View:
     description: str = field(default="", kw_only=True)
 
     def picture_html(self) -> str:
+        """The picture as a tag that needs no other file."""
         alt = html.escape(self.description or self.caption)
         return f'<img src="data:image/png;base64,{_base64(self.png)}" alt="{alt}" {_FIT}>'
 
     def caption_html(self) -> str:
+        """The caption, and a player if there is a sound."""
         source = f"data:audio/wav;base64,{_base64(self.wav)}"
         player = f'<audio controls src="{source}"></audio>' if self.wav else ""
-        return paragraph(inline(self.caption)) + player
+        return paragraph(inline(self.caption).replace("\n", "<br>")) + player
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         page = self.picture_html() + self.caption_html()
         return {"text/plain": repr(self), "image/png": _base64(self.png), "text/html": page}
 
     def __repr__(self) -> str:
-        return self.caption or self.description
+        return self.description or self.caption
 
 
 _FIT = 'style="max-width:100%"'
@@ -66,22 +71,41 @@ def drawing(height: float) -> Iterator[Figure]:
 
 def to_png(figure: Figure, pictures: Iterable[tuple[np.ndarray, Place]] = ()) -> bytes:
     """Render a figure, and paste each picture in its place: many times faster than `imshow`."""
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    size = canvas.get_width_height()
-    page = Image.frombuffer("RGBA", size, canvas.buffer_rgba().tobytes()).convert("RGB")
+    advice = fit_fonts(figure)
+    page = _rendered(figure)
     for pixels, (left, bottom, width, height) in pictures:
         scale = min(width * page.width / pixels.shape[1], height * page.height / pixels.shape[0])
         shown = [max(1, round(scale * side)) for side in pixels.shape[1::-1]]
-        blend = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
+        blend = Image.Resampling.NEAREST if scale > BLOCKY_FROM else Image.Resampling.BILINEAR
         x = (left + width / 2) * page.width - shown[0] / 2
         y = (1 - bottom - height / 2) * page.height - shown[1] / 2
         page.paste(
             Image.fromarray(pixels).resize((shown[0], shown[1]), blend), (round(x), round(y))
         )
+    if advice:
+        page = _with_footnote(page, advice)
     buffer = io.BytesIO()
     page.save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
+
+
+def _rendered(figure: Figure) -> Image.Image:
+    canvas = FigureCanvasAgg(figure)
+    with warnings.catch_warnings():
+        hide_glyph_warnings()
+        canvas.draw()
+    size = canvas.get_width_height()
+    return Image.frombuffer("RGBA", size, canvas.buffer_rgba().tobytes()).convert("RGB")
+
+
+def _with_footnote(page: Image.Image, text: str) -> Image.Image:
+    with drawing(0.45) as figure:
+        figure.text(0.5, 0.5, text, ha="center", va="center", size=9)
+        note = _rendered(figure)
+    taller = Image.new("RGB", (page.width, page.height + note.height))
+    taller.paste(page)
+    taller.paste(note, (0, page.height))
+    return taller
 
 
 def live_view(widget: ipywidgets.Widget) -> dict[str, Any]:
@@ -138,5 +162,5 @@ def _fit_label(control: Any) -> None:
     elif isinstance(control, ipywidgets.Dropdown):
         control.layout.width = "auto"
     else:
-        control.layout.width = "250px"
+        control.layout.width = f"{max(250, 190 + 7 * len(control.description))}px"
         control.continuous_update = False  # a drag would queue more redraws than can be drawn

@@ -15,7 +15,10 @@ Steps = Callable[[Any, Any], Mapping[str, torch.Tensor]]
 
 
 def processor_steps(steps: Steps, images: Sequence[Any], processors: Mapping[str, Any]) -> Panel:
-    """`steps(image, processor)` returns a `(3, H, W)` tensor for each step, by name."""
+    """Show what each step of an image processor does to an image and to its values.
+
+    `steps(image, processor)` returns a `(3, H, W)` tensor for each step, by name.
+    """
     if not len(images) or not processors:
         raise ValueError("processor_steps needs at least one image and one processor.")
 

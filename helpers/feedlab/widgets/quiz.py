@@ -21,10 +21,13 @@ class Option:
     right: bool = False
 
     def feedback(self) -> str:
+        """What a reader who chose this option is told, as HTML."""
         return card("Yes.", self.why, GREEN) if self.right else card("No.", self.why, ORANGE)
 
 
 class Quiz:
+    """A button for each option. With no kernel, the explanations are folded under the options."""
+
     def __init__(self, question: str, options: list[Option]) -> None:
         self.question, self.options = question, options
         self.feedback = ipywidgets.HTML()
@@ -74,6 +77,7 @@ def quiz(quiz_id: str) -> Quiz:
 
 @cache
 def all_quizzes() -> dict[str, Any]:
+    """Every lesson's questions and options, by id."""
     files = sorted((Path(__file__).parents[1] / "quizzes").glob("*.toml"))
     texts = (file.read_text(encoding="utf-8") for file in files)
     return {name: entry for text in texts for name, entry in tomllib.loads(text).items()}

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -13,13 +14,16 @@ from feedlab.widgets.images import as_pixels
 from feedlab.widgets.markup import ORANGE
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
-MOST_RECORDS = 500
+MOST_RECORDS = 500  # they are held in memory, images and all
+LONGEST_BYTES = 30  # a longer value would not fit on its line, and is seldom text
 BOX = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
 
 
 def record_browser(records: Iterable[Mapping[str, list[Any]]]) -> Panel:
     """Browse the first records of `tfrecord.read(path)`."""
-    kept = list(islice(records, MOST_RECORDS))
+    kept = list(islice(records, MOST_RECORDS + 1))
+    limit = f" Only the first {MOST_RECORDS} records are offered." * (len(kept) > MOST_RECORDS)
+    del kept[MOST_RECORDS:]
     if not kept or not isinstance(kept[0], Mapping):
         raise ValueError("record_browser needs records: give it tfrecord.read(path).")
 
@@ -41,7 +45,7 @@ def record_browser(records: Iterable[Mapping[str, list[Any]]]) -> Panel:
             caption = (
                 f"Record {number} has {len(record)} features. Boxes: {len(corners) or 'none'}."
             )
-            return View(to_png(figure), caption)
+            return View(to_png(figure), caption + limit)
 
     return Panel(
         draw,
@@ -54,8 +58,11 @@ def record_browser(records: Iterable[Mapping[str, list[Any]]]) -> Panel:
 
 def _brief(values: list[Any]) -> str:
     def one(value: Any) -> str:
-        if isinstance(value, bytes) and len(value) > 30:
+        if isinstance(value, bytes) and len(value) > LONGEST_BYTES:
             return f"<{len(value):,} bytes>"
+        if isinstance(value, bytes) and not value.isascii():
+            with suppress(UnicodeDecodeError):  # or a class's name would be a row of escapes
+                return f"{value.decode()!r} as UTF-8"
         return f"{value:.2f}" if isinstance(value, float) else repr(value)
 
     return f"[{textwrap.shorten(', '.join(map(one, values[:20])), 38, placeholder=' …')}]"

@@ -15,7 +15,10 @@ GAP = 0.6  # between steps, in cells
 
 
 def shard_map(samples: int = 10, batch_size: int = 4, ranks: int = 2, **options: bool) -> Panel:
-    """The shard map. `options` tick its boxes, such as `split_batches=True`."""
+    """Show which rank gets which sample in each step, and which are repeated or never seen.
+
+    `options` tick its boxes, such as `split_batches=True`.
+    """
     ticked = {
         "even_batches": True,
         "drop_last": False,
@@ -29,7 +32,7 @@ def shard_map(samples: int = 10, batch_size: int = 4, ranks: int = 2, **options:
         "batch_size": ipywidgets.IntSlider(
             batch_size, 1, max(8, batch_size), description="batch_size"
         ),
-        "ranks": ipywidgets.IntSlider(ranks, 1, max(4, ranks), description="ranks"),
+        "ranks": ipywidgets.IntSlider(ranks, 1, max(8, ranks), description="ranks"),
     }
     for name, value in {**ticked, **options}.items():
         label = "DistributedSampler too" if name == "distributed_sampler" else name

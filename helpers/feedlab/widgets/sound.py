@@ -13,14 +13,15 @@ from matplotlib.axes import Axes
 from feedlab.widgets.markup import BLUE
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
-RATES = (4000, 8000, 16000, 22050, 44100)
+RATES = (4000, 8000, 16000, 22050, 44100, 48000)
 WINDOWS_MS = (4, 8, 16, 25, 50, 100)
-FLOOR_DB = -80
-LONGEST_SECONDS = 10
+FLOOR_DB = -80  # below the loudest part: Whisper's features stop there too
+LONGEST_SECONDS = 10  # each redraw sends the whole sound to the browser again
+PLOT_COLUMNS = 600  # about the pixels across a plot: more points than that cannot be seen
 
 
 def listen(samples: Any, sampling_rate: int) -> View:
-    """A clip's waveform, and a player."""
+    """Show a mono clip's waveform, with a player to hear it."""
     clip = _as_mono(samples)
     with drawing(1.9) as figure:
         axes = figure.add_axes((0.09, 0.25, 0.88, 0.7))
@@ -30,8 +31,12 @@ def listen(samples: Any, sampling_rate: int) -> View:
 
 
 def spectrogram_explorer(samples: Any, sampling_rate: int) -> Panel:
-    """A waveform, spectrogram and player, with the rate and the window to play with."""
-    original = _as_mono(samples)[: LONGEST_SECONDS * sampling_rate]
+    """See and hear what another sampling rate or window does to a mono clip's spectrogram."""
+    whole = _as_mono(samples)
+    original = whole[: LONGEST_SECONDS * sampling_rate]
+    cut = f" Only the first {LONGEST_SECONDS} s of the clip are used." * (
+        len(original) < len(whole)
+    )
     true_seconds = len(original) / sampling_rate
 
     def draw(rate: int, resample: bool, window_ms: int) -> View:
@@ -54,7 +59,7 @@ def spectrogram_explorer(samples: Any, sampling_rate: int) -> Panel:
             scale = figure.add_axes((0.885, 0.12, 0.015, 0.58))
             figure.colorbar(picture, scale, ticks=[FLOOR_DB, -40, 0], label="level (dB)")
             caption = f"{_describe(clip, rate)} {_consequence(sampling_rate, rate, resample)}"
-            return View(to_png(figure), caption, _wav(clip, rate))
+            return View(to_png(figure), caption + cut, _wav(clip, rate))
 
     rates = [(f"{rate / 1000:g} kHz", rate) for rate in sorted({*RATES, sampling_rate})]
     windows = [(f"{ms} ms", ms) for ms in WINDOWS_MS]
@@ -106,7 +111,7 @@ def _consequence(true_rate: int, rate: int, resampled: bool) -> str:
 
 def _draw_waveform(axes: Axes, clip: torch.Tensor, rate: int) -> None:
     """The highest and lowest sample under each column of pixels."""
-    starts = np.arange(0, len(clip), max(1, len(clip) // 700))
+    starts = np.arange(0, len(clip), max(1, len(clip) // PLOT_COLUMNS))
     low, high = (extreme.reduceat(clip.numpy(), starts) for extreme in (np.minimum, np.maximum))
     axes.fill_between(starts / rate, low, high, color=BLUE, linewidth=0.6)
     peak = max(1.0, clip.abs().max().item())
@@ -114,7 +119,7 @@ def _draw_waveform(axes: Axes, clip: torch.Tensor, rate: int) -> None:
 
 
 def _decibels(clip: torch.Tensor, window: int) -> np.ndarray:
-    hop = max(window // 4, len(clip) // 600, 1)
+    hop = max(window // 4, len(clip) // PLOT_COLUMNS, 1)
     taper = torch.hann_window(window)
     level = torch.stft(
         clip, window, hop, window=taper, pad_mode="constant", return_complex=True

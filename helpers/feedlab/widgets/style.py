@@ -21,6 +21,7 @@ PLOT_STYLE: dict[Any, Any] = {
     "figure.dpi": 100,
     "figure.facecolor": "white",
     "figure.figsize": (WIDTH, 2.8),
+    "figure.hooks": ["feedlab.widgets.fonts:watch"],  # for labels in any script
     "font.size": 10,
     "legend.frameon": False,
     "savefig.facecolor": "white",

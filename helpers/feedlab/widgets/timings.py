@@ -6,22 +6,30 @@ import ipywidgets
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from feedlab.measuring.timing import Comparison, format_seconds
+from feedlab.widgets.fonts import letter_widths, wrap
 from feedlab.widgets.markup import GREY, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 from feedlab.widgets.style import WIDTH
 
+LONGEST_NAME = 40  # letters on a line: a longer name would leave the bars no room
+
 
 def timings(comparison: Comparison, *, per: str = "run") -> Panel:
-    """Chart the result of `compare`. `per` names what one run was, such as "epoch"."""
+    """Chart the result of `compare`. `per` names what one run was, such as "epoch".
+
+    A caption says so if the runs were too noisy to read.
+    """
     if not isinstance(comparison, Comparison):
         raise TypeError("timings draws the result of compare: write timings(compare({...})).")
     names = list(comparison)
+    labels = [wrap(name, LONGEST_NAME) for name in names]
+    widest = max(letter_widths(line) for label in labels for line in label.split("\n"))
     every_run = [run for timing in comparison.values() for run in timing.runs]
 
     def draw(baseline: str, log_scale: bool) -> View:
         ratios = comparison.against(baseline)
         height = 0.75 + 0.36 * len(names)
-        left = min(0.45, (0.25 + 0.08 * max(len(str(name)) for name in names)) / WIDTH)
+        left = min(0.45, (0.25 + 0.08 * widest) / WIDTH)
         with drawing(height) as figure:
             axes = figure.add_axes((left, 0.55 / height, 0.7 - left, 1 - 0.65 / height))
             colours = [GREY + "99" if name == baseline else SKY for name in names]
@@ -32,7 +40,7 @@ def timings(comparison: Comparison, *, per: str = "run") -> Panel:
                 beside: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
                 axes.text(1.02, row, f"{format_seconds(ratios[name].median)}", **beside)
                 axes.text(1.02 + 0.1 / (0.7 - left), row, ratios[name].verdict, **beside)
-            axes.set_yticks(range(len(names)), [str(name) for name in names])
+            axes.set_yticks(range(len(names)), labels)
             axes.set_ylim(len(names) - 0.5, -0.5)
             if log_scale:
                 axes.set_xscale("log")
@@ -43,7 +51,7 @@ def timings(comparison: Comparison, *, per: str = "run") -> Panel:
                 FuncFormatter(lambda s, _: format_seconds(s) if s else "0")
             )
             axes.set_xlabel(f"time per {per} (bar: median, ticks: each run)")
-            return View(to_png(figure), description=repr(ratios))
+            return View(to_png(figure), comparison.noise, description=repr(ratios))
 
     return Panel(
         draw,
