@@ -17,9 +17,15 @@ from feedlab.requirements import installed_version, requirements
 Result = tuple[Literal["ok", "note", "FAIL"], str]
 SHARED_MEMORY = Path("/dev/shm")
 REINSTALL = "Install feedlab again in a new environment, as the README says."
+FEWEST_CORES = 2  # one for the training loop, and one for a worker
+LEAST_MEMORY_GB = 3.5  # what a machine sold as 4 GB reports, once the system has taken its part
+LEAST_SHARED_MB = 500  # room for the batches in the workers' queues. Docker's default is 64.
+LEAST_DISK_GB = 2  # for the caches that the lessons write
+EXTENSION_FOR_IPYWIDGETS_8 = 5  # the first major version of JupyterLab's extension that suits it
 
 
 def versions() -> Result:
+    """Whether every library is new enough, and imports."""
     from packaging.requirements import Requirement
 
     unmet = [
@@ -35,42 +41,47 @@ def versions() -> Result:
 
 
 def cores() -> Result:
+    """Whether workers and threads have a second core to gain from."""
     from feedlab.base.machine import usable_cores
 
-    if (count := usable_cores()) < 2:
+    if (count := usable_cores()) < FEWEST_CORES:
         return "note", "1. The lessons run, but workers and threads will gain nothing. Ask for 2."
     return "ok", str(count)
 
 
 def memory() -> Result:
+    """Whether the machine, or its container, has memory for the lessons."""
     from feedlab.base.machine import usable_memory
 
-    if (size := usable_memory() / 1e9) < 3.5:
+    if (size := usable_memory() / 1e9) < LEAST_MEMORY_GB:
         return "FAIL", f"{size:.1f} GB. Give this machine or container at least 4 GB."
     return "ok", f"{size:.0f} GB"
 
 
 def shared_memory() -> Result:
+    """Whether workers have room to send their batches."""
     if not SHARED_MEMORY.is_dir():
         return "ok", "this system sets no separate limit"
-    if (free := shutil.disk_usage(SHARED_MEMORY).free / 1e6) < 500:
+    if (free := shutil.disk_usage(SHARED_MEMORY).free / 1e6) < LEAST_SHARED_MB:
         remedy = "Workers send their batches through it. In Docker, pass --shm-size=1g."
         return "FAIL", f"{free:.0f} MB free in {SHARED_MEMORY}. {remedy}"
     return "ok", f"{free / 1e3:.1f} GB free"
 
 
 def disk() -> Result:
-    remedy = "Set FEEDLAB_CACHE to a folder that you can write to, with 2 GB free."
+    """Whether the cache can be written, and has room."""
+    remedy = f"Set FEEDLAB_CACHE to a folder that you can write to, with {LEAST_DISK_GB} GB free."
     try:
         tempfile.TemporaryFile(dir=cache_dir()).close()
     except OSError as error:
         return "FAIL", f"Cannot write to the cache ({error.__cause__ or error}). {remedy}"
     free = shutil.disk_usage(cache_dir()).free / 1e9
     found = f"{free:.1f} GB free in {cache_dir()}"
-    return ("ok", found) if free >= 2 else ("FAIL", f"{found}. {remedy}")
+    return ("ok", found) if free >= LEAST_DISK_GB else ("FAIL", f"{found}. {remedy}")
 
 
 def ffmpeg() -> Result:
+    """Whether the audio formats that need FFmpeg can be decoded."""
     from feedlab.kernel.lab import has_ffmpeg
 
     uses = {"datasets.Audio": has_ffmpeg(), "M4A files": shutil.which("ffmpeg")}
@@ -81,6 +92,7 @@ def ffmpeg() -> Result:
 
 
 def gpu() -> Result:
+    """Whether PyTorch can compute on an NVIDIA GPU."""
     import torch
 
     if torch.cuda.is_available():
@@ -93,6 +105,7 @@ def gpu() -> Result:
 
 
 def widgets() -> Result:
+    """Whether JupyterLab has the extension that this ipywidgets needs."""
     import ipywidgets
 
     if not installed_version("jupyterlab"):
@@ -104,13 +117,15 @@ def widgets() -> Result:
     if not (found := next((file for file in files if file.exists()), None)):
         return "FAIL", "JupyterLab cannot show widgets. Run: pip install -U jupyterlab_widgets"
     extension = json.loads(found.read_bytes())["version"]
-    if (int(extension.split(".")[0]) >= 5) != (int(ipywidgets.__version__.split(".")[0]) >= 8):
+    is_new = int(extension.split(".")[0]) >= EXTENSION_FOR_IPYWIDGETS_8
+    if is_new != (int(ipywidgets.__version__.split(".")[0]) >= 8):
         mismatch = f"ipywidgets {ipywidgets.__version__} does not suit the extension {extension}."
         return "FAIL", f"{mismatch} Run: pip install -U ipywidgets jupyterlab_widgets"
     return "ok", f"ipywidgets {ipywidgets.__version__}, with its JupyterLab extension"
 
 
 def checkpoints() -> Result:
+    """Download what the lessons need, so that they work offline."""
     import huggingface_hub
 
     from feedlab.kernel.checkpoints import CHECKPOINTS, fetch

@@ -3,10 +3,11 @@
 import logging
 import os
 import threading
-from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
 SETTINGS = ("config.json", "preprocessor_config.json")
 TOKENIZER = ("special_tokens_map.json", "tokenizer_config.json", "vocab.json")
@@ -18,6 +19,17 @@ CHECKPOINTS = {
     "openai/whisper-tiny": SETTINGS,
 }
 PATIENCE = {"all cached": 4.0, "some missing": 30.0}  # seconds to wait for the Hub to answer
+NO_ANSWER = 0  # in place of an HTTP status
+# Answers from a Hub that is online, each with its cause and remedy.
+REFUSALS = {
+    401: "refused your access token, or wants one (401). The course's checkpoints need none: unset "
+    "HF_TOKEN and run `hf auth logout`. For another checkpoint, check its name, or run `hf auth "
+    "login`",
+    403: "or a proxy on your network forbade the request (403). If the checkpoint is gated, accept "
+    "its terms on its page. Otherwise try another network, or set HF_ENDPOINT to a mirror",
+    429: "has had too many requests from your address (429), as when a class shares a network. "
+    "Wait five minutes, or run `hf auth login`, which gives you an allowance of your own",
+}
 
 _went_offline = False
 
@@ -25,27 +37,54 @@ _went_offline = False
 def fetch(*checkpoints: str) -> None:
     """See that `from_pretrained` can load these at once, or say why it cannot.
 
-    If the Hub does not answer, this process is put offline, so that cached files load without a
-    wait. The next call tries the Hub again.
+    If the Hub does not answer, or refuses while all the files are here, this process is put
+    offline, so that cached files load without a wait. The next call tries the Hub again.
     """
     hide_sign_in_notice()
     wanted = [(name, file) for name in checkpoints for file in CHECKPOINTS.get(name, SETTINGS)]
     missing = [(name, file) for name, file in wanted if not _is_cached(name, file)]
+    name = missing[0][0] if missing else next(iter(CHECKPOINTS))
     if _went_offline:
         _set_offline(False)
     if not huggingface_hub.constants.HF_HUB_OFFLINE:
-        if _hub_answers(PATIENCE["some missing" if missing else "all cached"]):
-            for name, file in missing:
-                if name in CHECKPOINTS:  # of any other, from_pretrained knows the files better
-                    huggingface_hub.hf_hub_download(name, file)
+        status = _hub_status(name, PATIENCE["some missing" if missing else "all cached"])
+        if status in (HTTPStatus.OK, HTTPStatus.NOT_FOUND):
+            _download(missing)
             return
+        if status and missing:
+            raise _refused(name, status)
         _set_offline(True)
+        if status:
+            print(f"{_refusal(status)} Until the next `fetch`, only cached files are used.")
     if missing:
         cause = "huggingface.co does not answer" if _went_offline else "HF_HUB_OFFLINE is set"
         raise ConnectionError(
-            f"{missing[0][0]} is not on this machine, and {cause}. Go online and try again. Run "
+            f"{name} is not on this machine, and {cause}. Go online and try again. Run "
             "`feedlab doctor` once while you are online, and the whole course will work offline."
         )
+
+
+def _download(files: list[tuple[str, str]]) -> None:
+    for name, file in files:
+        if name in CHECKPOINTS:  # of any other, from_pretrained knows the files better
+            try:
+                huggingface_hub.hf_hub_download(name, file)
+            except OSError as error:  # the library words some refusals as a lost connection
+                if (status := _status_of(error) or _status_of(error.__cause__)) in REFUSALS:
+                    raise _refused(name, status) from error
+                raise
+
+
+def _refused(name: str, status: int) -> ConnectionError:
+    return ConnectionError(f"{name} is not on this machine. {_refusal(status)}")
+
+
+def _refusal(status: int) -> str:
+    return f"The Hub {REFUSALS.get(status, f'answered with error {status}. Try again later')}."
+
+
+def _status_of(error: BaseException | None) -> int:
+    return error.response.status_code if isinstance(error, HfHubHTTPError) else NO_ANSWER
 
 
 def _is_cached(name: str, file: str) -> bool:
@@ -54,20 +93,24 @@ def _is_cached(name: str, file: str) -> bool:
     return isinstance(huggingface_hub.try_to_load_from_cache(name, file), str)
 
 
-def _hub_answers(seconds: float) -> bool:
+def _hub_status(name: str, seconds: float) -> int:
     """Asked on a thread, because a name lookup obeys no timeout."""
-    answered = threading.Event()
+    statuses = [NO_ANSWER]
 
     def ask() -> None:
-        with suppress(Exception):  # whatever the failure, there is no Hub to be had
-            address = huggingface_hub.hf_hub_url(next(iter(CHECKPOINTS)), SETTINGS[0])
+        try:
+            address = huggingface_hub.hf_hub_url(name, SETTINGS[0])
             huggingface_hub.get_hf_file_metadata(address, timeout=seconds)
-            answered.set()
+            statuses.append(HTTPStatus.OK)
+        except HFValidationError:  # not a name that the Hub could have, so nothing was asked
+            statuses.append(HTTPStatus.NOT_FOUND)
+        except Exception as error:
+            statuses.append(_status_of(error))
 
     asking = threading.Thread(target=ask, daemon=True)
     asking.start()
     asking.join(seconds)
-    return answered.is_set()
+    return statuses[-1]
 
 
 def _set_offline(offline: bool) -> None:
