@@ -2,6 +2,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from datasets import (
@@ -68,6 +69,7 @@ OPERATIONS = {
 }
 
 
+@pytest.mark.slow
 @given(
     sizes=st.lists(st.integers(1, 9), min_size=1, max_size=5),
     operations=st.lists(st.sampled_from(sorted(OPERATIONS)), max_size=3),
@@ -102,6 +104,7 @@ def test_changing_a_batch_never_changes_the_dataset(in_memory, sizes):
     assert_delivers(loader, range(6))
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_maps_the_file_and_gets_no_copy(tmp_path):
     chunked(3000, 3000).save_to_disk(tmp_path / "saved")
     dataset = load_from_disk(tmp_path / "saved")
@@ -110,6 +113,7 @@ def test_a_spawned_worker_maps_the_file_and_gets_no_copy(tmp_path):
     assert_delivers(loader, range(6000))
 
 
+@pytest.mark.slow
 def test_spawned_workers_share_one_copy_of_a_dataset_that_has_no_file():
     dataset = chunked(3000, 3000)
     loader = batch_loader(dataset, 500, num_workers=1, multiprocessing_context="spawn")
@@ -123,21 +127,51 @@ def test_rows_of_any_size_come_right_from_chunks_on_disk_and_in_memory(width, tm
     features = Features(x=List(Value("uint8")))
     Dataset.from_dict({"x": values[:3]}, features).save_to_disk(tmp_path / "half")
     halves = [load_from_disk(tmp_path / "half"), Dataset.from_dict({"x": values[3:]}, features)]
-    (batch,) = batch_loader(concatenate_datasets(halves), 4, sampler=[5, 0, -2, 2])
-    assert np.array_equal(batch["x"], values[[5, 0, -2, 2]])
+    order = [5, 0, -2, 2] * 17  # a batch that is gathered, then one that is copied row by row
+    batches = batch_loader(concatenate_datasets(halves), 64, sampler=order)
+    assert np.array_equal(torch.cat([batch["x"] for batch in batches]), values[order])
 
 
-def test_the_heap_hardly_grows_with_the_rows(tmp_path):
-    heaps = []
-    for copies in (2, 20):
-        rows = Dataset.from_dict({"label": range(10_000)})
-        concatenate_datasets([rows] * copies).save_to_disk(tmp_path / str(copies))
-        dataset = load_from_disk(tmp_path / str(copies))
-        tracemalloc.start()
-        batch_loader(dataset, 2).dataset.__getitems__([0, 1])
-        heaps.append(tracemalloc.get_traced_memory()[1])
+@pytest.mark.parametrize("files", [1, 3])
+def test_scattered_rows_are_gathered_from_each_file_as_one_block(tmp_path, files):
+    chunked(3100).save_to_disk(tmp_path / "saved", num_shards=files)
+    dataset = load_from_disk(tmp_path / "saved").select(range(7, 3100))
+    order = np.random.default_rng(0).permutation(len(dataset))
+    loader = batch_loader(dataset, 500, sampler=order.tolist())
+    assert_delivers(loader, order + 7)
+    column = loader.dataset.columns["cube"]
+    assert len(column.views) > files
+    assert len(column.blocks) == files, "Arrow's buffers no longer lead to their file: slow batches"
+
+
+def test_datasets_still_keeps_a_selection_as_a_list_beside_the_table():
+    whole = chunked(5)
+    selected = whole.select([4, 0, 2])
+    advice = "datasets has changed Dataset._indices, which batch_loader reads"
+    assert whole._indices is None, advice
+    assert selected._indices.column(0).to_pylist() == [4, 0, 2], advice
+    assert selected.data["id"].to_pylist() == [0, 1, 2, 3, 4], advice
+
+
+def allocated_by(work):
+    """Python's and NumPy's peak, and all that Arrow allocated, which tracemalloc cannot see."""
+    pool = pa.default_memory_pool()
+    before = pool.total_bytes_allocated()
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] + pool.total_bytes_allocated() - before
+    finally:
         tracemalloc.stop()
-    assert heaps[1] - heaps[0] < dataset.data.nbytes / 10
+
+
+def test_a_mapped_column_is_not_copied(tmp_path):
+    Dataset.from_dict({"label": np.arange(200_000)}).save_to_disk(tmp_path / "saved")
+    dataset = load_from_disk(tmp_path / "saved")
+    size = dataset.data.nbytes
+    assert allocated_by(dataset.data.table.combine_chunks) >= size
+    assert allocated_by(lambda: batch_loader(dataset, 64, in_memory=True)) >= size
+    assert allocated_by(lambda: next(iter(batch_loader(dataset, 64)))) < size / 10
 
 
 @either_way

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from datasets import Dataset
-from numpy.lib.stride_tricks import as_strided
 from torch.utils.data import DataLoader
 
 Batch = dict[str, torch.Tensor]
 SMALL_ROW = 2**14  # bytes: beside copying a larger row, a turn of a Python loop costs little
+ROWS_PER_GATHER = 16  # a gather costs about as much to set up as copying so many rows one by one
 
 
 def batch_loader(
@@ -79,7 +79,8 @@ class _MemoryMapped(_WholeBatches):
     def __init__(self, dataset: Dataset, names: list[str]) -> None:
         super().__init__(len(dataset))
         self.dataset, self.names = dataset, names
-        # select, shuffle and filter leave the table alone and keep a list of its rows.
+        # select, shuffle and filter leave the table alone and keep a list of its rows. No public
+        # call gives that list, and `flatten_indices` would copy the whole dataset to be rid of it.
         listed = dataset._indices
         self.rows = None if listed is None else listed.column(0).to_numpy().astype(np.int64)
         self.columns = {name: _Column(name, dataset.data[name], self.rows) for name in names}
@@ -114,54 +115,78 @@ class _InMemory(_WholeBatches):
         return {name: torch.from_numpy(t.numpy().take(rows, 0)) for name, t in self.tensors.items()}
 
 
+class _Chunk(NamedTuple):
+    """Rows as a NumPy view, and the whole block of memory that it is a part of, such as a file."""
+
+    view: np.ndarray
+    block: pa.Buffer
+
+
 class _Column:
-    """One Arrow column as NumPy views, a view for each chunk."""
+    """One Arrow column. It has a chunk for each write that made it, often hundreds to a file."""
 
     def __init__(self, name: str, column: pa.ChunkedArray, rows: np.ndarray | None) -> None:
         self.kept = None
         try:
-            self.views = _views(name, column.chunks)
+            chunks = _chunks(name, column)
         except ValueError:
             if rows is None:
                 raise
             # The rows at fault may be ones that were filtered out: copy just those that remain.
             self.kept = np.unique(rows)
-            self.views = _views(name, column.take(self.kept).chunks)
+            chunks = _chunks(name, column.take(self.kept))
+        self.views = [chunk.view for chunk in chunks] or [np.empty(0)]
         self.starts = np.cumsum([0] + [len(view) for view in self.views])
-        addresses = np.array([view.ctypes.data for view in self.views], np.int64)
-        self.lowest = self.views[addresses.argmin()]
-        self.offsets = addresses - addresses.min()
+        self.row_bytes = self.views[0][:1].nbytes
+        self.blocks: list[np.ndarray] = []
+        if len(chunks) > 1 and 0 < self.row_bytes <= SMALL_ROW:
+            blocks = {(block.address, block.size): block for _, block in chunks}
+            numbers = {key: number for number, key in enumerate(blocks)}
+            self.blocks = [_row_at_each_byte(block, self.row_bytes) for block in blocks.values()]
+            self.block_of = np.array([numbers[block.address, block.size] for _, block in chunks])
+            self.offsets = np.array([view.ctypes.data - block.address for view, block in chunks])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Copy rows, which the caller has checked to be in range."""
         if self.kept is not None:
             rows = np.searchsorted(self.kept, rows)
+        first = self.views[0]
         if len(self.views) == 1:
-            return self.lowest.take(rows, axis=0)
+            return first.take(rows, axis=0)
         chunks = np.searchsorted(self.starts, rows, "right") - 1
-        rows, size = rows - self.starts[chunks], self.lowest[0].nbytes
-        shape = (len(rows), *self.lowest.shape[1:])
-        if not 0 < size <= SMALL_ROW or not len(rows):
-            taken = np.empty(shape, self.lowest.dtype)
-            for place, (chunk, row) in enumerate(zip(chunks.tolist(), rows.tolist(), strict=True)):
-                taken[place] = self.views[chunk][row]
-            return taken
-        # One gather by address serves any number of chunks. The strided array spans the gaps
-        # between them too, so it gets no name: nothing but these rows may be read from it.
-        places = self.offsets[chunks] + rows * size
-        first_row = self.lowest[:1].reshape(-1).view(f"V{size}")
-        taken = as_strided(first_row, (places.max() + 1,), (1,), writeable=False)[places]
-        return taken.view(self.lowest.dtype).reshape(shape)
+        rows, shape = rows - self.starts[chunks], (len(rows), *first.shape[1:])
+        if 0 < len(self.blocks) * ROWS_PER_GATHER <= len(rows):
+            return self._gather(chunks, rows).view(first.dtype).reshape(shape)
+        taken = np.empty(shape, first.dtype)
+        for place, (chunk, row) in enumerate(zip(chunks.tolist(), rows.tolist(), strict=True)):
+            taken[place] = self.views[chunk][row]
+        return taken
+
+    def _gather(self, chunks: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """One copy for each block, however many chunks the rows are scattered over."""
+        places = self.offsets[chunks] + rows * self.row_bytes
+        if len(self.blocks) == 1:
+            return self.blocks[0][places]
+        taken, block_of = np.empty(len(rows), self.blocks[0].dtype), self.block_of[chunks]
+        for number, block in enumerate(self.blocks):
+            here = np.flatnonzero(block_of == number)
+            taken[here] = block[places[here]]
+        return taken
 
 
-def _views(name: str, chunks: list[pa.Array]) -> list[np.ndarray]:
-    views = [_view(name, chunk) for chunk in chunks if len(chunk)]
-    if len(shapes := {view.shape[1:] for view in views}) > 1:
+def _row_at_each_byte(block: pa.Buffer, row_bytes: int) -> np.ndarray:
+    """Item `n` is the row that would start at byte `n`. NumPy checks that it stays in the block."""
+    return np.ndarray(block.size - row_bytes + 1, f"V{row_bytes}", buffer=block, strides=(1,))
+
+
+def _chunks(name: str, column: pa.ChunkedArray) -> list[_Chunk]:
+    chunks = [_view(name, chunk) for chunk in column.chunks if len(chunk)]
+    if len(shapes := {chunk.view.shape[1:] for chunk in chunks}) > 1:
         raise _ragged(name, f"shapes {sorted(shapes)[0]} and {sorted(shapes)[-1]}")
-    return views or [np.empty(0)]
+    return chunks
 
 
-def _view(name: str, chunk: pa.Array) -> np.ndarray:
+def _view(name: str, chunk: pa.Array) -> _Chunk:
     """Peel nested lists off a chunk until its numbers are left, and give them the lists' shape."""
     shape = [len(chunk)]
     values = chunk.storage if isinstance(chunk, pa.ExtensionArray) else chunk
@@ -184,7 +209,13 @@ def _view(name: str, chunk: pa.Array) -> np.ndarray:
             f"Column {name!r} holds {kind}, not numbers. Convert it to arrays with map "
             "(lesson 04), or leave it out with columns=[...]."
         )
-    return values.to_numpy(zero_copy_only=False).reshape(shape)
+    view = values.to_numpy(zero_copy_only=False).reshape(shape)
+    if pa.types.is_boolean(kind) or not view.size:  # Arrow packs booleans, so this view is a copy
+        return _Chunk(view, pa.py_buffer(view))
+    block = values.buffers()[-1]
+    while block.parent is not None:
+        block = block.parent
+    return _Chunk(view, block)
 
 
 def _ragged(name: str, found: str) -> ValueError:
