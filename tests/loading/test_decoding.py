@@ -1,8 +1,11 @@
 import io
 import shutil
+import struct
 import subprocess
 import sys
 import warnings
+import zlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from PIL import Image
 
 import feedlab
 from feedlab import read_audio, read_image
+from feedlab.loading.decoding.images import decode
 from sample_files import RAMP, deep_colour_png, png, saved, tone
 
 
@@ -115,6 +119,36 @@ def test_twelve_bits_in_a_colour_file_do_not_turn_black():
     assert np.array_equal(image.permute(1, 2, 0), colours)
 
 
+def deep_colour_tiff(values, order, deflate):
+    pixels = values.astype(f"{order}u2").tobytes()
+    pixels = zlib.compress(pixels) if deflate else pixels
+    height, width, channels = values.shape
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2, 273: 256}
+    tags |= {277: channels, 278: height, 279: len(pixels)}
+    header = {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HIH", 42, 8, len(tags))
+    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, n, 0) for tag, n in tags.items())
+    return (header + entries).ljust(256, b"\0") + pixels
+
+
+def opaque_deep_png(values):
+    rows = np.dstack([values, np.full(values.shape[:2], 65535)]).astype(">u2")
+    return png(values.shape[1], len(values), 16, 6, [row.tobytes() for row in rows])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        deep_colour_png,
+        opaque_deep_png,
+        *(partial(deep_colour_tiff, order=o, deflate=d) for o in "<>" for d in (False, True)),
+    ],
+)
+def test_all_16_bits_of_a_colour_come_back(write):
+    values = np.random.default_rng(0).integers(2**16, size=(6, 8, 3))
+    advice = "Pillow has changed its tiles, which loading/decoding/deep_colour.py edits"
+    assert np.array_equal(decode(write(values))[1], values), advice
+
+
 def test_a_deep_scan_past_pillows_own_limit_is_read(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     scan = deep_colour_png(np.dstack([RAMP] * 3).astype(np.uint16) * 257)
@@ -159,6 +193,26 @@ def test_a_clip_that_is_cut_short_is_refused(kind):
     content = tone(kind=kind, seconds=20)
     with pytest.raises(ValueError, match="Replace the file"):
         read_audio(content[: len(content) * 2 // 3])
+
+
+@pytest.mark.parametrize("tag_size", [0, 300, 70_000])
+def test_a_cut_mp3_is_told_from_a_whole_one_behind_any_tag(tag_size):
+    size = bytes(tag_size >> shift & 127 for shift in (21, 14, 7, 0))
+    tag = b"ID3\3\0\0" + size + bytes(tag_size) if tag_size else b""
+    sound = tone(16000, "MP3", seconds=8)
+    assert len(read_audio(tag + sound)) == 8 * 16000
+    with pytest.raises(ValueError, match="cut short"):
+        read_audio(tag + sound[: len(sound) // 2])
+
+
+def test_an_mp3_whose_length_is_guessed_too_high_is_not_taken_for_cut():
+    noise = np.random.default_rng(0).normal(0, 0.2, 44100)
+    file = io.BytesIO()
+    soundfile.write(file, np.concatenate([0 * noise, noise]), 44100, format="MP3")
+    content = file.getvalue()
+    content = content[content.index(content[:2], 200) :]  # without the frame that holds the length
+    assert soundfile.info(io.BytesIO(content)).duration > 3  # guessed from a small, silent frame
+    assert len(read_audio(content)) / 16000 == pytest.approx(2, abs=0.1)
 
 
 def test_a_recorder_that_states_no_length_is_not_taken_for_damage():

@@ -1,5 +1,6 @@
 """Any ordinary recording as mono samples."""
 
+import io
 import math
 import re
 import shutil
@@ -23,7 +24,12 @@ from feedlab.loading.decoding.sources import (
     open_source,
 )
 
-MOST_HOURS, MOST_FRAMES = 12, 2**31
+MOST_HOURS, MOST_FRAMES = 12, 2**31  # a header that states more is wrong, or would fill the memory
+NO_STATED_LENGTH = 2**62  # libsndfile reports the largest 64-bit number for such a file
+STREAMED_WAV = 0x7F000000  # bytes: a recorder that does not know the length states about 2 or 4 GB
+WAV_SLACK = 8  # bytes: some writers count a chunk's header in its size
+LONGEST_TAIL = 2000  # bytes after an MP3's last sample: a frame and a short tag, but no more sound
+LARGEST_FILTER = 2**21  # values. For rates such as 44,101 Hz, torchaudio's would take gigabytes.
 BLOCK = 2**24  # values decoded at a time
 # MP4 and M4A, WebM, AAC, WMA, AMR, WavPack, AC-3, and containers whose codec libsndfile may lack.
 FFMPEG_MARKS = re.compile(
@@ -36,16 +42,18 @@ FFMPEG_FORMATS = (
 
 
 def read_audio(source: Any, sampling_rate: int = 16000) -> torch.Tensor:
-    """A path, bytes or a row's value as mono float32 samples `(T,)` at `sampling_rate`."""
+    """Decode any ordinary recording into what a model takes: mono float32 samples `(T,)`.
+
+    `source` is a path, bytes or a row's value. It is resampled to `sampling_rate`.
+    """
     if sampling_rate != int(sampling_rate) or sampling_rate < 1:
         raise ValueError(f"sampling_rate must be a whole number of hertz, not {sampling_rate!r}.")
     samples, rate = read_audio_as_stored(source)
     wanted = int(sampling_rate)
     if len(samples) == 0:
         return samples
-    if rate * wanted // math.gcd(rate, wanted) ** 2 <= 2**21:
+    if rate * wanted // math.gcd(rate, wanted) ** 2 <= LARGEST_FILTER:
         return torchaudio.functional.resample(samples, rate, wanted)
-    # For rates such as 44,101 Hz, torchaudio's filter would take gigabytes.
     length = math.ceil(len(samples) * wanted / rate)
     return torch.fft.irfft(torch.fft.rfft(samples, norm="forward"), length, norm="forward")
 
@@ -103,25 +111,27 @@ def _soundfile_reads_it_all(file: BinaryIO, name: str) -> bool:
         raise UnknownFormat(name, "A raw file does not state its rate. Convert it to WAV.")
     with soundfile.SoundFile(file) as sound:
         if sound.format != "MP3" or not sound.frames:
-            return sound.frames < 2**62
-        stated = sound.frames
-        sound.seek(stated - 1)
+            return sound.frames < NO_STATED_LENGTH
+        frames = sound.frames
+        sound.seek(frames - 1)
         reached_the_end = len(sound.read(1))
         read_up_to, size = file.tell(), file.seek(0, 2)
-    file.seek(0)
-    tag = file.read(10)  # an ID3 tag gives its size in 7-bit digits
-    file.seek(sum(digit << 7 * n for n, digit in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0)
-    if not reached_the_end and re.search(b"Xing|Info", file.read(64)):  # then it was no guess
+    if not reached_the_end and _states_its_length(file, frames):
         raise Unreadable(name, f"It is cut short. {REPLACE}.")
     file.seek(read_up_to)
-    return size - read_up_to < 2000 or b"APETAGEX" in file.read(4000)
+    return size - read_up_to < LONGEST_TAIL or b"APETAGEX" in file.read(2 * LONGEST_TAIL)
+
+
+def _states_its_length(mp3: BinaryIO, frames: int) -> bool:
+    """A guess is made from the file's size, so padding changes it. A stated length stays."""
+    mp3.seek(0)
+    return soundfile.info(io.BytesIO(mp3.read() + bytes(2 * LONGEST_TAIL))).frames == frames
 
 
 def _check_header(sound: soundfile.SoundFile, name: str) -> None:
-    # libsndfile plays a cut file without complaint, and only its log tells. A recorder that
-    # streams does not know the length, and states about 2 or 4 GB.
+    # libsndfile plays a cut file without complaint, and only its log tells.
     sizes = re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info, re.M)
-    cut_wav = sizes and int(sizes[2]) + 8 < int(sizes[1]) < 0x7F000000
+    cut_wav = sizes and int(sizes[2]) + WAV_SLACK < int(sizes[1]) < STREAMED_WAV
     if cut_wav or (
         sound.format == "OGG" and re.search("(?s)(?=.*Junk after).*lacks an end", sound.extra_info)
     ):

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -13,8 +12,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
+from feedlab.loading.decoding.deep_colour import has_deep_colour, keep_low_bytes
 from feedlab.loading.decoding.sources import (
     REPLACE,
     UnknownFormat,
@@ -29,6 +29,10 @@ PLUG_INS = {
     "pillow-heif": (b"ftyphei", b"ftyphev", b"ftypmif1"),
     "pillow-jxl-plugin": (b"\xff\x0a", b"JXL \r\n"),
 }
+TAG = ExifTags.Base
+SEPARATE_PLANES, ZERO_IS_WHITE, UNCOMPRESSED, UNSIGNED = 2, 0, 1, 1  # values of TIFF's tags
+MISSING_MARK = -9999  # maps mark a missing value with this, or with the lowest number there is
+FAIR_USE = 1 / 16  # of a scale: values that stay below it would fit in one that has 4 bits fewer
 Scale = tuple[float, float]  # the stored values that mean black and white
 
 _limit_lock = threading.RLock()
@@ -41,10 +45,11 @@ if hasattr(os, "register_at_fork"):  # or a worker could inherit the lock while 
 
 
 def read_image(source: Any, *, white: float | None = None) -> torch.Tensor:
-    """A path, bytes or a row's value as an upright RGB uint8 tensor `(3, H, W)`.
+    """Decode any ordinary image into what a transform takes: upright RGB uint8 `(3, H, W)`.
 
-    Transparent parts are laid over white. `white` is the stored value that means full brightness
-    in a 16-bit or floating-point image; where it has to be guessed, a warning says so.
+    `source` is a path, bytes or a row's value. Transparent parts are laid over white. `white` is
+    the stored value that means full brightness in a 16-bit or floating-point image; where it has
+    to be guessed, a warning says so.
     """
     check_white(white)
     image, deep = decode(source)
@@ -62,6 +67,7 @@ def read_image(source: Any, *, white: float | None = None) -> torch.Tensor:
 
 
 def check_white(white: float | None) -> None:
+    """Refuse a `white` that no image could be scaled by."""
     if white is not None and not white > 0:
         raise ValueError(f"white must be above zero, not {white}.")
 
@@ -144,33 +150,23 @@ def _identify(file: BinaryIO, name: str) -> Image.Image:
 
 def _pillow_misreads(tags: Any) -> bool:
     """Deep values in separate planes, with zero for white, or big-endian and compressed."""
-    bits, planar, zero_is_white = max(tags.get(258, (1,))), tags.get(284) == 2, tags.get(262) == 0
-    swapped = bits == 32 and tags.prefix == b"MM" and tags.get(259, 1) != 1
-    return bits > 8 and ((planar and tags.get(277, 1) > 1) or zero_is_white or swapped)
+    bits = max(tags.get(TAG.BitsPerSample, (1,)))
+    in_planes = tags.get(TAG.PlanarConfiguration) == SEPARATE_PLANES
+    inverted = tags.get(TAG.PhotometricInterpretation) == ZERO_IS_WHITE
+    compressed = tags.get(TAG.Compression, UNCOMPRESSED) != UNCOMPRESSED
+    swapped = bits == 32 and tags.prefix == b"MM" and compressed
+    return bits > 8 and (
+        (in_planes and tags.get(TAG.SamplesPerPixel, 1) > 1) or inverted or swapped
+    )
 
 
 def _is_unsigned(tiff: Any) -> bool:
-    return tiff.tag_v2.get(339, (1,))[0] == 1
-
-
-def has_deep_colour(image: Any) -> bool:
-    """Whether Pillow is about to keep only the high byte of each 16-bit colour value."""
-    return any(re.search("'RGBA?;16", repr(tile.args)) for tile in getattr(image, "tile", ()))
+    return tiff.tag_v2.get(TAG.SampleFormat, (UNSIGNED,))[0] == UNSIGNED
 
 
 def _low_bytes(source: Any) -> np.ndarray:
-    """Told the wrong byte order, Pillow keeps the other byte."""
-
-    def swapped(layout: str) -> str:
-        return layout[:-1] + ("L" if layout.endswith("B") else "B")
-
-    image: Any
     with opened(source) as image:
-        image.tile = [
-            tile._replace(args=swapped(a) if isinstance(a, str) else (swapped(a[0]), *a[1:]))
-            for tile in image.tile
-            for a in [tile.args]
-        ]
+        keep_low_bytes(image)
         return np.asarray(ImageOps.exif_transpose(image))
 
 
@@ -199,13 +195,16 @@ def to_eight_bits(values: np.ndarray, scale: Scale) -> Image.Image:
 
 
 def span_of(values: np.ndarray) -> Scale:
-    # Maps mark a missing value with -9999, or with the lowest number there is.
-    known = np.isfinite(values) & (values > -9999) if values.dtype.kind != "u" else slice(None)
+    """The darkest and brightest values, with zero between them and missing ones left out."""
+    known = (
+        np.isfinite(values) & (values > MISSING_MARK) if values.dtype.kind != "u" else slice(None)
+    )
     finite = values[known]
     return float(finite.min(initial=0)), float(finite.max(initial=0))
 
 
 def full_scale(*, floats: bool) -> Scale:
+    """The scale that a reader takes for granted, so that using it needs no warning."""
     return 0, 1 if floats else 65535
 
 
@@ -215,11 +214,12 @@ def guess_scale(span: Scale, *, floats: bool) -> Scale:
     if darkest == brightest:
         return full_scale(floats=floats)
     for white in (1, 255, 4095, 65535) if floats else (255, 4095, 65535):
-        if darkest > -white / 16 and white / 16 < brightest <= white:
+        if darkest > -white * FAIR_USE and white * FAIR_USE < brightest <= white:
             return 0, white
     return span
 
 
 def describe(scale: Scale) -> str:
+    """A guessed scale, in the words of a warning."""
     black, white = scale
     return f"{white:g} was taken as white" + (f" and {black:g} as black" if black else "")

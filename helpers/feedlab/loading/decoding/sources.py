@@ -41,6 +41,7 @@ def open_source(source: Any) -> tuple[BinaryIO, str]:
 
 
 def first_bytes(file: BinaryIO) -> bytes:
+    """Enough of a file's start to tell its format by. The file is left rewound."""
     file.seek(0)
     start = file.read(16)
     file.seek(0)
