@@ -1,9 +1,10 @@
 """Checks for lesson 05."""
 
 import io
-import tempfile
+import math
+import os
+import random
 from collections.abc import Iterable, Mapping
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -11,85 +12,195 @@ import numpy as np
 import PIL.Image
 import pyarrow as pa
 from datasets import Dataset, concatenate_datasets
+from torchvision.transforms.v2.functional import pil_to_tensor
 
-from feedlab.base.paths import cache_dir
-from feedlab.exercises.judging import Answer, expect, expect_type
+from feedlab.base.scratch import scratch_folder
+from feedlab.exercises.judging import Answer, Wrong, expect, expect_type, side_by_side
+from feedlab.exercises.lesson04 import whole_number
+
+# The mean difference, of 255. On the smooth test images, a coarse JPEG after any resampling stays
+# under it, and a flip, a crop or a change of colours goes well over.
+SAME_IMAGE = 16
+
+
+def _arrow_bytes(shape: tuple[int, ...], itemsize: int) -> int:
+    kind = pa.from_numpy_dtype(np.dtype(f"u{itemsize}"))
+    for _ in shape:
+        kind = pa.list_(kind)
+    return pa.array([np.zeros(shape, int).tolist()], kind).nbytes
 
 
 def row_bytes(answer: Answer) -> str:
-    for shape, dtype in [
-        ((8, 8, 3), "f4"),
-        ((3, 16, 9), "u1"),
-        ((5, 7), "u2"),
-        ((2, 3, 4, 5), "f8"),
-    ]:
-        array = np.zeros(shape, dtype)
-        kind = pa.from_numpy_dtype(array.dtype)
-        for _ in shape:
-            kind = pa.list_(kind)
-        wanted = pa.array([array.tolist()], kind).nbytes
-        got = answer(shape, array.itemsize)
-        expect_type(got, Real, "a number")
-        given = f"For the shape {shape} and itemsize {array.itemsize} you give {got}."
-        expect(got != array.nbytes, f"{given} That is the values alone. Add the offsets.")
-        expect(got != wanted - 4, f"{given} You are 4 short: the row itself is a list too.")
-        expect(got == wanted, f"{given} Arrow needs {wanted}, with 4 bytes for each list.")
+    rng = random.Random(0)
+    cases = [
+        (tuple(rng.randint(1, 7) for _ in range(axes)), itemsize)
+        for axes in (3, 2, 4, 1, 6)
+        for itemsize in (1, 2, 4, 8)
+    ]
+    results = []
+    for shape, itemsize in cases:
+        got = answer(shape, itemsize)
+        given = f"For the shape {shape} and itemsize {itemsize} you give {got!r}."
+        results.append((given, whole_number(got, given), _arrow_bytes(shape, itemsize)))
+    for given, got, wanted in results:
+        if got == wanted:
+            continue
+        expect(
+            [n for _, n, _ in results] != [math.prod(shape) * size for shape, size in cases],
+            f"{given} That is the values alone. Add the offsets.",
+        )
+        expect(
+            any(n != due - 4 for _, n, due in results),
+            f"{given} You are always 4 short, which is one offset. Is the row itself a list?",
+        )
+        raise Wrong(f"{given} Arrow needs {wanted}.")
     return "That is exactly what Arrow reports."
 
 
-def jpeg(answer: Answer) -> str:
-    for mode, size, wanted in [
-        ("RGB", (300, 200), (60, 40)),
-        ("RGB", (40, 30), (40, 30)),
-        ("L", (100, 400), (15, 60)),
-        ("RGBA", (90, 90), (60, 60)),
-    ]:
-        got = answer({"image": PIL.Image.new(mode, size, "silver"), "label": 0}, 60)
-        expect_type(got, Mapping, "a dict")
-        value: Any = got.get("image")
-        expect(
-            isinstance(value, Mapping),
-            "`image` should be a dict: a picture would be stored as PNG.",
-        )
-        expect(
-            isinstance(value.get("bytes"), bytes) and value["bytes"],
-            '"bytes" does not hold the bytes of the saved file. Use `file.getvalue()`.',
-        )
+def _photo(rng: np.random.Generator, mode: str, size: tuple[int, int]) -> PIL.Image.Image:
+    """Smooth colours, opened from a file as a dataset's images are."""
+    corners = PIL.Image.fromarray(rng.integers(0, 256, (3, 3, 3), dtype=np.uint8))
+    image = corners.resize(size, PIL.Image.Resampling.BILINEAR)
+    file, kind = io.BytesIO(), "JPEG" if mode in ("RGB", "CMYK") else "PNG"
+    image.convert(mode, dither=PIL.Image.Dither.NONE).save(file, kind)
+    return PIL.Image.open(file)
+
+
+def _stored_image(got: Any) -> PIL.Image.Image:
+    expect_type(got, Mapping, "a dict")
+    expect("image" in got, f'Your keys are {list(got)}, with no "image".')
+    value = got["image"]
+    expect(
+        not isinstance(value, PIL.Image.Image),
+        '"image" holds a PIL image, which would be stored as PNG. It should be a dict.',
+    )
+    expect_type(value, Mapping, "a dict", 'Your "image"')
+    expect(
+        set(value) == {"bytes", "path"},
+        f'The keys of your "image" are {list(value)}, but should be "bytes" and "path".',
+    )
+    expect(value["path"] is None, f'Your "path" is {value["path"]!r}, but should be None.')
+    expect_type(value["bytes"], bytes | bytearray | memoryview, "bytes", 'Your "bytes"')
+    try:
         image = PIL.Image.open(io.BytesIO(value["bytes"]))
-        given = f"From a {mode} picture of {size} and side=60, you made"
-        expect(image.format == "JPEG", f"{given} a {image.format} file.")
-        expect(image.mode == "RGB", f"{given} a picture in mode {image.mode}. Convert it to RGB.")
-        expect(
-            image.size == wanted,
-            f"{given} {image.size}, not {wanted}. Keep the proportions, and never enlarge.",
-        )
-        expect(abs(np.asarray(image).mean() - 192) < 5, f"{given} a picture with other colours.")
+        image.load()
+    except OSError:
+        raise Wrong(f"Your {len(value['bytes']):,} bytes are not a whole image file.") from None
+    return image
+
+
+def _expect_size(made: tuple[int, int], size: tuple[int, int], side: int, given: str) -> None:
+    given = f"{given} one of {made[0]} × {made[1]}."
+    if max(size) <= side:
+        expect(made[0] <= size[0] and made[1] <= size[1], f"{given} Never enlarge an image.")
+        expect(made == size, f"{given} It was small enough already.")
+        return
+    expect(max(made) <= side, f"{given} Its longer side is over {side}.")
+    # A pixel either way is allowed, because there are several ways to round.
+    shorter = min(size) * max(made) / max(size)
+    expect(
+        abs(made[size.index(min(size))] - shorter) <= 1 and min(made) >= shorter - 1,
+        f"{given} Keep the proportions.",
+    )
+    expect(max(made) >= side - 1, f"{given} That is smaller than it needs to be.")
+
+
+def jpeg(answer: Answer) -> str:
+    rng = np.random.default_rng(0)
+    for mode, size, side in [
+        ("RGB", (300, 200), 60),
+        ("RGB", (211, 397), 128),
+        ("RGB", (80, 60), 100),
+        ("RGB", (150, 70), 100),
+        ("RGB", (64, 48), 64),
+        ("L", (200, 400), 90),
+        ("L", (50, 70), 256),
+        ("RGBA", (190, 190), 75),
+        ("P", (333, 250), 96),
+        ("CMYK", (240, 320), 80),
+        ("LA", (170, 130), 110),
+        ("1", (400, 300), 200),
+    ]:
+        photo = _photo(rng, mode, size)
+        original = photo.convert("RGB")
+        image = _stored_image(answer({"image": photo, "label": 0}, side))
+        given = f"From an image of {size[0]} × {size[1]} in mode {mode}, with {side=}, you made"
+        expect(image.format == "JPEG", f"{given} a {image.format} file, not a JPEG.")
+        expect(image.mode == "RGB", f"{given} one in mode {image.mode}. Convert it to RGB.")
+        _expect_size(image.size, size, side, given)
+        yours, wanted = pil_to_tensor(image), pil_to_tensor(original.resize(image.size))
+        if (yours.float() - wanted).abs().mean() > SAME_IMAGE:
+            raise Wrong(f"{given} one that looks different.", side_by_side(yours, wanted))
     return "An `Image` column takes these bytes as they are."
 
 
+def _write_table(file: Path) -> None:
+    table = pa.table({"indices": pa.array([1, 0], pa.uint64())})  # serves as rows, or as an order
+    with pa.OSFile(str(file), "wb") as sink, pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _in_use(groups: list[list[Path]]) -> list[Dataset]:
+    """A dataset for each group of files. The first is shuffled, with its order in its last file."""
+    datasets = [
+        concatenate_datasets([Dataset.from_file(str(file)) for file in group]) for group in groups
+    ]
+    if groups:
+        rows, order = map(str, groups[0])
+        datasets[0] = Dataset.from_file(rows, indices_filename=order)
+        datasets.append(Dataset.from_dict({"in memory": [1]}))
+    return datasets
+
+
+def _listed(answer: Answer, folder: Path, groups: list[list[Path]]) -> set[Path]:
+    """The datasets are gone after this, as they must be for Windows to remove their files."""
+    got = answer(folder, _in_use(groups))
+    expect(not isinstance(got, str | os.PathLike), f"You return the one path {got}, not a list.")
+    expect_type(got, Iterable, "a list of paths")
+    entries = list(got)
+    for entry in entries:
+        expect_type(entry, str | os.PathLike, "a path", "An entry of your result")
+        expect(
+            Path(entry).resolve().parent == folder.resolve(),
+            f"You list {str(entry)!r}, which is not a path into the folder.",
+        )
+    return {folder / Path(entry).name for entry in entries}
+
+
+def _expect_unused(answer: Answer, folder: Path, rng: random.Random, *counts: int) -> None:
+    """`counts` is the number of unused files, and then that of each dataset's files."""
+    spare, *groups = (
+        [folder / f"cache-{rng.getrandbits(64):016x}.arrow" for _ in range(n)] for n in counts
+    )
+    others = [
+        folder / name for name in ("photos-train.arrow", "cache-notes.txt", "my-cache-1.arrow")
+    ]
+    files = [*spare, *others, *(file for group in groups for file in group)]
+    for file in rng.sample(files, len(files)):
+        _write_table(file)
+    listed = _listed(answer, folder, groups)
+    expect(all(file.exists() for file in files), "You deleted a file. Only list them.")
+    for file in sorted(listed - set(spare)):
+        for number, group in enumerate(groups):
+            if file in group:
+                raise Wrong(
+                    f"You list {file.name}, which `datasets_in_use[{number}]` needs. "
+                    f"It is file {group.index(file) + 1} of that dataset's {len(group)}."
+                )
+        expect(file in others, f"You list {file.name}, and the folder has no such file.")
+        raise Wrong(f"You list {file.name}, which does not match `cache-*.arrow`.")
+    expect(
+        len(listed) == len(spare),
+        f"{len(spare)} files of the folder are unused, and you list {len(listed)} of them.",
+    )
+
+
 def unused(answer: Answer) -> str:
-    with tempfile.TemporaryDirectory(dir=cache_dir(), ignore_cleanup_errors=True) as name:
-        folder, table = Path(name), Dataset.from_dict({"x": [1, 2]})
-        stems = ["photos-train", "cache-a1", "cache-b2", "cache-c3", "cache-d4", "cache-e5"]
-        files = {stem: folder / f"{stem}.arrow" for stem in stems}
-        made = [table.map(lambda row: row, cache_file_name=str(file)) for file in files.values()]
-        got = answer(folder, [made[1], concatenate_datasets(made[3:5])])
-        expect(all(file.exists() for file in files.values()), "You deleted a file. Only list them.")
-        expect_type(got, Iterable, "a list of paths")
-        paths = [Path(path) for path in got]
-        expect(all(path.parent == folder for path in paths), "Return whole paths, not bare names.")
-        listed = {path.stem for path in paths}
-    expect("photos-train" not in listed, "You list photos-train.arrow, the original table.")
-    expect("cache-a1" not in listed, "You list cache-a1.arrow, which the first dataset uses.")
-    expect(
-        not listed & {"cache-c3", "cache-d4"},
-        "You list a file that the second dataset uses. It has two.",
-    )
-    expect(
-        listed == {"cache-b2", "cache-e5"},
-        f"Two files are unused, and you list {listed or 'none'}.",
-    )
-    return "Of the files in my test folder, you chose the two that no dataset uses."
+    rng = random.Random(0)
+    for counts in [(2, 2, 1, 3), (5, 2), (0, 2, 1), (3,)]:
+        with scratch_folder("check") as folder:
+            _expect_unused(answer, folder, rng, *counts)
+    return "In each of my test folders, you chose just the files that no dataset uses."
 
 
 CHECKS = {"05-bytes": row_bytes, "05-jpeg": jpeg, "05-unused": unused}

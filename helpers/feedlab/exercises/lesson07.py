@@ -1,8 +1,11 @@
 """Checks for lesson 07."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torchvision.transforms.v2 import functional as F
 
 from feedlab.exercises.judging import (
@@ -11,117 +14,213 @@ from feedlab.exercises.judging import (
     call_unchanged,
     close,
     expect,
+    expect_no_loop,
     expect_tensor,
+    expect_type,
     side_by_side,
     speed_remark,
 )
 
+READS = {"__bool__", "__float__", "__index__", "__int__", "cpu", "item", "tolist"}
+WAITS = (
+    " One thing to know: it makes Python read a tensor's values, as an `if`, `int()` or a boolean"
+    " index does. On a GPU that waits for all the queued work."
+)
+# Enough samples that a right answer falls outside the next two bounds less than once in 10**8.
+MANY = 2000
+EVEN_SPREAD = 0.075  # the largest gap between sorted uniform draws and evenly spaced numbers
+ABOUT_HALF = 0.08  # either side of one half
 
-def _expect_any_device(answer: Answer, *arguments: Any) -> None:
-    """Tensors on the `meta` device have no values, and refuse to mix with those on the CPU."""
-    elsewhere = [value.to("meta") if torch.is_tensor(value) else value for value in arguments]
-    try:
-        got = answer(*elsewhere)
-    except (RuntimeError, NotImplementedError, TypeError) as error:
-        if "device" in str(error) and "item()" not in str(error) and "nonzero" not in str(error):
-            raise Wrong(
-                "The values are right on a CPU, but on a GPU you would mix devices. "
-                "Make each new tensor with `device=` set to the batch's device."
-            ) from None
-        raise Wrong(
-            "The values are right, but Python reads a tensor's values (in an `if`, a slice or a "
-            "boolean index). On a GPU that waits for all queued work. Broadcast instead."
-        ) from None
-    for tensor in got if isinstance(got, tuple | list) else [got]:
-        expect(tensor.is_meta, "Your result should stay on the batch's device.")
+
+class _Elsewhere(TorchFunctionMode):
+    """Tries an answer on the `meta` device, whose tensors refuse to mix with those on the CPU.
+
+    They have no values. When Python asks for some, that is noted, and it gets zeros.
+    """
+
+    def __init__(self, answer: Answer, *arguments: Any) -> None:
+        super().__init__()
+        self.reads: set[str] = set()
+        self.fault = ""
+        moved = [value.to("meta") if torch.is_tensor(value) else value for value in arguments]
+        try:
+            with self:
+                got = answer(*moved)
+        except Exception as error:  # unless it is one of these, `meta` lacks what a GPU has
+            if re.search("expected device|same device", str(error)):
+                self.fault = "you would mix devices: one of your tensors is on the CPU"
+            elif "to numpy" in str(error):
+                self.fault = "it would fail: NumPy can read only tensors that are on the CPU"
+            elif re.search(r"item\(\)|nonzero|no data", str(error)):
+                self.reads.add("an index")
+        else:
+            if not all(part.is_meta for part in ([got] if torch.is_tensor(got) else got)):
+                self.fault = "your result would not be on the batch's device"
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function.__name__ in READS and args[0].is_meta:
+            self.reads.add(function.__name__)
+            args = (torch.zeros_like(args[0], device="cpu"), *args[1:])
+        return function(*args, **(kwargs or {}))
+
+    def expect_to_work(self) -> None:
+        expect(not self.fault, f"The values are right on a CPU, but on a GPU {self.fault}.")
+
+    @property
+    def remark(self) -> str:
+        if self.fault:
+            return f" One thing to know: on a GPU {self.fault}."
+        return WAITS if self.reads else ""
+
+
+def _factors(answer: Answer, shape: tuple[int, ...], low: float, high: float) -> torch.Tensor:
+    batch = torch.rand(shape) + 1
+    got = call_unchanged(answer, batch, low, high)
+    expect_type(got, torch.Tensor, "a tensor")
+    like = batch.to(got.dtype) if got.is_floating_point() else batch
+    expect_tensor(got, like, f"For a batch of shape {shape}, your result")
+    least, most = (got / batch).flatten(1).aminmax(dim=1)
+    worst = int((most - least).argmax())
+    expect(
+        close(least, most),
+        f"The factor varies within a sample, from {least[worst]:.2f} to {most[worst]:.2f}. "
+        "Each sample should have just one.",
+    )
+    return least
 
 
 def gain(answer: Answer) -> str:
     # All axes have one length at first, so that factors on a wrong axis are seen, not a crash.
     for shape, low, high in [
         ((12,) * 4, 0.5, 1.5),
-        ((400, 3, 4, 5), 0.5, 1.5),
-        ((400, 9), 2.0, 2.5),
+        ((MANY, 3, 4, 5), 0.8, 1.2),
+        ((MANY, 9), 2.0, 5.0),
+        ((1, 1, 4, 5), 0.25, 0.5),
     ]:
-        batch = torch.rand(shape) + 1
-        got = call_unchanged(answer, batch, low, high)
-        expect_tensor(got, batch, f"For a batch of shape {shape}, your result")
-        ratios = (got / batch).flatten(1)
-        factors = ratios[:, 0]
-        expect(
-            close(ratios, factors[:, None].expand_as(ratios)),
-            "The factor varies within a sample. Draw N numbers, and put them on the first axis.",
+        factors = _factors(answer, shape, low, high).sort().values
+        given = (
+            f"With {low=} and {high=}, your factors run from {factors[0]:.2f} to {factors[-1]:.2f}."
         )
+        expect(low - 1e-4 <= factors[0] and factors[-1] <= high + 1e-4, given)
+        if len(factors) == 1:
+            continue
         expect(factors.std() > 1e-4, "The whole batch shares one factor. Draw one for each sample.")
-        slack = (high - low) * (0.1 if len(batch) > 100 else 1)
-        expect(
-            low - 1e-4 <= factors.min() < low + slack
-            and high - slack < factors.max() <= high + 1e-4,
-            f"With {low=} and {high=}, your factors run "
-            f"from {factors.min():.2f} to {factors.max():.2f}.",
-        )
-        expect(not close(got, answer(batch, low, high)), "Two calls drew the same factors.")
-    _expect_any_device(answer, batch, low, high)
-    return "Each sample has its own factor, drawn on the batch's device."
+        again = _factors(answer, shape, low, high).sort().values
+        expect(not close(factors, again), "Two calls drew the same factors.")
+        if len(factors) == MANY:
+            gaps = (factors - torch.linspace(low, high, MANY)).abs() / (high - low)
+            quarters = torch.histc(factors.float(), 4, low, high).int().tolist()
+            expect(
+                gaps.max() < EVEN_SPREAD,
+                f"{given} They are not spread evenly: the quarters of the range get {quarters}.",
+            )
+    tries = [_Elsewhere(answer, torch.ones(shape), 0.5, 1.5) for shape in [(5, 3, 4, 6), (5, 9)]]
+    for elsewhere in tries:
+        elsewhere.expect_to_work()
+    return f"Each sample has its own factor.{tries[0].remark}"
+
+
+def _flipped(got: Any, original: torch.Tensor, name: str) -> torch.Tensor:
+    expect_tensor(got, original, f"Your `{name}`")
+    kept = (got == original).flatten(1).all(1)
+    mirrored = (got == F.horizontal_flip(original)).flatten(1).all(1)
+    expect(
+        (kept | mirrored).all(),
+        f"Some `{name}` are neither unchanged nor flipped from left to right (the last axis).",
+    )
+    return mirrored
+
+
+def _coins(answer: Answer, images: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+    """Which samples the answer flips, once each mask is known to follow its image."""
+    got = call_unchanged(answer, images, masks)
+    expect(isinstance(got, tuple | list) and len(got) == 2, "Return two things: images, masks.")
+    coins = _flipped(got[0], images, "images")
+    apart = int((coins != _flipped(got[1], masks, "masks")).sum())
+    expect(not apart, f"{apart} of {len(masks)} masks no longer fit their image.")
+    return coins
 
 
 def together(answer: Answer) -> str:
-    images, masks = torch.rand(200, 3, 6, 8), torch.randint(100, (200, 6, 8))
-
-    def flipped(got: torch.Tensor, original: torch.Tensor, name: str) -> torch.Tensor:
-        expect_tensor(got, original, f"Your `{name}`")
-        kept = (got == original).flatten(1).all(1)
-        mirrored = (got == F.horizontal_flip(original)).flatten(1).all(1)
+    for channels, height, width in [(3, 6, 8), (1, 5, 5)]:
+        images = torch.rand(MANY, channels, height, width)
+        masks = torch.randint(100, (MANY, height, width))
+        coins = _coins(answer, images, masks)
+        count = int(coins.sum())
+        if count in (0, MANY):
+            counts = {int(_coins(answer, images[:20], masks[:20]).sum()) for _ in range(30)}
+            expect(counts != {0, 20}, "The whole batch shares one coin. Toss one for each sample.")
         expect(
-            (kept | mirrored).all(),
-            f"Some `{name}` are neither unchanged nor flipped from left to right (the last axis).",
+            abs(count / MANY - 0.5) < ABOUT_HALF,
+            f"You flipped {count:,} of {MANY:,} samples. It should be about half.",
         )
-        return mirrored
+        expect(
+            not coins.equal(_coins(answer, images, masks)), "Two calls flipped the same samples."
+        )
+    _coins(answer, images[:5], masks[:5])
+    # The exercise does not ask for a GPU, so what would happen there is only remarked on.
+    return f"Every mask still fits its image.{_Elsewhere(answer, images[:7], masks[:7]).remark}"
 
-    got = call_unchanged(answer, images, masks)
-    expect(isinstance(got, tuple | list) and len(got) == 2, "Return two things: images, masks.")
-    image_flips, mask_flips = flipped(got[0], images, "images"), flipped(got[1], masks, "masks")
-    apart = int((image_flips != mask_flips).sum())
-    expect(
-        not apart, f"{apart} of 200 masks no longer fit their picture. Use the same coins for both."
-    )
-    count = int(image_flips.sum())
-    expect(0 < count < 200, "The whole batch shares one coin. Toss one for each sample.")
-    expect(70 < count < 130, f"You flipped {count} of 200 samples. It should be about half.")
-    expect(not close(got[0], answer(images, masks)[0]), "Two calls flipped the same samples.")
-    _expect_any_device(answer, images, masks)
-    return "Every mask still fits its picture."
+
+def _one_by_one(
+    images: torch.Tensor, tops: torch.Tensor, lefts: torch.Tensor, size: int
+) -> torch.Tensor:
+    corners = zip(images, tops.tolist(), lefts.tolist(), strict=True)
+    return torch.stack([F.erase(x, i, j, size, size, torch.zeros(())) for x, i, j in corners])
+
+
+def _squares(count: int, channels: int, height: int, width: int, size: int) -> tuple[Any, ...]:
+    """Arguments for `erase`. No pixel is near zero, and some squares hang over an edge."""
+    images = torch.rand(count, channels, height, width) / 2 + 0.5
+    return images, torch.randint(height - 3, (count,)), torch.randint(width - 3, (count,)), size
+
+
+def _expect_erased(answer: Answer, *arguments: Any) -> None:
+    images, tops, lefts, size = arguments
+    got, wanted = call_unchanged(answer, *arguments), _one_by_one(*arguments)
+    expect_tensor(got, wanted)
+    if close(got, wanted):
+        return
+    row = int((got - wanted).abs().flatten(1).amax(1).argmax())
+    blanked, due = int((got[row] == 0).sum()), int((wanted[row] == 0).sum())
+    message = f"In sample {row} you blanked {blanked} values, and `slow_erase` blanks {due}."
+    if close(got, _one_by_one(images, lefts, tops, size)):
+        message = "You have swapped the axes: `tops` counts lines, along the height."
+    elif close(got, _one_by_one(images, tops, lefts, size + 1)):
+        message = "Your square is one pixel too large. A slice leaves out its end."
+    elif blanked == due:
+        message = f"Sample {row} differs from what `slow_erase` gives."
+    raise Wrong(message, side_by_side(got[row], wanted[row]))
+
+
+def _expect_no_loop_over(what: str, answer: Answer, sizes: Callable[[int], tuple]) -> None:
+    try:
+        expect_no_loop(lambda n: answer(*_squares(*sizes(n))), "")
+    except Wrong:
+        raise Wrong(
+            f"The values are right, but the more {what} there are, the more lines of Python "
+            "you run. Write it with no loop."
+        ) from None
 
 
 def erase(answer: Answer) -> str:
-    def one_by_one(
-        images: torch.Tensor, tops: torch.Tensor, lefts: torch.Tensor, size: int
-    ) -> torch.Tensor:
-        corners = zip(images, tops.tolist(), lefts.tolist(), strict=True)
-        return torch.stack([F.erase(x, i, j, size, size, torch.zeros(())) for x, i, j in corners])
-
-    for count, height, width, size in [(4, 32, 32, 10), (256, 24, 40, 7)]:
-        images = torch.rand(count, 3, height, width) / 2 + 0.5
-        tops, lefts = torch.randint(height - 3, (count,)), torch.randint(width - 3, (count,))
-        got = call_unchanged(answer, images, tops, lefts, size)
-        wanted = one_by_one(images, tops, lefts, size)
-        expect_tensor(got, wanted)
-        if close(got, wanted):
-            continue
-        row = int((got != wanted).flatten(1).any(1).int().argmax())
-        blanked, due = int((got[row, 0] == 0).sum()), int((wanted[row, 0] == 0).sum())
-        message = f"In sample {row} you blanked {blanked} pixels, and the square has {due}."
-        if close(got, one_by_one(images, lefts, tops, size)):
-            message = "You have swapped the axes: `tops` counts lines, along the height."
-        elif close(got, one_by_one(images, tops, lefts, size + 1)):
-            message = "Your square is one pixel too large. A slice leaves out its end."
-        elif blanked == due:
-            message = f"Sample {row} differs from the specification."
-        raise Wrong(message, side_by_side(got[row], wanted[row]))
-    _expect_any_device(answer, images, tops, lefts, size)
-    return speed_remark(
-        lambda: one_by_one(images, tops, lefts, size), lambda: answer(images, tops, lefts, size)
+    for sizes in [(4, 3, 32, 32, 10), (1, 1, 9, 20, 1), (30, 1, 12, 7, 9), (256, 3, 24, 40, 7)]:
+        arguments = _squares(*sizes)
+        _expect_erased(answer, *arguments)
+    _expect_no_loop_over("samples", answer, lambda n: (n, 3, 8, 8, 3))
+    _expect_no_loop_over("channels", answer, lambda n: (2, n, 8, 8, 3))
+    _expect_no_loop_over("lines and columns", answer, lambda n: (2, 1, n, n, n))
+    elsewhere = _Elsewhere(answer, *arguments)
+    expect(
+        "__bool__" not in elsewhere.reads,
+        "The values are right, but Python asks whether a tensor is true, as an `if` does. "
+        "On a GPU that waits for all the queued work.",
     )
+    elsewhere.expect_to_work()
+    speed = speed_remark(lambda: _one_by_one(*arguments), lambda: answer(*arguments))
+    return speed + elsewhere.remark
 
 
 CHECKS = {"07-gain": gain, "07-together": together, "07-erase": erase}
