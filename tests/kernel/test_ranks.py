@@ -1,16 +1,25 @@
-"""Real ranks under torchrun."""
+"""Real ranks, and the commands that start the same ones from a terminal."""
 
 import itertools
 import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from feedlab import torchrun
+from feedlab.base.paths import cache_dir
+from feedlab.base.scratch import sweep
+from feedlab.kernel import ranks
+from feedlab.kernel.rank_commands import Job
+from feedlab.kernel.rank_output import KEPT_BYTES, read_log
 from feedlab.measuring.sharding import plan_shards
 from lessons import recipe_source
 
@@ -53,10 +62,25 @@ print(json.dumps(report))
 accelerator.end_training()
 """
 SLEEP = """
-import os, pathlib, sys, time
+import os, pathlib, subprocess, sys, time
+subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", sys.argv[1]])
 pathlib.Path(sys.argv[1], os.environ["RANK"] + ".started").touch()
-time.sleep(120)
+time.sleep(600)
 """
+WHO = """
+import json, os, sys
+names = "RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE MASTER_ADDR"
+found = [[os.environ[name] for name in names.split()], sys.argv, os.getcwd(), sys.path[0]]
+os.write(1, json.dumps(found).encode() + b"\\n")
+"""
+AWKWARD = 'it\'s a "folder" é $HOME [1]; ’x’'
+posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals or a POSIX shell")
+slow = pytest.mark.slow
+
+
+def written(folder, code):
+    (folder / "script.py").write_text(code, encoding="utf-8")
+    return folder / "script.py"
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -67,12 +91,14 @@ def reports(request, tmp_path_factory):
     return [json.loads(output.splitlines()[-1]) for output in launch.outputs]
 
 
+@slow
 def test_the_shard_map_agrees_with_real_ranks(reports):
     for number, case in enumerate(CASES):
         real = [report["cases"][number] for report in reports]
         assert plan_shards(ranks=len(reports), **case).batches == real, case
 
 
+@slow
 def test_the_wrapper_over_a_prepared_batch_loader_delivers_every_id(reports):
     orders = []
     for epoch in range(2):
@@ -85,10 +111,12 @@ def test_the_wrapper_over_a_prepared_batch_loader_delivers_every_id(reports):
     assert orders[0] != orders[1]
 
 
+@slow
 def test_diagnose_runs_on_every_rank_and_sees_sharding_twice(reports):
     assert [report["faults"] for report in reports] == [[[], ["sharded-twice"]]] * len(reports)
 
 
+@slow
 def test_no_two_ranks_or_epochs_share_an_augmentation(reports):
     draws = [
         x for report in reports for epoch in report["epochs"] for _, xs, _ in epoch for x in xs
@@ -96,6 +124,7 @@ def test_no_two_ranks_or_epochs_share_an_augmentation(reports):
     assert len(set(draws)) == len(draws) == 48
 
 
+@slow
 def test_an_abort_while_python_shuts_down_does_not_fail_a_finished_rank(tmp_path):
     (tmp_path / "script.py").write_text(
         "import atexit, os, sys\n"
@@ -121,41 +150,221 @@ def eventually(condition):
     return condition()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+@slow
+@posix
 @pytest.mark.parametrize(("ending", "nodes"), [("SIGINT", 1), ("SIGINT", 2), ("SIGKILL", 1)])
-def test_an_interrupted_or_killed_kernel_leaves_no_process(tmp_path, ending, nodes):
-    (tmp_path / "sleep.py").write_text(SLEEP)
+def test_an_interrupted_or_killed_kernel_leaves_no_process_or_folder(tmp_path, ending, nodes):
     cell = (
         "import feedlab, signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
         f"feedlab.torchrun(*sys.argv[1:], nnodes={nodes}, nproc_per_node={2 // nodes})"
     )
-    with subprocess.Popen([sys.executable, "-c", cell, tmp_path / "sleep.py", tmp_path]) as kernel:
+    command = [sys.executable, "-c", cell, written(tmp_path, SLEEP), tmp_path]
+    with subprocess.Popen(command) as kernel:
         assert eventually(lambda: len(list(tmp_path.glob("*.started"))) == 2)
-        assert len(running(tmp_path)) == 1 + nodes + 2
+        assert len(running(tmp_path)) == 1 + 2 + 2  # the kernel, the ranks and a child of each
+        assert list(cache_dir().glob("ranks-*"))
         kernel.send_signal(getattr(signal, ending))
     assert eventually(lambda: not running(tmp_path))
+    sweep(cache_dir())
+    assert not list(cache_dir().glob("ranks-*"))
 
 
-def test_a_failure_shows_the_ranks_own_error_and_stops_the_others(tmp_path):
-    script = tmp_path / "fail.py"
-    script.write_text("import os, time\n1 / (os.environ['RANK'] == '0')\ntime.sleep(120)")
-    with pytest.raises(RuntimeError, match=r"(?s)Rank 1 failed.*ZeroDivisionError"):
-        torchrun(script, nnodes=2, nproc_per_node=1)
+@slow
+def test_a_failure_names_the_first_rank_to_fail_and_keeps_what_all_printed(tmp_path):
+    code = (
+        "import atexit, time, torch.distributed as ranks\n"
+        "ranks.init_process_group('gloo')\n"
+        "print('hello from', ranks.get_rank())\n"
+        "ranks.barrier()\n"
+        "atexit.register(time.sleep, 600)\n"  # so the rank that fails second is the first to end
+        "atexit.register(ranks.destroy_process_group)\n"
+        "1 / (ranks.get_rank() == 0)\n"
+        "atexit.unregister(time.sleep)\n"
+        "ranks.barrier()\n"
+    )
+    with pytest.raises(RuntimeError, match=r"(?s)^Rank 1 failed.*line 7.*ZeroDivision") as raised:
+        torchrun(written(tmp_path, code), nnodes=2, nproc_per_node=1)
+    assert str(raised.value).endswith("rank 0 | hello from 0\n\nrank 1 | hello from 1")
+    assert "runpy" not in str(raised.value)
     assert eventually(lambda: not running(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("sys.exit(3)", "with exit code 3"),
+        ("sys.exit('no such file')", "no such file"),
+        ("os._exit(4)", "with exit code 4"),
+        pytest.param("os.kill(os.getpid(), 9)", "signal 9.*memory runs out", marks=posix),
+    ],
+)
+def test_a_rank_that_ends_without_a_traceback_is_named(tmp_path, ending, message):
+    code = f"import os, sys, time\nif os.environ['RANK'] == '0': time.sleep(600)\nprint('so far')\n{ending}"
+    with pytest.raises(RuntimeError, match=rf"(?s)^Rank 1 failed.*{message}.*rank 1 \| so far"):
+        torchrun(written(tmp_path, code))
+
+
+@slow
+def test_a_flood_of_output_is_cut_and_says_so(tmp_path):
+    code = "print('\\n'.join(f'line {n:06}' for n in range(200_000)))"
+    launch = torchrun(written(tmp_path, code), nproc_per_node=1)
+    (output,) = launch.outputs
+    cut = f"[{200_000 * (11 + len(os.linesep)) - KEPT_BYTES:,} bytes cut]"
+    assert len(output) < KEPT_BYTES + 100
+    assert len(repr(launch)) < 3000
+    for text in (output, repr(launch)):
+        assert text.index("line 000000") < text.index(cut) < text.index("line 199999")
+
+
+def test_only_the_display_of_a_long_output_is_shortened(tmp_path):
+    text = "".join(f"{n}\n" for n in range(100)) + "10%\r100%\n" + "é" * 600
+    (tmp_path / "log").write_bytes(text.encode())
+    assert read_log(tmp_path / "log") == text
+    lines = repr(ranks.Launch(["run"], ["", text])).splitlines()
+    assert lines[:3] == ["$ run", "", "rank 1 | 0"]
+    assert lines[21:24] == ["rank 1 | 19", "rank 1 | [62 lines not shown]", "rank 1 | 82"]
+    assert lines[-2:] == ["rank 1 | 100%", f"rank 1 | {'é' * 500} [100 characters not shown]"]
+
+
+@slow
+def test_printing_for_ever_is_stopped_before_the_disk_is_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(ranks, "MOST_LOG_BYTES", 10_000)
+    code = "import time\nwhile True: print('x' * 999); time.sleep(0.01)"
+    with pytest.raises(RuntimeError, match="Print less") as raised:
+        torchrun(written(tmp_path, code))
+    assert len(str(raised.value)) < 50_000
+
+
+@slow
 def test_too_few_gpus_are_hidden_from_the_ranks(tmp_path, monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    (tmp_path / "see.py").write_text("import os; print(os.environ['CUDA_VISIBLE_DEVICES'], end='')")
-    launch = torchrun(tmp_path / "see.py", nproc_per_node=2)
+    code = "import os; print(os.environ['CUDA_VISIBLE_DEVICES'], end='')"
+    launch = torchrun(written(tmp_path, code), nproc_per_node=2)
     assert launch.outputs == ["-1", "-1"]
-    assert launch.commands == ["CUDA_VISIBLE_DEVICES=-1 torchrun --nproc-per-node=2 see.py"]
+    assert "CUDA_VISIBLE_DEVICES=" in launch.commands[0]
 
 
-def test_a_hang_and_a_missing_script_are_explained(tmp_path):
+@slow
+@pytest.mark.skipif(sys.platform != "linux", reason="lists a process's sockets")
+def test_ranks_listen_on_loopback_only(tmp_path):
+    code = (
+        "import psutil, torch.distributed as ranks\n"
+        "ranks.init_process_group('gloo')\n"
+        "print(*{c.laddr.ip for c in psutil.Process().net_connections() if c.status == 'LISTEN'})\n"
+        "ranks.barrier()\n"
+    )
+    assert torchrun(written(tmp_path, code)).outputs == ["127.0.0.1\n"] * 2
+
+
+def printed_from_elsewhere(commands, shell):
+    """Each command in a terminal of its own, in another folder and with the system's own PATH."""
+    options = {
+        "cwd": "/",
+        "env": os.environ | {"PATH": os.defpath},
+        "stdout": subprocess.PIPE,
+        "text": True,
+    }
+    terminals = [subprocess.Popen([shell, "-c", command], **options) for command in commands]
+    printed = [terminal.communicate(timeout=600)[0] for terminal in terminals]
+    assert [terminal.returncode for terminal in terminals] == [0] * len(commands)
+    return sorted("".join(printed).splitlines(keepends=True))
+
+
+@pytest.fixture
+def awkward(tmp_path, monkeypatch):
+    """A script and its arguments, as a notebook in a folder with an awkward name gives them."""
+    (tmp_path / AWKWARD / "results").mkdir(parents=True)
+    written(tmp_path / AWKWARD / "results", WHO)
+    monkeypatch.chdir(tmp_path / AWKWARD)
+    return ["results/script.py", "results/data", AWKWARD, "2"]
+
+
+@slow
+@posix
+@pytest.mark.parametrize(("nodes", "more"), [(1, []), (2, ["--n", ""])])
+def test_the_printed_commands_run_the_real_torchrun_with_the_same_result(awkward, nodes, more):
+    launch = torchrun(*awkward, *more, nnodes=nodes)
+    commands = [line[2:] for line in repr(launch).splitlines() if line.startswith("$ ")]
+    assert json.loads(launch.outputs[-1])[1][1:] == [*awkward[1:], *more]
+    assert printed_from_elsewhere(commands, "/bin/sh") == launch.outputs
+
+
+@slow
+@posix
+@pytest.mark.skipif(not shutil.which("pwsh"), reason="needs PowerShell")
+def test_the_commands_for_windows_give_the_same_result_in_powershell(awkward):
+    outputs = torchrun(*awkward).outputs
+    job = Job(json.loads(outputs[0])[1], nproc_per_node=2, nnodes=1, port=1, hide_gpus=False)
+    assert printed_from_elsewhere(job.powershell_commands(), shutil.which("pwsh")) == outputs
+
+
+class Clock:
+    """Time that leaps a minute whenever the ranks' work has been looked at."""
+
+    def __init__(self):
+        self.now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += 60
+
+
+@pytest.mark.parametrize(
+    ("share", "size", "ends"), [(0.1, 0, True), (0.003, 1, True), (0.003, 0, False)]
+)
+def test_ranks_may_compute_or_print_for_hours_but_not_idle(monkeypatch, share, size, ends):
+    clock = Clock()
+    monkeypatch.setattr(ranks, "time", clock)
+    waiting = ranks._Ranks(None, None)
+    waiting.processes = [SimpleNamespace(poll=lambda: 0 if clock.now > 36_000 else None)]
+    waiting._count_cpu, waiting._log_bytes = lambda: share * clock.now, lambda: size * clock.now
+    waiting._describe_stop = str
+    with nullcontext() if ends else pytest.raises(TimeoutError):
+        waiting.wait(None)
+    assert clock.now == (36_060 if ends else 360)
+
+
+@slow
+def test_the_work_of_a_ranks_workers_counts_as_its_own(tmp_path):
+    work = "import time\nwhile time.process_time() < 1: pass\ntime.sleep(600)"
+    code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {work!r}, __file__])"
+    started = ranks._Ranks(
+        Job([str(written(tmp_path, code))], 1, 1, ranks._free_port(), False), tmp_path
+    )
+    started.start()
+    try:
+        assert eventually(lambda: started._count_cpu() and len(started.cpu_seconds) > 1)
+        assert eventually(
+            lambda: started._count_cpu() - next(iter(started.cpu_seconds.values())) > 0.9
+        )
+    finally:
+        started.kill()
+    assert eventually(lambda: not running(tmp_path))
+
+
+@slow
+def test_a_hang_is_ended_by_default_with_each_ranks_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(ranks, "HANG_SECONDS", 5)
+    monkeypatch.setattr(ranks, "ANSWER_SECONDS", 90)
+    code = (
+        "import time, torch.distributed as ranks\n"
+        "ranks.init_process_group('gloo'); print('met')\n"
+        "if ranks.get_rank() == 0: ranks.barrier()\n"
+        "time.sleep(600)\n"
+    )
+    with pytest.raises(TimeoutError, match="none had computed or printed") as raised:
+        torchrun(written(tmp_path, code))
+    assert "Rank 0 was at line 3: if ranks.get_rank() == 0: ranks.barrier()" in str(raised.value)
+    assert "Rank 1 was at line 4: time.sleep(600)" in str(raised.value)
+    assert "rank 1 | met" in str(raised.value)
+    assert eventually(lambda: not running(tmp_path))
+
+
+def test_a_timeout_and_a_missing_script_are_explained(tmp_path):
     with pytest.raises(FileNotFoundError, match="Run the cell that writes it"):
-        torchrun(tmp_path / "sleep.py")
-    (tmp_path / "sleep.py").write_text(SLEEP)
+        torchrun(tmp_path / "script.py")
     with pytest.raises(TimeoutError, match="larger timeout"):
-        torchrun(tmp_path / "sleep.py", tmp_path, timeout=0.5)
+        torchrun(written(tmp_path, SLEEP), tmp_path, timeout=0.5)
     assert eventually(lambda: not running(tmp_path))

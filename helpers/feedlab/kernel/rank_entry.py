@@ -1,7 +1,7 @@
 """What each rank runs: `rank_entry.py LOG_FOLDER OWNER_PID SCRIPT [ARGS]`.
 
-torchrun cannot keep the ranks' output apart on Windows or macOS, and does not notice when the
-kernel that started it is killed. This does both, then runs the script as `python SCRIPT` would.
+It runs the script as `python SCRIPT` would, and ends it if the kernel that owns it is killed.
+It imports nothing from feedlab, so that the script finds Python as it would in a terminal.
 """
 
 import atexit
@@ -9,22 +9,60 @@ import gc
 import io
 import os
 import runpy
+import socket
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+# Files in the log folder. Ranks add their number to the first as they fail, and the owner makes
+# the second to ask for each rank's `RANK.where`.
+FAILED, WHERE_ARE_YOU = "failed", "where-are-you"
+WATCH_SECONDS = 0.5  # soon enough for a person, and rare enough to cost nothing
 
-def exit_with(owner: int) -> None:
+
+def watch(owner: int, logs: Path, rank: str, script: str) -> None:
+    """Answer the owner while it lives, and then end this rank with all that it has started."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(owner)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.5)
+            if (logs / WHERE_ARE_YOU).exists() and not (logs / f"{rank}.where").exists():
+                (logs / f"{rank}.where").write_bytes(place_in(script).encode(errors="replace"))
+            time.sleep(WATCH_SECONDS)
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
     os._exit(1)
+
+
+def place_in(script: str) -> str:
+    stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0])
+    own = [frame for frame in stack if frame.filename == script]
+    return f"line {own[-1].lineno}: {own[-1].line}" if own else "a point outside the script"
+
+
+def meeting_point() -> object:
+    """The store through which ranks find each other, open to this machine alone.
+
+    Left to itself, PyTorch listens on every network. While this lives, it is used in its place.
+    """
+    address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    listener = socket.create_server((address, port))  # at once, while the port is still free
+    from torch.distributed import TCPStore
+
+    return TCPStore(
+        address,
+        port,
+        is_master=True,
+        multi_tenant=True,
+        master_listen_fd=listener.detach(),
+        use_libuv=False,
+    )
 
 
 def skip_teardown(succeeded: list[dict[str, Any]]) -> None:
@@ -37,22 +75,37 @@ def skip_teardown(succeeded: list[dict[str, Any]]) -> None:
         os._exit(0)
 
 
+def record_failure(error: BaseException, logs: Path, rank: str, script: str) -> None:
+    """Done before the script's exit handlers, whose goodbye makes the other ranks fail too."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename != script:
+        frames = frames.tb_next
+    if not isinstance(error, SystemExit):
+        traceback.print_exception(type(error), error, frames)
+    elif not isinstance(error.code, int):
+        print(error.code, file=sys.stderr)
+    with (logs / FAILED).open("a") as failed:
+        failed.write(f"{rank}\n")
+
+
 def main() -> None:
-    logs, owner, script, *arguments = sys.argv[1:]
-    for stream, suffix in [(sys.stdout, "out"), (sys.stderr, "err")]:
-        with Path(logs, f"{os.environ['RANK']}.{suffix}").open("wb") as log:
-            os.dup2(log.fileno(), stream.fileno())
-    threading.Thread(target=exit_with, args=[int(owner)], daemon=True).start()
+    folder, owner, script, *arguments = sys.argv[1:]
+    logs, rank = Path(folder), os.environ["RANK"]
+    threading.Thread(target=watch, args=[int(owner), logs, rank, script], daemon=True).start()
+    outcome: list[dict[str, Any]] = []  # the script's globals, once it has succeeded
+    atexit.register(skip_teardown, outcome)  # before any other handler, so it runs last
+    # PyTorch does not test taking over a socket on Windows, so there it opens its own.
+    _held = meeting_point() if rank == "0" and sys.platform != "win32" else None
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).parent))
-    outcome: list[dict[str, Any]] = []  # the script's globals, once it has succeeded
-    atexit.register(skip_teardown, outcome)  # before the script's own handlers, so it runs last
     try:
         outcome.append(runpy.run_path(script, run_name="__main__"))
-    except SystemExit as ending:
-        if not ending.code:
-            outcome.append({})
-        raise
+    except BaseException as error:
+        code = error.code if isinstance(error, SystemExit) else 1
+        if code:
+            record_failure(error, logs, rank, script)
+            sys.exit(code if isinstance(code, int) else 1)
+        outcome.append({})
 
 
 if __name__ == "__main__":
