@@ -15,9 +15,7 @@ def mapped_files() -> set[Path]:
     return {Path(os.fsdecode(fields[5])) for fields in lines if len(fields) == 6}
 
 
-def refuse_if_mapped(name: str | bytes | os.PathLike | int, folder_descriptor: int = -1) -> None:
-    if isinstance(name, int):  # a file that is open already
-        return
+def refuse_if_mapped(name: str | bytes | os.PathLike, folder_descriptor: int = -1) -> None:
     folder = "." if folder_descriptor == -1 else f"/proc/self/fd/{folder_descriptor}"
     path = Path(folder, os.fsdecode(name))
     path = path.parent.resolve() / path.name  # a link may go, even if its target is mapped
@@ -33,7 +31,9 @@ def keep_mapped_files(event: str, arguments: tuple) -> None:
         refuse_if_mapped(source, source_folder)
         refuse_if_mapped(target, target_folder)
     elif event == "open" and arguments[2] & os.O_TRUNC:  # what shutil.move tries next
-        refuse_if_mapped(arguments[0])
+        name = arguments[0]  # it can also be a descriptor, or the folder of a temporary file
+        if not isinstance(name, int) and Path(os.fsdecode(name)).is_file():
+            refuse_if_mapped(name)
 
 
 multiprocessing.set_start_method("spawn")

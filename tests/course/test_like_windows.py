@@ -45,6 +45,12 @@ def test_a_file_stays_for_as_long_as_it_is_mapped(change, tmp_path):
     assert (allowed.returncode, allowed.stderr) == (0, "")
 
 
+def test_files_beside_a_mapped_one_come_and_go(tmp_path):
+    code = 'import tempfile\nwith tempfile.NamedTemporaryFile("wb", dir="cache"): pass'
+    run = like_windows(MAP_A_FILE + code, tmp_path)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 def test_both_libraries_spawn(tmp_path):
     code = "import multiprocess as a, multiprocessing as b; print(a.get_start_method(), b.get_start_method())"
     assert like_windows(code, tmp_path).stdout == "spawn spawn\n"
