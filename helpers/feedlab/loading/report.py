@@ -43,20 +43,12 @@ class Loaded(DatasetDict):
     report: LoadReport
 
 
-def reported(
-    data: dict[str, Dataset],
-    *,
-    files: str,
-    labels: str,
-    splits: str,
-    left_out: dict[str, str] | None = None,
-    warnings: tuple[str, ...] = (),
-) -> Loaded:
+def reported(data: dict[str, Dataset], *, files: str, labels: str, splits: str) -> Loaded:
     """The splits with their report. The counts are read from the data itself."""
     loaded = Loaded(data)
     rows = {str(split): len(dataset) for split, dataset in data.items()}
     counts = {str(split): _class_counts(dataset) for split, dataset in data.items()}
-    loaded.report = LoadReport(files, labels, splits, rows, counts, left_out or {}, warnings)
+    loaded.report = LoadReport(files, labels, splits, rows, counts)
     return loaded
 
 

@@ -4,36 +4,46 @@ import difflib
 import os
 import re
 import shutil
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import datasets
-import pyarrow.parquet as pq
-from datasets import Audio, ClassLabel, Dataset, DatasetDict, Image
-from datasets.info import DatasetInfosDict
-from datasets.table import embed_table_storage
+from datasets import ClassLabel
 from filelock import FileLock
 
-from feedlab.base.paths import cache_dir, course_dir, datasets_cache_dir, digest, replacing
-from feedlab.loading import galaxies
+from feedlab.base.paths import (
+    cache_dir,
+    course_dir,
+    datasets_cache_dir,
+    digest,
+    explaining_cache_errors,
+    replacing,
+)
+from feedlab.loading import galaxies, packed
 from feedlab.loading.decoding.images import check_white
-from feedlab.loading.folders import SPLITS, load_folder
+from feedlab.loading.folders import load_folder
+from feedlab.loading.folders.notes import Notes, advice
+from feedlab.loading.folders.options import Column, LabelOf, Options, SplitOf
+from feedlab.loading.folders.vetting import ARCHIVES
 from feedlab.loading.report import Loaded, reported
 
 SAMPLE_SETS = ("commands", "fashion", "galaxies", "sky", "speech")
-LOOSE_MEDIA = re.compile(r".*\.(bmp|flac|gif|heic|jpe?g|m4a|mp3|ogg|opus|png|tiff?|wav|webp)", re.I)
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+CALLER = 3  # a warning from a function that `load` calls points at the user's line
 
 
 def sample_path(name: str) -> Path:
     """The folder of a sample set's files, which `datasets.load_dataset` reads as it is."""
     if name not in SAMPLE_SETS:
         raise ValueError(f"There is no sample set {name!r}. {_sample_sets_hint(name)}")
-    if name == "galaxies":
-        return _simulated_galaxies()
-    return _without_brackets(course_dir() / "data" / name)
+    with explaining_cache_errors():
+        if name == "galaxies":
+            return _simulated_galaxies()
+        return _without_brackets(course_dir() / "data" / name)
 
 
 def load(
@@ -43,52 +53,37 @@ def load(
     white: float | None = None,
     default_label: str | None = None,
     table: Any = None,
-    file_column: str | None = None,
-    label_column: str | None = None,
-    label: Callable[[Path], object] | None = None,
-    split: Callable[[Path], str | None] | None = None,
+    file_column: Column | None = None,
+    label_column: Column | Literal[False] | None = None,
+    label: LabelOf | None = None,
+    split: SplitOf | None = None,
+    edit_table: Callable[[Any], Any] | None = None,
+    keep_unlisted: bool | None = None,
+    ignore: str | Sequence[str] | None = None,
 ) -> Loaded:
     """Load a sample set by name, a folder, or a Hub id with its configuration `name`.
 
-    The media column is called `image` or `audio` and the class column `label`, whatever the
+    The result is a `DatasetDict` whose `.report` says where the files, labels and splits came
+    from. The media column is called `image` or `audio` and the class column `label`, whatever the
     source calls them. Audio is left undecoded, for `read_audio`. In a folder, damaged files are
     left out and named in a `LeftOutWarning`, and `white` sets the scale of 16-bit and float images.
     A dataset that has no labels gets `default_label` for every row.
+
+    Where a folder can be read in several ways, a warning gives the arguments that settle it:
+
+    table: a path, a pattern or a list of them, or a pandas DataFrame, which is taken literally.
+    file_column, label_column: a column's name or place. `label_column=False` takes no labels
+        from the table, which keeps a number to predict, or several labels, as an ordinary column.
+    label, split: functions of a file's `Path`. A split of None leaves the file out.
+    edit_table: a function that gets the tables as one DataFrame, and returns the one to follow.
+    keep_unlisted: whether files that no table lists are loaded too, as their folders say.
+    ignore: names or patterns of the folders and files to skip, such as "masks" or "*_small.jpg".
     """
-    if any(told is not None for told in (table, file_column, label_column, label, split)):
-        raise NotImplementedError("table, file_column, label_column, label and split")
-    data = _load(source, name, white, default_label)
-    return reported(data, files=str(source), labels="the source", splits="the source")
-
-
-def _load(
-    source: str | os.PathLike[str], name: str | None, white: float | None, default_label: str | None
-) -> DatasetDict:
-    check_white(white)
-    if default_label is not None:
-        splits = load(source, name=name, white=white)
-        return DatasetDict({s: _with_label(rows, default_label) for s, rows in splits.items()})
-    location = _locate(source)
-    if source not in SAMPLE_SETS and Path(location).is_dir():
-        if name is None and not _is_packed(Path(location)):
-            return load_folder(Path(location), white)
-        location = str(_without_brackets(Path(location)))
-    try:
-        loaded = datasets.load_dataset(location, name, cache_dir=str(datasets_cache_dir()))
-    except (ConnectionError, FileNotFoundError) as error:
-        if Path(location).is_dir():
-            remedy = "Give a folder of images or clips in class folders, or of Parquet files."
-        else:
-            remedy = "It is not a folder here, so it was taken for a Hub id. Check the spelling "
-            remedy += "and your connection, or use a sample set."
-        raise type(error)(f"Could not load {str(source)!r}. {remedy} ({error})") from error
-    splits = {split: _with_standard_columns(loaded[split]) for split in SPLITS if split in loaded}
-    if not splits:
-        raise ValueError(
-            f"{str(source)!r} has the splits {list(loaded)} and none of {list(SPLITS)}. "
-            "Load the one you want with datasets.load_dataset(..., split=...)."
-        )
-    return DatasetDict(splits)
+    options = Options(
+        table, file_column, label_column, label, split, edit_table, keep_unlisted, ignore
+    )
+    with explaining_cache_errors():
+        return _load(source, name, white, default_label, options)
 
 
 def hub_layout(
@@ -98,46 +93,92 @@ def hub_layout(
     name: str | None = None,
     white: float | None = None,
     table: Any = None,
-    file_column: str | None = None,
-    label_column: str | None = None,
-    label: Callable[[Path], object] | None = None,
-    split: Callable[[Path], str | None] | None = None,
+    file_column: Column | None = None,
+    label_column: Column | Literal[False] | None = None,
+    label: LabelOf | None = None,
+    split: SplitOf | None = None,
+    edit_table: Callable[[Any], Any] | None = None,
+    keep_unlisted: bool | None = None,
+    ignore: str | Sequence[str] | None = None,
 ) -> str:
     """Something that `datasets.load_dataset` reads correctly, for any source that `load` takes.
 
     A folder of loose files is packed into our cache as Parquet with a card, `rows` to a split.
+    So is any other source for which you give `name` or another of `load`'s options.
     """
-    location = _locate(source)
-    if source in SAMPLE_SETS or not Path(location).is_dir():
-        return location
-    if _is_packed(Path(location)):
-        return str(_without_brackets(Path(location)))
-    splits = load(
-        source, name=name, white=white, default_label="unlabelled", table=table,
-        file_column=file_column, label_column=label_column, label=label, split=split,
-    )  # fmt: skip
-
-    def pack(folder: Path) -> None:
-        folder.mkdir()
-        sizes = datasets.SplitDict()
-        for split, dataset in splits.items():
-            some = dataset.shuffle(seed=0).take(rows) if len(dataset) > rows else dataset
-            with pq.ParquetWriter(folder / f"{split}.parquet", some.features.arrow_schema) as file:
-                size = 0
-                for table in map(embed_table_storage, some.with_format("arrow").iter(50)):
-                    file.write_table(table.cast(file.schema))
-                    size += table.nbytes
-            sizes.add(datasets.SplitInfo(split, size, len(some)))
-        info = datasets.DatasetInfo(features=some.features, splits=sizes)
-        DatasetInfosDict(default=info).write_to_directory(str(folder))
-
-    return str(_made_once(f"packed-{digest(splits.cache_files, rows)}", pack))
+    options = Options(
+        table, file_column, label_column, label, split, edit_table, keep_unlisted, ignore
+    )
+    with explaining_cache_errors():
+        location = _locate(source)
+        if name is None and not options.given:
+            if not Path(location).is_dir():
+                _check_on_the_hub(location)
+                return location
+            if source in SAMPLE_SETS or packed.is_packed(Path(location)):
+                return str(_without_brackets(Path(location)))
+        splits = _load(source, name, white, "unlabelled", options)
+        content = [(part.cache_files, part.features) for part in splits.values()]
+        make = partial(packed.pack, splits, rows)
+        return str(_made_once(f"packed-{digest(content, rows, file_column, label_column)}", make))
 
 
-def _with_label(dataset: Dataset, label: str) -> Dataset:
-    if "label" in dataset.column_names:
-        return dataset
-    return dataset.add_column("label", [0] * len(dataset), feature=ClassLabel(names=[label]))
+def _load(
+    source: str | os.PathLike[str],
+    name: str | None,
+    white: float | None,
+    default_label: str | None,
+    options: Options,
+) -> Loaded:
+    check_white(white)
+    location, notes = _locate(source), Notes()
+    folder, is_sample = Path(location), source in SAMPLE_SETS
+    about_files = set(options.given) - packed.COLUMN_OPTIONS
+    could_be_loose = folder.is_dir() and name is None and (about_files or not is_sample)
+    if could_be_loose and not packed.is_packed(folder):
+        loaded = load_folder(folder, white, options, notes)
+    else:
+        title = f"{location!r} on the Hub"
+        if folder.is_dir():
+            title = f"the sample set {source!r}" if is_sample else location
+            location = str(_without_brackets(folder))
+        loaded = packed.load_packed(location, title, name, options, notes)
+    if default_label is not None:
+        loaded = _with_label(loaded, default_label)
+    loaded.report = replace(
+        loaded.report, left_out=dict(sorted(notes.left_out.items())), warnings=tuple(notes.doubts)
+    )
+    for warning in notes.warnings():
+        warnings.warn(warning, stacklevel=CALLER)
+    return loaded
+
+
+def _with_label(loaded: Loaded, label: str) -> Loaded:
+    if any("label" in rows.column_names for rows in loaded.values()):
+        return loaded
+    only = ClassLabel(names=[label])
+    return reported(
+        {s: rows.add_column("label", [0] * len(rows), feature=only) for s, rows in loaded.items()},
+        files=loaded.report.files,
+        labels=f"none found, so every row has the label {label!r}",
+        splits=loaded.report.splits,
+    )
+
+
+def _check_on_the_hub(hub_id: str) -> None:
+    """Only a warning, since the caller may give `load_dataset` a token or a name that we lack."""
+    try:
+        with packed.explaining_failures(hub_id):
+            builder = datasets.load_dataset_builder(hub_id, cache_dir=str(datasets_cache_dir()))
+    except Exception as error:
+        warnings.warn(str(error), stacklevel=CALLER)
+        return
+    features = builder.info.features or {}
+    classes = [column for column, held in features.items() if isinstance(held, ClassLabel)]
+    if classes and "label" not in features:
+        cause = f"{hub_id!r} has no column `label`: its classes are in {classes}."
+        choices = [(f"For a copy with {c!r} renamed", f"label_column={c!r}") for c in classes]
+        warnings.warn(advice(cause, *choices), stacklevel=CALLER)
 
 
 def _locate(source: str | os.PathLike[str]) -> str:
@@ -147,41 +188,21 @@ def _locate(source: str | os.PathLike[str]) -> str:
     if path.is_dir():
         return str(path.resolve())
     if path.exists():
-        raise NotADirectoryError(f"{path} is a file. Give the folder that holds the dataset.")
+        first = "Unpack it. " * (path.suffix.lower() in ARCHIVES)
+        raise NotADirectoryError(
+            f"{path} is a file. {first}Give the folder that holds the dataset."
+        )
     if isinstance(source, str) and HUB_ID.fullmatch(source):
         return source
     raise FileNotFoundError(
-        f"{str(source)!r} is not a sample set, a folder, or a Hub id such as 'owner/name'. "
-        + _sample_sets_hint(str(source))
+        f"{str(source)!r} is not a sample set or a Hub id such as 'owner/name', and "
+        f"{packed.where_it_was_sought(str(source))} {_sample_sets_hint(str(source))}"
     )
-
-
-def _is_packed(folder: Path) -> bool:
-    """Whether the rows are in Parquet or Arrow files, as on the Hub, with no loose media beside."""
-    packed = False
-    for place, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name[0] != "." and name != "assets"]
-        suffixes = [name.rpartition(".")[2].lower() for name in names]
-        beside_the_card = place == str(folder) and "README.md" in names and "csv" not in suffixes
-        if not beside_the_card and any(map(LOOSE_MEDIA.fullmatch, names)):
-            return False
-        packed = packed or "parquet" in suffixes or "arrow" in suffixes
-    return packed
 
 
 def _sample_sets_hint(name: str) -> str:
     close = difflib.get_close_matches(str(name), SAMPLE_SETS, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"The sets are {', '.join(SAMPLE_SETS)}."
-
-
-def _with_standard_columns(dataset: Dataset) -> Dataset:
-    for standard, kind in [("image", Image), ("audio", Audio), ("label", ClassLabel)]:
-        found = [column for column, held in dataset.features.items() if isinstance(held, kind)]
-        if found and standard not in dataset.column_names:
-            dataset = dataset.rename_column(found[0], standard)
-    if isinstance(dataset.features.get("audio"), Audio):
-        dataset = dataset.cast_column("audio", Audio(decode=False))
-    return dataset
 
 
 def _without_brackets(folder: Path) -> Path:

@@ -1,15 +1,14 @@
-"""Decode every file once, and convert those that plain decoding would misread."""
+"""Decode every file once, and remember what was found."""
 
 import json
 import os
-import shutil
 import stat
 import warnings
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,15 +19,19 @@ from tqdm.auto import tqdm
 from feedlab.base.paths import cache_dir, digest, replacing
 from feedlab.loading.decoding import audio, images
 from feedlab.loading.decoding.sources import UnknownFormat, Unreadable
+from feedlab.loading.folders.names import is_document, suffix_of
+from feedlab.loading.folders.notes import Notes
 
-THREADS, QUIET_SECONDS = 4, 2
-DOCUMENTS = {
-    ".bib", ".cfg", ".csv", ".docx", ".htm", ".html", ".ini", ".ipynb", ".json", ".jsonl", ".lnk",
-    ".log", ".md", ".parquet", ".pdf", ".py", ".rst", ".rtf", ".sh", ".toml", ".tsv", ".txt",
-    ".url", ".xml", ".xmp", ".yaml", ".yml",
-}  # fmt: skip
-PLAIN_FORMATS = {"AVIF", "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "TIFF", "WEBP"}
+THREADS = 4  # decoders release the GIL, but the Python around them does not
+QUIET_SECONDS = 2  # a bar for less than this would only flash
+FILES_PER_TASK = 32  # handing a task to a thread costs about as much as a small file
+FEWEST_TASKS = 100  # so that a few slow files are still shared out, and the bar moves
+LARGE_PIXELS = 25_000_000  # 100 MB for each copy that Pillow makes: decoded one at a time
 PILLOWS_LIMIT = 178_956_970  # `datasets` fails on an image with more pixels
+ZEROED_END = bytes(64)  # compressed data has no such run; room kept for a download does
+PLAIN_FORMATS = {"AVIF", "BMP", "GIF", "JPEG", "MPO", "PNG", "PPM", "TIFF", "WEBP"}
+ARCHIVES = {".7z", ".bz2", ".gz", ".rar", ".tar", ".tgz", ".xz", ".zip"}
+SPREADSHEETS = {".ods", ".xls", ".xlsx"}
 
 
 class FileFacts(NamedTuple):
@@ -38,17 +41,18 @@ class FileFacts(NamedTuple):
     kind: str  # "grey", "colour", "audio" or "document"
     plain: bool = True
     deep: tuple[Any, ...] = ()
+    large: bool = False
     huge: bool = False
 
 
-def vet(root: Path, paths: list[str], left_out: dict[str, str]) -> dict[str, FileFacts]:
-    """A verdict on each sound file. Those on unchanged files are remembered, and failures never."""
+def vet(root: Path, paths: list[str], notes: Notes) -> dict[str, FileFacts]:
+    """The facts of each sound image or clip. They are remembered, and failures never are."""
     record = folder_cache(root) / "verdicts.json"
     known: dict[str, FileFacts] = {}
     with suppress(OSError, ValueError, TypeError), record.open(encoding="utf-8") as lines:
-        known = {(verdict := FileFacts(*json.loads(line))).stamp: verdict for line in lines}
+        known = {(old := FileFacts(*json.loads(line))).stamp: old for line in lines}
 
-    def judge(path: str) -> FileFacts | str:
+    def judge(path: str, alone: bool) -> FileFacts | str | None:
         file = f"{root}/{path}"
         try:
             status = os.stat(file)  # noqa: PTH116 (a Path for each file doubles the time)
@@ -56,140 +60,89 @@ def vet(root: Path, paths: list[str], left_out: dict[str, str]) -> dict[str, Fil
                 return "It is not an ordinary file."
             changed = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             stamp = digest(path, changed, _version(), ImageFile.LOAD_TRUNCATED_IMAGES)
-            return known.get(stamp) or _judge(file, stamp)
+            return known.get(stamp) or (_judge_image(file, stamp) if alone else _judge(file, stamp))
         except Unreadable as error:
             return error.cause
         except OSError as error:
             return f"It cannot be opened ({error.strerror})."
 
-    verdicts = {}
+    found: dict[str, Any] = {}
     try:
-        for path, verdict in in_threads(judge, paths, "Checking files"):
-            if isinstance(verdict, str):
-                left_out[path] = verdict
-            else:
-                verdicts[path] = verdict
+        found.update(in_threads(partial(judge, alone=False), paths, "Checking files"))
+        large = [path for path in paths if found[path] is None]
+        found.update(in_threads(partial(judge, alone=True), large, "Checking large files", 1))
     finally:  # an interrupted scan resumes where it stopped
+        facts = {path: result for path, result in found.items() if isinstance(result, FileFacts)}
         with replacing(record) as draft, draft.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(verdict) + "\n" for verdict in verdicts.values())
-    return {path: verdict for path, verdict in verdicts.items() if verdict.kind != "document"}
+            file.writelines(json.dumps(result) + "\n" for result in facts.values())
+    notes.left_out |= {path: cause for path, cause in found.items() if isinstance(cause, str)}
+    return {path: result for path, result in facts.items() if result.kind != "document"}
 
 
-def _judge(file: str, stamp: str) -> FileFacts:
+def _judge(file: str, stamp: str) -> FileFacts | None:
+    """None stands for a large image, which must wait until it is the only one in memory."""
     try:
-        return _judge_image(file, stamp)
+        return _judge_image(file, stamp, most_pixels=LARGE_PIXELS)
     except Unreadable as no_image:
-        name = Path(file.lower())
-        if name.suffix in DOCUMENTS or name.name in ("readme", "license", "licence", "copying"):
+        if is_document(file):
             return FileFacts(stamp, "document")
         if not isinstance(no_image, UnknownFormat):
             raise
-        if name.suffix in (".xls", ".xlsx", ".ods"):
-            raise Unreadable(file, "If it holds labels, save it as metadata.csv.") from None
+        if suffix_of(file) in ARCHIVES:
+            raise Unreadable(file, "It is an archive. To load its files, unpack it.") from None
+        if suffix_of(file) in SPREADSHEETS:
+            cause = f"If it holds labels, pass table=pandas.read_excel({file!r})."
+            raise Unreadable(file, cause) from None
         try:
             with audio.opened(file) as (sound, blocks):
                 if not sum(map(len, blocks)):
                     raise Unreadable(file, "It holds no samples.") from None
                 return FileFacts(stamp, "audio", plain=not isinstance(sound.name, str))
         except UnknownFormat:
-            if name.suffix in Image.registered_extensions():
+            if suffix_of(file) in Image.registered_extensions():
                 raise no_image from None
             raise
 
 
-def _judge_image(file: str, stamp: str) -> FileFacts:
+def _judge_image(file: str, stamp: str, most_pixels: int = images.MOST_PIXELS) -> FileFacts | None:
     with images.opened(file) as image:
-        size, huge = image.size, image.width * image.height > PILLOWS_LIMIT
+        size, pixels = image.size, image.width * image.height
+        if pixels > most_pixels:
+            return None
         is_deep = image.mode[0] in "IF" or images.has_deep_colour(image)
         image.draft(image.mode, (1, 1))  # a JPEG is still read to its end, with far less work
         ImageOps.exif_transpose(image, in_place=True)
         kind = "grey" if Image.getmodebase(image.mode) == "L" else "colour"
         plain = image.mode in ("L", "RGB") and image.format in PLAIN_FORMATS
-        plain = plain and not (image.has_transparency_data or is_deep or huge)
+        plain = plain and not (image.has_transparency_data or is_deep or pixels > PILLOWS_LIMIT)
     if image.format == "JPEG" and _ends_in_zeros(file):
         raise Unreadable(file, "Its end is missing, as after a broken download. Replace the file.")
     deep: tuple[Any, ...] = ()
     if is_deep and (values := images.decode(file)[1]) is not None:
         deep = (values.dtype.kind == "f", *size, *images.span_of(values))
-    return FileFacts(stamp, kind, plain, deep, huge)
+    return FileFacts(stamp, kind, plain, deep, pixels > LARGE_PIXELS, pixels > PILLOWS_LIMIT)
 
 
 def _ends_in_zeros(jpeg: str) -> bool:
-    """Such a file decodes without complaint, to a picture whose lower part is grey."""
+    """Such a file decodes without complaint, to an image whose lower part is grey."""
     content = Path(jpeg).read_bytes()
-    return content.endswith(bytes(64)) and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
-
-
-def choose_scales(
-    verdicts: dict[str, FileFacts], white: float | None, notes: list[str]
-) -> dict[str, images.Scale]:
-    """Black and white for each deep image, shared so that a dark image stays darker.
-
-    Images of one size are taken to come from one camera. If any of them uses the full scale, all
-    get it. The rest share a guess.
-    """
-    cameras = defaultdict(list)
-    for path, verdict in verdicts.items():
-        if verdict.deep:
-            cameras[tuple(verdict.deep[:3])].append(path)
-
-    def guess(paths: list[str], floats: bool) -> images.Scale:
-        darkest, brightest = zip(*(verdicts[path].deep[3:] for path in paths), strict=True)
-        return images.guess_scale((min(darkest), max(brightest)), floats=floats)
-
-    scales, unstated = dict[str, images.Scale](), defaultdict[bool, list[str]](list)
-    for (floats, *_), paths in cameras.items():
-        full = images.full_scale(floats=floats)
-        if white or guess(paths, floats) == full:
-            scales |= dict.fromkeys(paths, (0, white) if white else full)
-        else:
-            unstated[floats] += paths
-    for floats, paths in unstated.items():
-        scales |= dict.fromkeys(paths, scale := guess(paths, floats))
-        notes.append(
-            f"The scale of {len(paths):,} image(s), such as {paths[0]}, is not stated, so "
-            f"{images.describe(scale)}. Pass white=... to set one scale for the whole dataset."
-        )
-    return scales
-
-
-def usable_path(root: Path, path: str, verdict: FileFacts, scale: images.Scale | None) -> str:
-    """The file itself, or a copy in our cache that any plain reader gets right."""
-    file = f"{root}/{path}"
-    storable = file == file.encode(errors="replace").decode()  # Arrow holds only valid UTF-8
-    if verdict.plain and storable:
-        return file
-    suffix = "" if verdict.plain else ".wav" if verdict.kind == "audio" else ".png"
-    copy = folder_cache(root) / f"{digest(verdict.stamp, scale)}{suffix}"
-    if not copy.exists():
-        with replacing(copy) as draft:
-            if verdict.plain:
-                shutil.copyfile(file, draft)
-            elif verdict.kind == "audio":
-                samples, rate = audio.read_audio_as_stored(file)
-                soundfile.write(draft, samples.numpy(), rate, "FLOAT", format="RF64")
-            else:
-                image, deep = images.decode(file)
-                if deep is not None and scale:
-                    image = images.to_eight_bits(deep, scale)
-                image = images.flatten(image).reduce(2 if verdict.huge else 1)
-                image.info = {}
-                image.save(draft, "PNG", compress_level=1)
-    return str(copy)
+    return content.endswith(ZEROED_END) and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
 
 
 def in_threads(
-    work: Callable[[str], Any], paths: list[str], title: str
+    work: Callable[[str], Any], paths: list[str], title: str, threads: int = THREADS
 ) -> Iterator[tuple[str, Any]]:
     """Each path with its result, in order. A progress bar appears if it takes a while."""
+    if not paths:
+        return
     bar = tqdm(desc=title, total=len(paths), unit=" files", delay=QUIET_SECONDS, leave=False)
-    size = min(32, 1 + len(paths) // 100)
+    size = min(FILES_PER_TASK, 1 + len(paths) // FEWEST_TASKS)
     pending: deque[Any] = deque()
-    with bar, ThreadPoolExecutor(THREADS) as pool, warnings.catch_warnings(action="ignore"):
+    with bar, ThreadPoolExecutor(threads) as pool, warnings.catch_warnings(action="ignore"):
         for start in range(0, len(paths), size):
             some = paths[start : start + size]
             pending.append(pool.submit(lambda some: [(p, work(p)) for p in some], some))
-            while pending and (len(pending) > THREADS or start + size >= len(paths)):
+            while pending and (len(pending) > threads or start + size >= len(paths)):
                 results = pending.popleft().result()
                 bar.update(len(results))
                 yield from results
@@ -204,5 +157,6 @@ def folder_cache(root: Path) -> Path:
 @cache
 def _version() -> str:
     """Changes with this code and with Pillow, so that an upgrade judges the files afresh."""
-    sources = [Path(name).read_bytes() for name in (__file__, images.__file__, audio.__file__)]
+    folders = (Path(__file__).parent, Path(images.__file__).parent)
+    sources = [file.read_bytes() for folder in folders for file in sorted(folder.glob("*.py"))]
     return digest(sources, Image.__version__, soundfile.__version__)

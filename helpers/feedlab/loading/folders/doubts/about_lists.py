@@ -1,0 +1,173 @@
+"""Lists, columns and annotation files that were not used, and may hold the labels or the splits."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from feedlab.loading.folders.entries import Entry
+from feedlab.loading.folders.names import SPLITS, splits_of, stem_of, suffix_of
+from feedlab.loading.folders.notes import Choice, Notes, argument, some
+from feedlab.loading.folders.options import Options
+from feedlab.loading.folders.tables import columns
+from feedlab.loading.folders.tables.finding import USUAL, Unused
+from feedlab.loading.folders.tables.following import Stated
+from feedlab.loading.folders.tables.sheets import key
+
+LIKE_LABELS = re.compile(r"label|class|categ|species|breed|diagnos|emotion|genre|target|tags")
+LIKE_SPLITS = re.compile(r"partition|subset|usage|is(train|val|test).*")
+ANNOTATIONS = {".json", ".txt", ".xml"}
+MOST_OFFERS = 3  # the message names the other columns
+MOST_NAMED = 6  # more tables than this do not fit on a line that one would paste
+ANNOTATED_SHARE = 0.5  # a detection set leaves some images without objects, and so without a file
+
+
+def doubt_unused(
+    unused: list[Unused], entries: list[Entry], stated: Stated, options: Options, notes: Notes
+) -> None:
+    lacks_labels = not options.settles_labels and not all(entry.label for entry in entries)
+    lacks_splits = not options.split and all(entry.split == "train" for entry in entries)
+    untold = not (options.settles_labels or options.split)
+    unused = [
+        other
+        for other in unused
+        if lacks_labels
+        or (lacks_splits and _speaks_of_splits(other))
+        or (untold and other.cause == "mentions these files" and USUAL.fullmatch(other.sheet.name))
+    ]
+    if not unused:
+        return
+    chosen = _one_set([other for other in unused if other.file_column])
+    first, more = (chosen or unused)[0], len(unused) - 1
+    cause = f"{first.sheet.name} {first.cause}, and was not used."
+    if more:
+        cause += f" Nor were {some(other.sheet.name for other in unused if other is not first)}."
+    choices: list[Choice] = []
+    if chosen and (table := _table_argument([*stated.tables, *(u.sheet.name for u in chosen)])):
+        listed = {c for u in chosen for c in u.sheet.columns[u.file_column or ""]}
+        rest = ", keep_unlisted=True" * (len(listed) < len(entries) or bool(stated.tables))
+        if not stated.label_column and not options.settles_labels:
+            cells = {n: c for n, c in first.sheet.columns.items() if n != first.file_column}
+            offers = _label_offers(cells, entries, numbered=not first.sheet.has_headings)
+            choices = [(when, f"{table}, {line}{rest}") for when, line in offers]
+        plain = "" if stated.label_column or options.settles_labels else ", label_column=False"
+        choices.append(("To take its splits and columns, but no labels", f"{table}{plain}{rest}"))
+    else:
+        cause += " To use it, pass a DataFrame as table, or functions as label and split."
+    if without := _table_argument(stated.tables):
+        choices.append(("To go on without it", without))
+    notes.say(cause, *choices)
+
+
+def doubt_columns(entries: list[Entry], stated: Stated, options: Options, notes: Notes) -> None:
+    """For the other columns of the tables that were followed."""
+    listed = [entry for entry in entries if entry.extras]
+    names = {name: None for entry in listed for name in entry.extras or ()}
+
+    def column(name: str) -> list[str]:
+        cells = ((entry.extras or {}).get(name) for entry in listed)
+        return ["" if cell is None else str(cell) for cell in cells]
+
+    if not stated.label_column and not options.settles_labels:
+        if not any(entry.label for entry in entries):
+            offers = _label_offers({name: column(name) for name in names}, entries)
+            cause = f"{stated.name} gives no labels: none of {some(names)} is called `label`."
+            notes.say(cause, *offers, ("If there are none", "label_column=False"))
+        else:
+            labels = [entry.label for entry in listed]
+            for name in filter(lambda name: LIKE_LABELS.search(key(name)), names):
+                pairs = set(zip(labels, column(name), strict=True))
+                if len(pairs) > min(len(set(labels)), len(set(column(name)))):
+                    notes.say(
+                        f"The labels are the folders, and differ from {name!r} in {stated.name}.",
+                        ("For the column", f"label_column={name!r}"),
+                        ("For the folders", "label_column=False"),
+                    )
+    if not options.split and all(entry.split == "train" for entry in entries):
+        for name in filter(lambda name: LIKE_SPLITS.fullmatch(key(name)), names):
+            values = [value for value, _ in Counter(column(name)).most_common() if value]
+            if 1 < len(values) <= len(SPLITS):
+                meant = SPLITS if len(values) == len(SPLITS) else ("train", "test")
+                meaning = dict(zip([values[0], *sorted(values[1:])], meant, strict=True))
+                split = f"rows[{name!r}].astype(str).map({meaning})"
+                notes.say(
+                    f"The column {name!r} of {stated.name} may give splits, but holds {values}. "
+                    "Every file went into train.",
+                    (
+                        "If this is what they mean",
+                        f"edit_table=lambda rows: rows.assign(split={split})",
+                    ),
+                    ("If they are no splits", "split=lambda path: 'train'"),
+                )
+
+
+def doubt_annotations(paths: list[str], entries: list[Entry], notes: Notes) -> None:
+    """For files that have no labels, beside a text or XML file each, as in YOLO and Pascal VOC."""
+    stems = {stem_of(entry.path) for entry in entries}
+    beside = [path for path in paths if suffix_of(path) in ANNOTATIONS and stem_of(path) in stems]
+    if len(beside) > ANNOTATED_SHARE * len(stems):
+        notes.say(
+            f"No labels were found. {len(beside):,} annotation file(s), such as {beside[0]}, were "
+            "not read. If each gives one class, pass as label a function that reads it.",
+            ("To go on without them", "label=lambda path: None"),
+        )
+
+
+def _speaks_of_splits(other: Unused) -> bool:
+    name, headings = stem_of(other.sheet.name), map(key, other.sheet.columns)
+    in_name = splits_of([name], loosely=True) or re.search("split|partition", name, re.I)
+    return bool(
+        in_name or columns.split_column(other.sheet) or any(map(LIKE_SPLITS.fullmatch, headings))
+    )
+
+
+def _one_set(lists: list[Unused]) -> list[Unused]:
+    """Lists that can be followed together: one for each split, or else those of one shape."""
+    by_name = splits_of((stem_of(other.sheet.name) for other in lists), loosely=True)
+    by_split: dict[str, Unused] = {}
+    for other in sorted(lists, key=lambda other: len(stem_of(other.sheet.name))):
+        by_split.setdefault(by_name.get(stem_of(other.sheet.name), ""), other)
+    if named := [by_split[split] for split in SPLITS if split in by_split]:
+        return named
+    chosen, seen = [], set[str]()
+    for other in lists:
+        files = {f"{other.sheet.folder}/{c}" for c in other.sheet.columns[other.file_column or ""]}
+        if other.sheet.columns.keys() == lists[0].sheet.columns.keys() and seen.isdisjoint(files):
+            chosen.append(other)
+            seen |= files
+    return chosen
+
+
+def _table_argument(names: list[str]) -> str:
+    if len(names) <= MOST_NAMED:
+        return f"table={argument(names)}"
+    shared = {name.rpartition("/")[2] for name in names}
+    return f"table={'**/' + min(shared)!r}" if len(shared) == 1 else ""
+
+
+def _label_offers(
+    cells: dict[str, list[Any]], entries: list[Entry], *, numbered: bool = False
+) -> list[Choice]:
+    """A choice for each column that could hold classes, the likeliest first."""
+    values = {name: set(column) - {""} for name, column in cells.items()}
+    flags = [name for name in cells if values[name] and values[name] <= {"0", "1", "0.0", "1.0"}]
+    rows = [row for row in zip(*(cells[name] for name in flags), strict=True) if any(row)]
+    if len(flags) > 1 and all(all(row) and sum(map(float, row)) == 1 for row in rows):
+        hot = f"rows[{flags}].dropna().astype(float).idxmax(axis=1)"
+        when = "For a class from the one-hot columns"
+        return [(when, f"edit_table=lambda rows: rows.assign(label={hot})")]
+    classes = {entry.label for entry in entries} - {""}
+
+    def likelihood(name: str) -> tuple[bool, bool, bool]:
+        words = any(not value.lstrip("-")[:1].isdigit() for value in values[name])
+        return bool(values[name] & classes), bool(LIKE_LABELS.search(key(name))), words
+
+    repeating = [n for n in cells if 1 < len(values[n]) < sum(map(bool, cells[n]))]
+    likely = [name for name in cells if name in repeating or any(likelihood(name)[:2])]
+    likely = [name for name in likely if key(name) not in columns.SPLIT_HEADINGS]
+    return [
+        (
+            f"If the classes are {some(sorted(values[name]))}",
+            f"label_column={name if numbered else repr(name)}",
+        )
+        for name in sorted(likely, key=likelihood, reverse=True)[:MOST_OFFERS]
+    ]

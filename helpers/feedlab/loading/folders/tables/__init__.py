@@ -1,0 +1,1 @@
+"""Tables of files and labels: from their text to an entry for each file that they name."""
