@@ -36,7 +36,7 @@ SOURCE = feedlab.sample_path("fashion")  # or, on the Hub: "zalando-datasets/fas
 # library asks you to pass your loader through `prepare`.
 
 # %%
-accelerator = Accelerator()
+accelerator = Accelerator(cpu=not torch.cuda.is_available())
 loader = accelerator.prepare(DataLoader(range(10), batch_size=4))
 print("processes:", accelerator.num_processes, "· device:", accelerator.device)
 print("batches:", [batch.tolist() for batch in loader])
@@ -45,10 +45,15 @@ print("batches:", [batch.tolist() for batch in loader])
 # In a notebook there is one process, so `prepare` only moves each batch to the device. To see
 # sharding, we need a script.
 #
+# (On a Mac, a plain `Accelerator()` picks Apple's GPU, called MPS. This course is not tested on it,
+# so `cpu=` keeps to the CPU. To try MPS in one process, remove that argument and restart the kernel.)
+#
 # ## Two processes
 #
 # PyTorch's launcher, `torchrun`, starts the copies. Each gets a number, its **rank**, and is told
-# how many there are, the **world size**. Our scripts all begin with the module below.
+# how many there are, the **world size**. It finds them in the environment variables `RANK` and
+# `WORLD_SIZE`, and the address where all the ranks meet in `MASTER_ADDR` and `MASTER_PORT`. Our
+# experiments all begin with the module below.
 
 # %%
 # %%writefile "{lab.scratch}/start.py"
@@ -85,10 +90,14 @@ print("10 samples:", ids(accelerator.prepare(DataLoader(range(10), batch_size=4)
 quiz("08-deal")
 
 # %% [markdown]
-# `feedlab`'s `torchrun` runs the real launcher and sorts the output by rank. Its first line is what
-# you would type in a terminal. Each rank needs a GPU of its own, so if you have too few, it hides
-# the GPUs with `CUDA_VISIBLE_DEVICES=-1` and the ranks use the CPU. If you interrupt the cell, it
-# stops all the ranks.
+# `feedlab`'s `torchrun` stands in for the launcher: it starts the copies with those same variables,
+# and sorts their output by rank. If you interrupt the cell, it stops them all. Each rank needs a
+# GPU of its own, so if you have too few, it hides them with `CUDA_VISIBLE_DEVICES=-1` and the ranks
+# use the CPU.
+#
+# The line after `$` does the same with the real launcher, and you can paste it into a terminal.
+# There, `python -m torch.distributed.run` is `torchrun` by its full name. The launcher does not
+# start on Windows, so there you get a PowerShell line for each rank.
 
 # %%
 torchrun(lab.scratch / "who.py", nproc_per_node=2)
@@ -242,7 +251,8 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 # *10 minutes · medium*
 #
 # A long job has already run, with no shuffling, and each rank saved its own predictions.
-# `saved[rank][step]` is a tensor with one batch's predictions. Return one tensor with a prediction
+# `saved[rank][step]` is a tensor with the class predicted for each sample of one batch. The
+# settings were the defaults, so the last step was filled up. Return one tensor with a prediction
 # for each of the `n_samples` samples, in the dataset's order.
 #
 # <details><summary>Hint 1</summary>
@@ -287,8 +297,8 @@ shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 #
 # ## The recipe
 #
-# A whole training script: the first line saves it, and the rest is yours to paste. Three things in
-# it are new.
+# A whole training script, for Fashion-MNIST's 28 × 28 images in ten classes. The first line saves
+# it, and the rest is yours to paste. Three things in it are new.
 #
 # - `prepare` also takes the model and the optimizer, and `accelerator.backward` averages the
 #   gradients across the ranks.
@@ -369,8 +379,8 @@ torchrun(lab.scratch / "train.py", SOURCE, nnodes=2, nproc_per_node=1)
 #
 # A stream (lesson 01) has no indices to deal out. By default, `prepare` has rank 0 read the whole
 # stream and send the others their batches. If one reader is too slow, `split_dataset_by_node` gives
-# each rank its own files instead. This script tries
-# each, and both together. It also shows `main_process_first` at work.
+# each rank its own files instead. This script tries each, and both together. It also shows
+# `main_process_first` at work. We give it a new, empty folder for its cache in every run.
 
 # %%
 # %%writefile "{lab.scratch}/streams.py"
@@ -422,8 +432,8 @@ torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_pe
 # parallelism, those GPUs need the *same* samples. And two ranks that share a CPU show who gets
 # what, but say nothing about speed on GPUs.
 #
-# Launch from a notebook through a subprocess, as we did. Accelerate's `notebook_launcher` forks the
-# notebook's own process, and can hang once that has done threaded work.
+# From a notebook, start the ranks as new processes, as we did. Accelerate's `notebook_launcher`
+# forks the notebook's own process, and can hang once that has done threaded work.
 #
 # **Read more:** Accelerate on
 # [its internals](https://huggingface.co/docs/accelerate/concept_guides/internal_mechanism) and on

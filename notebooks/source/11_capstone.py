@@ -7,19 +7,19 @@
 #
 # After this lesson you have:
 #
-# - a classifier for a folder of pictures or clips, built on a pretrained model;
+# - a classifier for a folder of images or clips, built on a pretrained model;
 # - a report of what you changed, and what it gained;
 # - a training script that runs under torchrun, and needs nothing from this course.
 #
 # **About 50 minutes**, and 10 more for "Going further". It builds on lessons 00 to 08, and uses the
-# model of lesson 02 for pictures or of lesson 03 for clips.
+# model of lesson 02 for images or of lesson 03 for clips.
 
 # %%
 import random
 import shutil
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 
 import torch
 import transformers
@@ -29,39 +29,57 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import feedlab
-from feedlab import batch_loader, check, compare, diagnose, expect_error, forecast, quiz, timings
+from feedlab import batch_loader, check, compare, diagnose, forecast, quiz, read_audio, timings
 
-SOURCE = "sky"  # or "commands", or your own folder of pictures or clips
+SOURCE = "sky"  # or "commands", or your own folder of images or clips
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
 # %% [markdown]
 # ## 1. Look at the data
 #
 # Your folder needs a subfolder for each class, or a `metadata.csv` with the columns `file_name` and
-# `label`. `feedlab.load` decodes every file once, and warns of any that it has to leave out.
+# `label`. `feedlab.load` decodes every file once, and warns of any that it has to leave out. Check
+# its report before you go on: are these your classes, with about the right number in each?
 
 # %%
-splits = feedlab.load(SOURCE)
-assert "label" in splits["train"].features, "No labels: use class folders, or a metadata.csv."
+splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
+splits.report
+
+# %%
+assert splits.report.counts.get("train"), "No classes to train on: see the report above."
 names = splits["train"].features["label"].names
 column = "audio" if "audio" in splits["train"].features else "image"
 feedlab.browse(splits["train"].shuffle(seed=0))
 
 # %% [markdown]
 # Accuracy means something only on **held-out** samples, which the model has never trained on. We
-# use the folder's own validation or test split if it has one with labels, and otherwise a random
-# fifth.
+# use the folder's own validation or test split if it has one with labels. Otherwise we hold out a
+# random fifth *of each class*, which is called a **stratified** split. A fifth of all the rows
+# could take every sample of a rare class, and the model cannot learn a class that it never sees.
+
 
 # %%
-splits = splits.select_columns([column, "label"])
-candidates = [name for name in ("validation", "test") if name in splits]
-labelled = [name for name in candidates if splits[name]["label"][0] >= 0]  # -1 is no label
-if labelled:
-    data = DatasetDict(train=splits["train"], test=splits[labelled[0]]).shuffle(seed=0)
+def hold_out_a_fifth(dataset):
+    shuffled, seen, rows = dataset.shuffle(seed=0), Counter(), defaultdict(list)
+    for row, label in enumerate(shuffled["label"][:]):
+        seen[label] += 1  # a class's 2nd, 7th, 12th... are held out, so its first always trains
+        rows["test" if seen[label] % 5 == 2 else "train"].append(row)
+    assert rows["test"], "No class has two samples, so nothing can be held out. Add more files."
+    return DatasetDict({name: shuffled.select(rows[name]) for name in ("train", "test")})
+
+
+# %%
+labelled = splits.filter(lambda label: label >= 0, input_columns="label")  # -1 is no label
+labelled = labelled.select_columns([column, "label"])
+held_out = [labelled[name] for name in ("validation", "test") if labelled.get(name)]
+if held_out:
+    data = DatasetDict(train=labelled["train"], test=held_out[0]).shuffle(seed=0)
 else:
-    data = splits["train"].train_test_split(0.2, seed=0)
+    data = hold_out_a_fifth(labelled["train"]).shuffle(seed=0)
 for name, split in data.items():
-    print(f"{name:5}", {names[n]: count for n, count in sorted(Counter(split["label"][:]).items())})
+    counts = Counter(split["label"][:])
+    print(f"{name:5}", {names[n]: counts[n] for n in range(len(names))})
 
 # %% [markdown]
 # ### Exercise 1: split without a leak
@@ -69,11 +87,13 @@ for name, split in data.items():
 # *10 minutes · medium*
 #
 # A random fifth is not always fair. If you have five photographs of one galaxy, or fifty clips of
-# one speaker, a model can score by recognising the individual. So `sky` is split by object, and
-# `commands` by voice. If your data is like that, give it its own `train` and `test` folders, or a
-# `split` column in its table. This function will choose them. `groups` gives the individual in each
-# row. Hold out `round(share × the number of groups)` whole groups, chosen with `rng`, and return
-# two lists of row numbers: `train, test`.
+# one speaker, a model can score by recognising the individual. So our sample set `sky` is split by
+# object, and `commands` by voice. If your data is like that, give it its own `train` and `test`
+# folders, or a `split` column in its table. This function will choose them.
+#
+# `groups` is a list that gives the individual in each row, by a name or a number. Hold out
+# `round(share × the number of groups)` whole groups, chosen with `rng`, and return two lists of row
+# numbers: `train, test`. The same seed must give the same split, also after a restart.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -104,7 +124,7 @@ check("11-groups", split_by_group)
 # ## 2. Write the plain version
 #
 # The transform is a short form of lesson 02's recipe or of lesson 03's, whichever the data needs.
-# `feedlab.read_audio` decodes a clip, makes it mono and resamples it. `model_input_names` says what
+# `read_audio` decodes a clip, makes it mono and resamples it. `model_input_names` says what
 # the processor calls its result. Clips are cut or padded to `SECONDS`: raise it if what matters in
 # yours comes later.
 
@@ -121,21 +141,26 @@ def to_inputs(rows):
     if column == "image":
         inputs = processor([image.convert("RGB") for image in rows["image"]], return_tensors="pt")
     else:
-        clips = [feedlab.read_audio(clip, 16_000).numpy() for clip in rows["audio"]]
+        clips = [read_audio(clip, 16_000).numpy() for clip in rows["audio"]]
         fit = {"max_length": SECONDS * 16_000, "truncation": True, "padding": "max_length"}
         inputs = processor(clips, sampling_rate=16_000, return_tensors="pt", **fit)
     return {"inputs": inputs[processor.model_input_names[0]], "label": rows["label"]}
 
 
 # %% [markdown]
-# With a few hundred samples, we should not train millions of weights. We keep the pretrained model,
-# the **backbone**, exactly as it is: **frozen**. Its output, `last_hidden_state`, has a vector for
-# each small square of a picture, or each moment of a clip. Their mean is the sample's
-# **embedding**. We train only a **head**: one linear layer, from the embedding to the classes.
+# Training millions of weights takes a lot of data and time. So we keep the pretrained model, the
+# **backbone**, exactly as it is: **frozen**. Its output, `last_hidden_state`, has a vector for each
+# small square of an image, or each moment of a clip. Their mean is the sample's **embedding**. We
+# train only a **head**: one linear layer, from the embedding to the classes.
+#
+# Without an NVIDIA GPU, everything stays on the CPU. On a Mac you can try Apple's GPU (MPS), on
+# which this course is not tested: set `on_cpu = False` and restart the kernel. A timing there is
+# right only if `torch.mps.synchronize()` is called before the clock is read.
 
 # %%
 transformers.logging.set_verbosity_error()  # skip the notice that its last layer is left out
-accelerator = Accelerator()
+on_cpu = not torch.cuda.is_available()
+accelerator = Accelerator(cpu=on_cpu)
 backbone = transformers.AutoModel.from_pretrained(checkpoint).to(accelerator.device).eval()
 
 
@@ -192,8 +217,9 @@ before = diagnose(plain, Learner(through_backbone).step)
 before
 
 # %% [markdown]
-# Read the ceiling before you go on. On a CPU the backbone is slow, and hides the loader: no trick
-# from lessons 04 to 06 could gain much. On a GPU it is often the other way round.
+# Read the ceiling before you go on: it is the most that any trick from lessons 04 to 06 could gain.
+# On a CPU the backbone is slow, and usually hides the loader, so the ceiling is near 1. On a GPU,
+# or with very large files, it is often the other way round.
 #
 # ## 4. Forecast the alternatives
 
@@ -280,15 +306,21 @@ check("11-plan", best_plan)
 # ## 6. Speed it up
 #
 # `map` would hash the whole backbone for its fingerprint (lesson 05). We give it a new, random one
-# instead, so it also never answers from the cache, and we can time it.
+# instead, so it also never answers from the cache, and we can time it. Nothing could ever reuse
+# such a cache file, so it goes into the scratch folder.
+
+
+# %%
+def with_embeddings(split):
+    fingerprint = uuid.uuid4().hex
+    file = str(lab.scratch / f"{fingerprint}.arrow")
+    return split.map(to_embeddings, new_fingerprint=fingerprint, cache_file_name=file, **options)
+
 
 # %%
 assert embeddings.fits, "Free some disk space, or use fewer rows."
 start = time.perf_counter()
-stored = {
-    name: split.map(to_embeddings, new_fingerprint=uuid.uuid4().hex, **options)
-    for name, split in data.items()
-}
+stored = {name: with_embeddings(split) for name, split in data.items()}
 convert_seconds = time.perf_counter() - start
 print(f"{convert_seconds:.0f} s, and the new column is", stored["train"].features["embedding"])
 
@@ -346,7 +378,9 @@ for _ in range(30):
     final.epoch(everything)
 guessed = final.guess(stored_loader(stored["test"]))
 accuracy = (guessed == labels).float().mean().item()
-print(f"held-out accuracy {accuracy:.1%} on {len(labels)} samples")
+print(
+    f"held-out accuracy {accuracy:.1%} on {len(labels)} samples, each worth {1 / len(labels):.1%}"
+)
 mistakes = feedlab.confusion(labels, guessed, names)
 mistakes
 
@@ -354,16 +388,17 @@ mistakes
 # That is a **confusion matrix**. It has a row for each true class and a column for each guess, so
 # the right answers lie on the diagonal, and every other number is a kind of mistake.
 #
-# Mind the size of the held-out set. With the 56 samples of `sky`, each one is nearly two points of
-# accuracy, so a change of a few points is no evidence of anything.
+# Mind the size of the held-out set. The cell printed how much of the accuracy each sample is worth.
+# A change by two or three samples' worth is no evidence of anything.
 #
 # ### Exercise 3: the class that accuracy hides
 #
 # *7 minutes · easy*
 #
 # A model can ignore a rare class and still have a high accuracy. A class's **recall** is the share
-# of its samples that the model gets right. Given tensors of `labels` and `guesses`, return a dict
-# from each name to its recall. Leave out the classes that have no samples.
+# of its samples that the model gets right, from 0 to 1. `labels` and `guesses` are tensors of class
+# numbers, and `names[n]` is the name of class `n`. Return a dict from each name to its recall.
+# Leave out the classes that have no samples.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -391,8 +426,21 @@ check("11-recall", recalls)
 # %% [markdown]
 # ## 8. Write it down
 #
-# The report is one HTML file with its pictures inside, so you can send it to someone. It goes into
-# a new folder beside this notebook.
+# The results go into a new folder beside this notebook: one for each `SOURCE`, until you restart
+# the kernel. So running a cell again brings this folder up to date, and never touches results
+# that you saved before a restart.
+
+# %%
+folders = globals().get("folders", {})  # remembered when this cell runs again
+if SOURCE not in folders or not folders[SOURCE].exists():
+    folders[SOURCE] = lab.new_folder("capstone")
+results = folders[SOURCE]
+print("results go to", results.resolve())
+
+# %% [markdown]
+# The report is one HTML file with its charts inside, so you can send it to someone. It examines the
+# new loader for faults only. With no step to time, `diagnose` will not urge us to speed up an epoch
+# that now costs next to nothing.
 
 # %%
 scale = len(data["train"]) / len(trial)
@@ -406,7 +454,6 @@ summary = {
 }
 
 # %%
-results = lab.new_folder("capstone")
 sizes = {f"{name} rows": len(split) for name, split in data.items()}
 sections = {
     "The project": {"classes": ", ".join(names), "backbone": checkpoint, **sizes},
@@ -415,10 +462,10 @@ sections = {
     "Did anything else change?": proof,
     f"After 30 epochs on all rows: {accuracy:.1%} on held-out samples": mistakes,
     "The loader before": before,
-    "The loader after": diagnose(everything, Learner(as_stored).step),
+    "The loader after": diagnose(everything),
     "The machine": lab,
 }
-print("saving to", results / "report.html")
+(results / "report.html").unlink(missing_ok=True)  # `save_report` never overwrites
 feedlab.save_report(results / "report.html", "From a folder to a classifier", sections)
 
 # %% [markdown]
@@ -506,9 +553,11 @@ ranks = torch.cuda.device_count() or min(2, lab.cores)
 feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=ranks)
 
 # %% [markdown]
-# The script shuffles in another order than we did, so its accuracy can differ by a sample or two.
-# The folder now holds the report, the data, the script and the trained head. To classify something
-# new, load that head, and take the same steps:
+# The script shuffles in another order than we did, so its accuracy can differ a little. To run it
+# without this notebook, paste the command after `$` into a terminal (lesson 08).
+#
+# The folder now holds the report, the data, the script and a trained head from each run of it. To
+# classify something new, load the latest head, and take the same steps:
 
 # %%
 saved = torch.load(max(results.glob("head-*.pt")))
@@ -534,10 +583,12 @@ def for_trainer(rows):
     return {processor.model_input_names[0]: batch["inputs"], "labels": batch["label"]}
 
 
-task = "Image" if column == "image" else "Audio"
-model = getattr(transformers, f"AutoModelFor{task}Classification").from_pretrained(
-    checkpoint, id2label=dict(enumerate(names)), ignore_mismatched_sizes=True
-)
+def new_model():
+    torch.manual_seed(0)
+    task = "Image" if column == "image" else "Audio"
+    return getattr(transformers, f"AutoModelFor{task}Classification").from_pretrained(
+        checkpoint, id2label=dict(enumerate(names)), ignore_mismatched_sizes=True
+    )
 
 
 # %%
@@ -545,16 +596,18 @@ def fine_tune(**settings):
     """Two steps only, to test the hand-over. A real run needs a GPU and some epochs."""
     settings |= {"max_steps": 2, "per_device_train_batch_size": 4, "dataloader_pin_memory": False}
     quiet = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True}
-    arguments = transformers.TrainingArguments(str(lab.scratch), **settings, **quiet)
+    arguments = transformers.TrainingArguments(
+        str(lab.scratch), use_cpu=on_cpu, **settings, **quiet
+    )
     dataset = data["train"].with_transform(for_trainer)
-    transformers.Trainer(model, arguments, train_dataset=dataset).train()
+    transformers.Trainer(new_model(), arguments, train_dataset=dataset).train()
 
 
 # %%
 quiz("11-trainer")
 
 # %%
-with expect_error(KeyError):
+with feedlab.expect_error(KeyError):
     fine_tune()
 
 # %% [markdown]
@@ -575,7 +628,7 @@ fine_tune(remove_unused_columns=False)
 # - Prove a speed-up harmless with the same seed and the same batches, not with one accuracy.
 #
 # **When this does not hold.** Stored embeddings rule out augmentation as well as fine-tuning. If
-# you need either, store small `uint8` pictures (lessons 04 and 05), and augment on the device
+# you need either, store small `uint8` images (lessons 04 and 05), and augment on the device
 # (lesson 07). A frozen backbone also works best on data like that which it was trained on: this
 # wav2vec2 knows English speech, and not birdsong.
 #

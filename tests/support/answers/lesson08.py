@@ -52,7 +52,7 @@ WRONG = {
         ("ids[start : start + batch_size]", "list(range(start, start + batch_size))", "do not exist"),
         ("rank::ranks", "::ranks", "Accelerate gives it [[4, 5, 6, 7]]."),
         ("rank::ranks", "rank::2", "(25, 3, 4, 0)"),
-        ("range(0, n_samples,", "range(0, n_samples - batch_size + 1,", "you gave [[0, 1, 2, 3]]."),
+        ("range(0, n_samples,", "range(0, n_samples - batch_size + 1,", "Accelerate gives it [[0, 1, 2, 3], [8, 9]]."),
         (dealt_and_filled, "not filled up"),
         (lambda *_: [[0, 1, 2, 3], [8, 9]], "(10, 4, 2, 1)"),
         (lambda *_: [0, 1, 2, 3, 8, 9], "a list of ids"),

@@ -5,17 +5,32 @@ from claims.patterns import numbers
 
 def one_model(text):
     sums = re.findall(r"sum of weights (\S+)", text)
-    learnt = min(numbers(r"accuracy ([\d.]+)%", text)) > 65
-    return len(sums) == 2 and sums[0] == sums[1] and learnt and "on 2000 of 2000" in text
+    return len(sums) == 2 and sums[0] == sums[1] and re.search(r"on (\d+) of \1 rows", text)
+
+
+def learnt(text):
+    return min(numbers(r"accuracy ([\d.]+)%", text)) > 65 and "on 2000 of 2000" in text
+
+
+def shuffled_and_dealt(text):
+    ids = [int(n) for line in re.findall(r"shuffled:(.*)", text) for n in re.findall(r"\d+", line)]
+    return sorted(ids) == list(range(16))
 
 
 CLAIMS = [
     ('scratch / "who.py"', "batches are dealt in turn", r"0 \| 16 samples: \[\[0, 1, 2, 3\], \[8,"),
+    ('scratch / "who.py"', "no shuffled sample comes twice", shuffled_and_dealt),
     ('scratch / "who.py"', "the tail is filled", r"\[8, 9, 0, 1\].*\[2, 3, 4, 5\]"),
     ('scratch / "evaluate.py"', "one way is right", r"87\.5%.*87\.5%.*80\.0%"),
     ("distributed_sampler=True", "half is lost", r"Never seen: \[(\d+, ){7}\d+\]"),
     ("SOURCE, nproc_per_node=2", "the ranks train one model", one_model),
     ("nnodes=2", "the nodes train one model", one_model),
+    ("nnodes=2", "each node prints the accuracy", r"0 \| test accuracy.*1 \| test accuracy"),
     ('scratch / "streams.py"', "both ways lose half", r"(both +\[\[[\d, ]+\]\].*){2}"),
     ('scratch / "streams.py"', "only rank 0 maps", r"0 \| I ran the map(?!.*I ran)"),
 ]  # fmt: skip
+
+ON_SAMPLE = [
+    ("SOURCE, nproc_per_node=2", "the ranks learn", learnt),
+    ("nnodes=2", "the nodes learn", learnt),
+]

@@ -1,4 +1,30 @@
+import ast
+import re
+
 from claims.patterns import numbers
+from unlike_folders import CLIP_CLASSES, IMAGE_CLASSES
+
+
+def counts(text):
+    return [ast.literal_eval(found) for found in re.findall(r"\{.*\}", text)]
+
+
+def stratified(text):
+    train, test = counts(text)
+    whole = {name: train[name] + test[name] for name in train}
+    fifths = all(abs(test[name] - count / 5) < 1 for name, count in whole.items())
+    return whole in (IMAGE_CLASSES, CLIP_CLASSES) and fifths
+
+
+def far_more_room(text):
+    """Even as uint8, which is a quarter of the size."""
+    _, inputs, embeddings = numbers(r"([\d.]+) MB", text)
+    return inputs / 4 > 5 * embeddings and inputs > 0
+
+
+def worth_one_sample(text):
+    samples, worth = re.search(r"on (\d+) samples, each worth ([\d.]+)%", text).groups()
+    return abs(100 / int(samples) - float(worth)) < 0.06
 
 
 def accurate(text):
@@ -6,10 +32,26 @@ def accurate(text):
 
 
 CLAIMS = [
+    ("held_out = [", "every class is trained on", lambda text: all(counts(text)[0].values())),
+    ("plans = {", "inputs take far more room", far_more_room),
+    ("drift = ", "the two heads are alike", r"at most 0\.00\d+, and (\d+) of \1 "),
+    ("final, everything =", "the cell says what a sample is worth", worth_one_sample),
+    ("lab.new_folder", "reruns use one folder", r"capstone-1$"),
+    ("data.save_to_disk", "the script gives a command and a head", r"^\$ .*classify\.py.*saved head-"),
+    ("fine_tune(remove_unused_columns=False)", "Trainer trains", r"train_loss"),
+]  # fmt: skip
+
+ON_SAMPLE = [
     ("before = diagnose(", "the plain loader is healthy", r"No fault found"),
-    ("plans = {", "inputs take far more room", r"inputs +1\d\d\.\d MB.*embeddings +0\.\d MB"),
-    ("drift = ", "the two heads are alike", r"at most 0\.00\d+, and 56 of 56"),
+    ("plans = {", "the sizes are sky's", r"inputs +1\d\d\.\d MB.*embeddings +0\.\d MB"),
+    ("drift = ", "all the held-out rows agree", r"56 of 56"),
     ("final, everything =", "the model has learnt", accurate),
     ("data.save_to_disk", "the script learns as well", accurate),
-    ("fine_tune(remove_unused_columns=False)", "Trainer trains", r"train_loss"),
+]  # fmt: skip
+
+ON_UNLIKE = [
+    ("feedlab.load(SOURCE", "the report counts the classes", r"'amber disc' 31|'Anna' 19"),
+    ("held_out = [", "a fifth of each class is held out", stratified),
+    ("final, everything =", "it is judged on the held-out rows", r"on (15|9) samples"),
+    ("data.save_to_disk", "so is the script", r"on (15|9) samples"),
 ]  # fmt: skip
