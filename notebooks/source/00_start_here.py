@@ -33,8 +33,8 @@ lab = feedlab.setup()
 lab
 
 # %% [markdown]
-# `feedlab` supplies sample data, draws pictures and checks your
-# answers. Everything that you are here to learn is written out in the cells.
+# `feedlab` supplies sample data, draws charts and checks your answers. Everything that you are here
+# to learn is written out in the cells.
 #
 # ## From files to a batch
 #
@@ -46,7 +46,7 @@ print(len(files), "files, such as", "/".join(files[0].parts[-3:]))
 
 # %% [markdown]
 # To PyTorch, a **dataset** is any object that has a length and returns one **sample** for an index.
-# Ours opens a file, decodes the JPEG into pixels and shrinks the picture to 64 × 64.
+# Ours opens a file, decodes the JPEG into pixels and shrinks the image.
 #
 # The next cell starts with `%%writefile`, so it is saved as a module, in a scratch folder, and not
 # run. You will see why when we meet workers.
@@ -79,7 +79,11 @@ sample = photos[0]
 print("pixels:", sample["pixels"].shape, " label:", sample["label"])
 
 # %% [markdown]
-# The shape reads channels, height, width: red, green and blue planes of 64 × 64 values.
+# The shape reads channels, height, width: a red, a green and a blue plane of values.
+#
+# The cells are yours to edit. Try it now: change `(64, 64)` to `(32, 32)` in `Photos`, and run that
+# cell and the next. Keep whichever size you like. You can run any cell again, or scroll up to an
+# earlier one. After an edit, also run the cells below it, so that their results follow.
 #
 # A model learns from several samples at once, a **batch**. Joining samples into a batch is called
 # **collating**. Quizzes like the next one ask you to predict what comes next. Pick an answer before
@@ -99,17 +103,25 @@ show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]]
 # over all the samples is an **epoch**.
 
 # %%
-loader = DataLoader(photos, batch_size=32, shuffle=True)
-print("batch sizes in one epoch:", [len(batch["label"]) for batch in loader])
+sizes = [len(batch["label"]) for batch in DataLoader(photos, batch_size=32)]
+print("batch sizes in one epoch:", sizes)
+
+# %% [markdown]
+# The last batch holds what is left over. For training we drop it, because batch normalisation can
+# fail on a batch of one. We also shuffle, so another sample is left out in each epoch.
+
+# %%
+loader = DataLoader(photos, batch_size=32, shuffle=True, drop_last=True)
 
 # %% [markdown]
 # ### Exercise 1: collate by hand
 #
 # *5 minutes · easy*
 #
-# Write `collate(samples)` without `default_collate`. It gets a list of samples like those above and
-# returns a dict with two tensors, `"pixels"` and `"label"`. Then run the `check` cell, which tries
-# your function on new inputs and tells you what is wrong. No later cell needs your answer.
+# Write `collate(samples)` without calling `default_collate`. It gets a list of samples like those
+# above and returns what `default_collate` would: a dict with two tensors, `"pixels"` and `"label"`.
+# Then run the `check` cell, which tries your function on new inputs and tells you what is wrong. No
+# later cell needs your answer.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -140,8 +152,9 @@ check("00-collate", collate)
 # %% [markdown]
 # ## A time that you can trust
 #
-# Here is a very small classifier, and a function that makes a training **step** for any model: move
-# the batch to the model's device, predict, and update the weights.
+# Here is a function that makes a training **step** for any model: move the batch to the model's
+# device, predict, and update the weights. After it comes a very small classifier. We will only time
+# the steps, so it does not matter what the model learns.
 
 
 # %%
@@ -159,7 +172,11 @@ def make_step(model):
 
 # %%
 small_model = nn.Sequential(
-    nn.Conv2d(3, 16, 4, stride=4), nn.ReLU(), nn.Flatten(), nn.Linear(4096, 4)
+    nn.Conv2d(3, 16, 4, stride=4),
+    nn.ReLU(),
+    nn.AdaptiveAvgPool2d(1),  # one number for each channel, whatever the image's size
+    nn.Flatten(),
+    nn.Linear(16, 4),
 )
 small_step = make_step(small_model)
 
@@ -265,8 +282,7 @@ def plot_epoch(loader, step):
 plot_epoch(loader, small_step)
 
 # %% [markdown]
-# The waiting is the time that it takes to open, decode and shrink 32 photographs. (The last batch
-# holds only one.)
+# The waiting is the time that it takes to open, decode and shrink a batch of photographs.
 #
 # The usual first remedy is **workers**: extra processes that prepare the next batches while the
 # model trains on this one. On Windows and macOS, and from Python 3.14 everywhere, a worker starts
@@ -275,7 +291,12 @@ plot_epoch(loader, small_step)
 # %%
 workers = min(4, lab.cores)
 worker_loader = DataLoader(
-    photos, batch_size=32, shuffle=True, num_workers=workers, persistent_workers=True
+    photos,
+    batch_size=32,
+    shuffle=True,
+    drop_last=True,
+    num_workers=workers,
+    persistent_workers=True,
 )
 
 # %% [markdown]
@@ -284,9 +305,9 @@ worker_loader = DataLoader(
 # ## Find the ceiling first
 #
 # Before you tune a loader, ask what a perfect one would give you. You can build a perfect loader in
-# one line: a list of batches that have already been fetched. No way of fetching can beat replaying
-# that list, so it marks the **ceiling** on speed. On a chart of times, the ceiling is the shortest
-# bar.
+# one line: a list of batches that have already been fetched. Replaying that list leaves nothing to
+# wait for, so it marks the **ceiling** on speed. On a chart of times, the ceiling should be the
+# shortest bar.
 
 # %%
 replayed = list(loader)
@@ -316,6 +337,10 @@ timings(small_race, per="epoch")
 # of naming a winner. Choose the ceiling under **compare with** to see how far the others are from
 # it.
 #
+# No loader does less work than the replay. If one seems to beat it, you have measured the other
+# programs on your machine. The chart says so when a run was too noisy to read: close what you can,
+# and run the cell again.
+#
 # Workers do not make decoding cheaper. They spread it over more cores, so their gain is limited by
 # the cores that you have. Most of this course is about the other remedy: doing less work per
 # sample.
@@ -341,8 +366,9 @@ for name, race in [("small model", small_race), ("ResNet-18", large_race)]:
     print(f"{name:12} with a perfect loader:", race["replayed (the ceiling)"].verdict)
 
 # %% [markdown]
-# The loader is the same in both lines, and ResNet-18 has far less to gain from a perfect one. A
-# loader is never slow in itself, only slow *for a model on a device*. A GPU shortens the step and
+# The loader is the same in both lines, and so are the seconds of waiting. They are a smaller share
+# of ResNet-18's epoch, so it has less to gain from a perfect loader, perhaps too little to measure.
+# A loader is never slow in itself, only slow *for a model on a device*. A GPU shortens the step and
 # leaves the decoding, which runs on the CPU, as it was. So a loader that is good enough on a laptop
 # can leave a fast GPU idle for most of each epoch.
 #
@@ -409,6 +435,18 @@ def loader_headroom(loader, step, batches=50, repeats=3):
 
 # %%
 print(f"the small model's ceiling is {loader_headroom(loader, small_step):.1f}× its present speed")
+
+# %% [markdown]
+# A result near 1, on either side of it, means that the loader is not what holds you back.
+#
+# ## Where you are
+#
+# Save this notebook (**Ctrl+S**, or **Cmd+S** on a Mac), then run the next cell. It reads the
+# notebooks that are saved in this folder, and shows the exercises that you have passed and what
+# comes next. In a terminal, `feedlab progress` does the same.
+
+# %%
+feedlab.progress()
 
 # %% [markdown]
 # ## What to remember

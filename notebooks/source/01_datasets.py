@@ -3,7 +3,7 @@
 #
 # Hugging Face's `datasets` library loads data from your disk, or from the **Hub**, a site where
 # people share datasets and models. Its `load_dataset` returns something that behaves like a list of
-# pictures. It is nothing of the kind, and most surprises about speed, memory and disk come from the
+# images. It is nothing of the kind, and most surprises about speed, memory and disk come from the
 # difference. In this lesson we open it up.
 #
 # After this lesson you can:
@@ -16,6 +16,7 @@
 
 # %%
 import random
+import shutil
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -27,29 +28,30 @@ from datasets import ClassLabel, Features, Image, Value, load_dataset, load_data
 import feedlab
 from feedlab import browse, check, compare, expect_error, quiz, show_images, timings
 
-SOURCE = "fashion"  # or a folder of your pictures, or on the Hub: "zalando-datasets/fashion_mnist"
+SOURCE = "fashion"  # or a folder of your images, or on the Hub: "zalando-datasets/fashion_mnist"
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
-location = feedlab.hub_layout(SOURCE)
+location = feedlab.hub_layout(SOURCE, **LOAD_OPTIONS)
 
 # %% [markdown]
 # ## Look before you load
 #
-# A dataset on the Hub is a folder of files with a **card**, `README.md`, that
-# describes them. Our sample of Fashion-MNIST is a local folder with the same layout, so the same
-# calls work on both. (If `SOURCE` is a folder of yours, `hub_layout` has copied up to 2,000
-# pictures of each split into that layout.)
+# A dataset on the Hub is a folder of files with a **card**, `README.md`, that describes them. The
+# sample set `fashion`, a part of Fashion-MNIST, is a local folder with the same layout, so the same
+# calls work on both. (If `SOURCE` is a folder of yours, `hub_layout` has copied up to 2,000 images
+# of each split into that layout.)
 #
 # A **builder** reads the card and none of the data. Ask it first: some datasets are terabytes.
 
 # %%
 info = load_dataset_builder(location).info
 for name, split in (info.splits or {}).items():  # a folder with no card lists none
-    print(f"{name:5} {split.num_examples:6,} rows  {split.num_bytes / 1e6:.1f} MB")
+    print(f"{name:5} {split.num_examples:6,} rows  {split.num_bytes / 1e6:.2f} MB")
 info.features
 
 # %% [markdown]
 # A **split** is a part that is set aside for one purpose, such as training or testing. The
-# **features** give each column's type. `Image` holds pictures. `ClassLabel` holds integers, and
+# **features** give each column's type. `Image` holds images. `ClassLabel` holds integers, and
 # keeps the list of `names` that they stand for. A plain number or text would be a `Value`, such as
 # `Value("int64")` or `Value("string")`.
 #
@@ -69,11 +71,19 @@ print(train[0])
 print(train[:3]["label"], "stands for", labels.int2str(train[:3]["label"]))
 
 # %% [markdown]
-# Always look at your data. Turn a few pages. In Fashion-MNIST, compare the class "Shirt" with
-# "T-shirt/top" and "Coat". Could you tell them apart?
+# Always look at your data. Turn a few pages, and look for classes that you could not tell apart
+# yourself. In Fashion-MNIST, compare "Shirt" with "T-shirt/top" and "Coat".
 
 # %%
 browse(train)
+
+# %% [markdown]
+# Also check where the labels and the splits came from, above all if `SOURCE` is a folder of yours.
+# `feedlab.load`, which reads such a folder for `hub_layout`, reports what it decided. Are these
+# your classes, and are the counts what you expect?
+
+# %%
+feedlab.load(SOURCE, **LOAD_OPTIONS).report
 
 # %% [markdown]
 # ### Exercise 1: describe a table
@@ -114,7 +124,7 @@ check("01-features", bird_features)
 
 # %%
 arrow_file = Path(train.cache_files[0]["filename"])
-print(f"{arrow_file.name}: {arrow_file.stat().st_size / 1e6:.1f} MB")
+print(f"{arrow_file.name}: {arrow_file.stat().st_size / 1e6:.2f} MB")
 
 # %%
 quiz("01-memory")
@@ -124,7 +134,7 @@ for keep_in_memory in (False, True):
     before = pa.total_allocated_bytes()
     loaded = load_dataset(location, split="train", keep_in_memory=keep_in_memory)
     reserved = pa.total_allocated_bytes() - before
-    print(f"{keep_in_memory=!s:5}  Arrow reserved {reserved / 1e6:.1f} MB")
+    print(f"{keep_in_memory=!s:5}  Arrow reserved {reserved / 1e6:.2f} MB")
 del loaded
 
 # %% [markdown]
@@ -137,7 +147,7 @@ del loaded
 #
 # ## When an image is decoded
 #
-# `train[0]` gave us a picture from the PIL library. But Arrow holds only numbers, text, bytes and
+# `train[0]` gave us an image from the PIL library. But Arrow holds only numbers, text, bytes and
 # lists of those. So what is in the file?
 
 # %%
@@ -154,11 +164,11 @@ print({key: value and value[:24] for key, value in stored.items()})
 # time that you read the row**, and keeps nothing.
 #
 # This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great
-# deal of work. Here are three ways to collect the labels of up to 2,000 rows. (`take(n)` keeps the
+# deal of work. Here are three ways to collect the labels of up to 200 rows. (`take(n)` keeps the
 # first `n`.)
 
 # %%
-some = train.take(min(2000, len(train)))
+some = train.take(min(200, len(train)))
 ways = {
     "loop over the rows": lambda: [row["label"] for row in some],
     "the same, without the images": lambda: [row["label"] for row in some.select_columns("label")],
@@ -167,7 +177,7 @@ ways = {
 timings(compare(ways), per=f"{len(some):,} labels")
 
 # %% [markdown]
-# The first way decodes every picture and throws it away. The second still builds a Python dict for
+# The first way decodes every image and throws it away. The second still builds a Python dict for
 # each row. The third reads one column in one piece, which is what Arrow is made for.
 # (`some["label"]` alone only names the column. The `[:]` reads it.)
 #
@@ -235,8 +245,9 @@ print(len(first_class), "rows of", labels.names[0])
 #
 # *10 minutes · medium*
 #
-# For a quick experiment you want a few rows of every class. Return a `Dataset` with the first `n`
-# rows of each class (or all that it has, if fewer), in their original order. Decode nothing.
+# For a quick experiment you want a few rows of every class. Return a `Dataset`, with the same
+# columns, that has the first `n` rows of each class (or all that it has, if fewer), in their
+# original order. Decode nothing.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -268,8 +279,9 @@ check("01-balanced", first_of_each)
 # %% [markdown]
 # ## A folder of files
 #
-# Your own pictures need no card. Put them in folders named `split/class/`, and `load_dataset` takes
-# the splits and the labels from the folder names.
+# Your own images need no card. Put them in folders named `split/class/`, and `load_dataset` takes
+# the splits and the labels from the folder names. Whatever your `SOURCE`, the rest of this lesson
+# uses the sample set `sky`, the telescope photographs of lesson 00, which is kept in that way.
 
 # %%
 folder = feedlab.sample_path("sky")
@@ -285,8 +297,8 @@ browse(sky)
 quiz("01-folder")
 
 # %%
-stored = sky.cast_column("image", Image(decode=False))[0]["image"]
-print("bytes:", stored["bytes"], "· path: …", Path(stored["path"]).name)
+entry = sky.cast_column("image", Image(decode=False))[0]["image"]
+print("bytes:", entry["bytes"], "· path: …", Path(entry["path"]).name)
 print(f"the whole table: {sky.data.nbytes / 1e6:.2f} MB")
 
 # %% [markdown]
@@ -359,12 +371,20 @@ describe(folder)
 # of vehicles in which nothing is unusual, except that one download was cut short. (`expect_error`
 # shows an error that we provoke on purpose, and lets the notebook carry on.)
 
-# %%
-vehicles, jpeg = lab.scratch / "vehicles", Path(stored["path"]).read_bytes()
-for path in ["bus/1.jpg", "bus/2.jpg", "car/1.jpg", "car/2.jpg", "train/1.jpg", "train/2.jpg"]:
-    (vehicles / path).parent.mkdir(parents=True, exist_ok=True)
-    (vehicles / path).write_bytes(jpeg[:2000] if path == "train/2.jpg" else jpeg)
 
+# %%
+def make_folder(name, paths, cut_short=None):
+    root, jpeg = lab.scratch / name, Path(entry["path"]).read_bytes()
+    shutil.rmtree(root, ignore_errors=True)  # what an earlier call left there
+    for path in paths:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(jpeg[:2000] if path == cut_short else jpeg)
+    return root
+
+
+# %%
+paths = ["bus/1.jpg", "bus/2.jpg", "car/1.jpg", "car/2.jpg", "train/1.jpg", "train/2.jpg"]
+vehicles = make_folder("vehicles", paths, cut_short="train/2.jpg")
 guessed = load_dataset(str(vehicles))["train"]
 print(len(guessed), "rows of", guessed.column_names)
 with expect_error(OSError):
@@ -372,15 +392,38 @@ with expect_error(OSError):
 
 # %% [markdown]
 # The class "train" was taken for a split, so the buses, the cars and the labels are gone, without a
-# word. And the damaged file fails only when its row is read, which could be hours into training.
-# So **count the rows, and decode every file once**, before you train. `feedlab.load` does the
-# decoding, and is more careful with names. It also reads labels from a `metadata.csv`.
+# word. And the damaged file fails only when its row is read, which could be hours into training. So
+# **count the rows, and decode every file once**, before you train. `feedlab.load` does both, and
+# says what it decided.
+
 
 # %%
-with warnings.catch_warnings(record=True, action="always") as caught:  # to print it plainly
-    checked = feedlab.load(vehicles)["train"]
-print(len(checked), "rows of", checked.features["label"].names)
-print(*(warning.message for warning in caught))
+def print_report(folder, **options):
+    with warnings.catch_warnings(record=True, action="always") as caught:  # to print them plainly
+        print(feedlab.load(folder, **options).report)
+    for warning in caught:
+        print("\nWarning:", warning.message)
+
+
+print_report(vehicles)
+
+# %% [markdown]
+# Some layouts have more than one reading, and no program can know which you mean. In the next
+# folder, are the classes road and rail, or the vehicles inside them? `feedlab.load` warns, and
+# gives the argument that settles it.
+
+# %%
+nested = make_folder("nested", ["road/bus/1.jpg", "road/car/1.jpg", "rail/tram/1.jpg"])
+print_report(nested)
+
+# %%
+print_report(nested, label=lambda path: path.parent.name)
+
+# %% [markdown]
+# What you tell it is obeyed, and the warning is gone. There are such arguments for splits, and for
+# labels that are listed in a table, such as `metadata.csv`: see `help(feedlab.load)`. For your own
+# folder they go into `LOAD_OPTIONS`, at the top of the lesson, as in `{"label": lambda path:
+# path.parent.name}`.
 
 # %% [markdown]
 # ### Streams
@@ -423,10 +466,10 @@ plt.show()
 #
 # *10 minutes · medium*
 #
-# Write the generator `shuffle_buffer(rows, size, rng)`. It works as described above, and shuffles
-# what is left in the buffer at the end. It yields every row exactly once, and never holds more than
-# `size` rows besides the one that has just arrived. `rng` is a `random.Random`: take all your
-# randomness from it.
+# Write the generator `shuffle_buffer(rows, size, rng)`, where `rows` is an iterator. It works as
+# described above, and shuffles what is left in the buffer at the end. It yields every row exactly
+# once, and never holds more than `size` rows besides the one that has just arrived. `rng` is a
+# `random.Random`: take all your randomness from it.
 #
 # <details><summary>Hint 1</summary>
 #

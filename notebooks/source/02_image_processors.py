@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 02 · What does an image processor do?
 #
-# A pretrained model expects its pictures in exactly the form that it was trained on. Its **image
+# A pretrained model expects its images in exactly the form that it was trained on. Its **image
 # processor** puts them in that form. If the form is wrong the model rarely complains: it just gets
 # worse. So we will rebuild a processor by hand, until there is nothing in it that you have to take
 # on trust.
@@ -27,12 +27,21 @@ from transformers import AutoImageProcessor, AutoModelForImageClassification
 import feedlab
 from feedlab import check, compare, expect_error, processor_steps, quiz, show_images, timings
 
-SOURCE = "sky"  # or a folder of your own, or on the Hub: "AI-Lab-Makerere/beans"
+SOURCE = "sky"  # or a folder of your images, or on the Hub: "AI-Lab-Makerere/beans"
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
 # %% [markdown]
-# Our photographs are square, and most cameras' are not. So we cut 32 of them to 720 × 480 and keep
-# them as JPEGs, in a column called `img`, as some datasets on the Hub do.
+# First the data. Check in the report that the classes and their counts are what you expect.
+
+# %%
+splits = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
+splits.report
+
+# %% [markdown]
+# To see what a processor does to a camera's images, we make some. We pick 32 rows at random (with
+# repeats, if there are fewer), cut their images to 720 × 480 and keep them as JPEGs, in a column
+# called `img`, as some datasets on the Hub do.
 
 
 # %%
@@ -42,8 +51,9 @@ def as_camera_jpeg(row):
     return {"img": Image.open(file)}
 
 
-photos = feedlab.load(SOURCE, default_label="unlabelled")["train"].shuffle(seed=179)
-photos = photos.take(min(32, len(photos))).map(as_camera_jpeg, remove_columns="image")
+shuffled = splits["train"].select_columns(["image", "label"]).shuffle(seed=179)
+picked = shuffled.select([n % len(shuffled) for n in range(32)])
+photos = picked.map(as_camera_jpeg, remove_columns="image")
 show_images(photos[:4]["img"], photos.features["label"].int2str(photos[:4]["label"]))
 
 # %% [markdown]
@@ -83,21 +93,21 @@ decoded = F.pil_to_tensor(photo)
 print(photo.size, "→", decoded.shape, decoded.dtype)
 
 # %% [markdown]
-# **Resize.** New pixels are blended from their old neighbours, and `resample` says how, in PIL's
-# numbering: 2 is bilinear and 3 is bicubic. With `antialias`, every old pixel contributes, so that
-# small stars are not skipped.
+# **Resize.** New pixels are computed from their old neighbours, which is called **interpolation**.
+# `resample` says how, in PIL's numbering: 2 is bilinear and 3 is bicubic. With `antialias`, every
+# old pixel contributes, so that fine detail is not skipped.
 
 # %%
 resized = F.resize(decoded, [224, 224], interpolation=processor.resample, antialias=True)
-show_images([decoded, resized], ["decoded: 720 × 480", "resized: 224 × 224"])
+show_images([decoded, resized], [tuple(decoded.shape), tuple(resized.shape)])
 
 # %% [markdown]
-# This processor squeezes the picture to fit. It does not crop.
+# This processor squeezes the image to fit. It does not crop.
 #
 # **Rescale.** Values from 0 to 255 become floats from 0 to 1. The `rescale_factor` is 1/255.
 #
 # **Normalise.** From each colour channel, subtract a mean and divide by a standard deviation. These
-# are the statistics of the model's *training* set, ImageNet, and not of your pictures. Reshaped to
+# are the statistics of the model's *training* set, ImageNet, and not of your images. Reshaped to
 # `(3, 1, 1)`, each channel's number is **broadcast**: repeated over the height and the width.
 
 # %%
@@ -110,7 +120,7 @@ print(f"largest difference from the processor: {(normalised - expected[0]).abs()
 # %% [markdown]
 # That is float rounding, and nothing else: those three steps are the whole processor. Here they are
 # side by side. Watch the numbers under the histograms. Rescaling changes the scale and leaves the
-# picture alone.
+# image alone.
 
 
 # %%
@@ -180,7 +190,7 @@ check("02-normalise", normalise)
 #
 # The best test of a pipeline is to look at what comes out of it. Write `to_picture`, which undoes
 # the normalising and rescaling of one `(3, H, W)` image and returns the original `uint8` values
-# exactly. As before, `mean` and `std` are lists of three numbers.
+# exactly, as a tensor. As before, `mean` and `std` are lists of three numbers.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -218,7 +228,7 @@ with expect_error(TypeError):
     next(iter(DataLoader(mapped, batch_size=8, shuffle=True)))
 
 # %% [markdown]
-# The `img` column is still there, and a `DataLoader` cannot stack PIL pictures. We remove it and
+# The `img` column is still there, and a `DataLoader` cannot stack PIL images. We remove it and
 # try again. `map` stores plain lists of numbers, so we also ask for tensors, with
 # `with_format("torch")`.
 
@@ -236,7 +246,7 @@ with expect_error(ValueError):
     model(odd_batch["pixel_values"].to(lab.device))
 
 # %% [markdown]
-# The message says nothing about the cause, which lies in the `map`. The processor made each picture
+# The message says nothing about the cause, which lies in the `map`. The processor made each image
 # a batch of one, and the loader stacked those batches.
 #
 # The cure is **one processor call per batch**. `with_transform` attaches a function that runs
@@ -258,7 +268,7 @@ print(batch["pixel_values"].shape, "→", logits.shape)
 
 # %% [markdown]
 # The real model takes the batch, and returns a score, or **logit**, for each of ImageNet's 1,000
-# classes. It gives the picture that we made by hand the same scores:
+# classes. It gives the image that we made by hand the same scores:
 
 # %%
 ours = model(normalised[None].to(lab.device)).logits
@@ -273,14 +283,14 @@ reads = {"process on the fly": lambda: on_the_fly[:8], "read what map stored": l
 timings(compare(reads, repeats=3), per="batch of 8")
 
 # %% [markdown]
-# With no type given, `map` stored each picture as lists inside lists, which are slow to turn back
+# With no type given, `map` stored each image as lists inside lists, which are slow to turn back
 # into a tensor. Converting once *can* be by far the fastest way, and lesson 04 shows how.
 #
 # ### Exercise 3: mend the `map`
 #
 # *7 minutes · medium*
 #
-# Suppose that you must work row by row. Write `encode_row(row, processor)` for `map`. The picture
+# Suppose that you must work row by row. Write `encode_row(row, processor)` for `map`. The image
 # is in `row["img"]`. Return a dict with `pixel_values`, such that a `DataLoader` makes batches of
 # shape `(8, 3, 224, 224)`.
 #
@@ -309,7 +319,7 @@ check("02-map", encode_row)
 # %% [markdown]
 # ## Floats in place of `uint8`
 #
-# Many pipelines convert pictures to floats from 0 to 1 first, for instance to augment them, and
+# Many pipelines convert images to floats from 0 to 1 first, for instance to augment them, and
 # call the processor afterwards.
 
 # %%
@@ -325,21 +335,21 @@ show_images([once[0] * std + mean, twice[0] * std + mean], titles)
 
 # %% [markdown]
 # On the right, the processor has divided by 255 a second time, and the model is shown a black
-# square. The shape is right and the loss will be a number. But the model can no longer tell our
-# eight pictures apart as it did:
+# square. The shape is right and the loss will be a number. But the model can no longer tell the
+# images apart as it did:
 
 # %%
 for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
     variation = model(pixel_values.to(lab.device)).logits.std(dim=0).mean()
-    print(f"{name:15} a logit varies by {variation:.2f} from picture to picture")
+    print(f"{name:15} a logit varies by {variation:.2f} from image to image")
 
 # %% [markdown]
-# Pass `uint8` pictures, or say `do_rescale=False`. And print the range of one batch before you
-# train: after this processor, it should span a few units.
+# Pass `uint8` images, or say `do_rescale=False`. And print the range of one batch before you
+# train: after this processor, ordinary photographs span a few units.
 #
 # ## The recipe
 #
-# One call per batch, on pictures that have been made RGB ("Going further" shows why). To use it
+# One call per batch, on images that have been made RGB ("Going further" shows why). To use it
 # with workers on Windows or macOS, save it in a module.
 
 # %% tags=["recipe"]
@@ -353,11 +363,13 @@ class ProcessImages:
 
     def __call__(self, rows):
         images = [image.convert("RGB") for image in rows[self.column]]
-        return {**self.processor(images, return_tensors="pt"), "labels": rows["label"]}
+        inputs = self.processor(images, return_tensors="pt")
+        labels = rows.get("label", rows.get("labels"))
+        return {**inputs} if labels is None else {**inputs, "labels": labels}
 
 
 def image_loader(dataset, checkpoint, column="image", **options):
-    """Batches that `model(**batch)` takes, from a dataset of images and labels."""
+    """Batches that `model(**batch)` takes. A column `label` or `labels` becomes `labels`."""
     return DataLoader(dataset.with_transform(ProcessImages(checkpoint, column)), **options)
 
 
@@ -368,9 +380,9 @@ batch = next(iter(image_loader(photos, SWIN, column="img", batch_size=32, shuffl
 # %% [markdown]
 # ## Going further
 #
-# ### Not every picture is RGB
+# ### Not every image is RGB
 #
-# A picture's **mode** says what its numbers mean. `L` is grey. `RGBA` adds transparency, and `CMYK`
+# An image's **mode** says what its numbers mean. `L` is grey. `RGBA` adds transparency, and `CMYK`
 # is for print. `P` stores, for each pixel, a position in a palette of colours. The processor
 # assumes RGB.
 
@@ -379,7 +391,7 @@ with expect_error((RuntimeError, ValueError)):
     processor(photo.convert("RGBA"))
 
 # %% [markdown]
-# That one at least fails. A palette picture passes, with its palette positions taken for
+# That one at least fails. A palette image passes, with its palette positions taken for
 # brightness:
 
 # %%
@@ -388,7 +400,7 @@ seen = [processor(image)["pixel_values"][0] for image in (palette, palette.conve
 show_images([values * std + mean for values in seen], ["mode P, as it is", 'after convert("RGB")'])
 
 # %% [markdown]
-# `convert("RGB")` mends the ordinary modes. It does not mend 16-bit pictures, as microscopes and
+# `convert("RGB")` mends the ordinary modes. It does not mend 16-bit images, as microscopes and
 # telescopes write them: everything above 255 is clipped to white. Scale those down yourself.
 
 # %%
@@ -406,7 +418,7 @@ show_images([deep.convert("RGB"), scaled.convert("RGB")], ["16 bits, converted",
 # %%
 file, tags = io.BytesIO(), Image.Exif()
 tags[0x0112] = 6  # the orientation tag: "turn me a quarter clockwise"
-boot = feedlab.load("fashion")["train"][0]["image"]  # unlike a galaxy, it has an up
+boot = feedlab.load("fashion")["train"][0]["image"]  # a sample with an obvious up
 boot.rotate(90).save(file, "JPEG", exif=tags)
 opened = Image.open(file)
 from_row = photos.features["img"].decode_example({"bytes": file.getvalue(), "path": None})
@@ -421,15 +433,15 @@ show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "
 #
 # *12 minutes · hard*
 #
-# ResNet-50's processor keeps proportions. It resizes the picture so that its *shorter* side is 256,
-# with bicubic blending, and cuts out the central 224 × 224, all in `uint8`. Then it rescales and
-# normalises. Write it, for a PIL picture of any shape, without calling a processor. `mean` and
-# `std` are lists. Return `(3, 224, 224)`.
+# ResNet-50's processor keeps proportions. It resizes the image so that its *shorter* side is 256,
+# with bicubic interpolation, and cuts out the central 224 × 224, all in `uint8`. Then it rescales
+# and normalises. Write it, for an RGB PIL image of any shape, without calling a processor. `mean`
+# and `std` are lists. Return `(3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #
-# Given one number in place of a pair, `F.resize` sets the shorter side. Its default blending is not
-# bicubic.
+# Given one number in place of a pair, `F.resize` sets the shorter side. Its default interpolation
+# is not bicubic.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -455,11 +467,11 @@ check("02-resnet", resnet_pixels)
 #
 # - A processor resizes, rescales and normalises, with settings that belong to one checkpoint.
 # - It always returns a batch. Call it once per batch, in `with_transform`.
-# - Give it RGB pictures with values from 0 to 255.
-# - Before you train, print one batch's shape and range, and look at one picture.
+# - Give it RGB images with values from 0 to 255.
+# - Before you train, print one batch's shape and range, and look at one image.
 #
 # **When this does not hold.** Processors for detection and segmentation also pad, and move boxes
-# and masks along with the picture. And a processor does not augment: it gives the same result every
+# and masks along with the image. And a processor does not augment: it gives the same result every
 # time. Lesson 07 adds the randomness.
 #
 # **Read more:** `transformers` on

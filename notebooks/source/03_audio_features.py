@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 03 · What does a feature extractor do?
 #
-# A **feature extractor** is to sound what an image processor is to pictures. But a wrong picture is
+# A **feature extractor** is to sound what an image processor is to images. But a wrong image is
 # easy to see, and a wrong clip looks like any other row of numbers. In this lesson you will hear
 # the commonest fault in audio pipelines, and watch a real speech model stumble on it. Turn your
 # sound on.
@@ -32,16 +32,24 @@ import feedlab
 from feedlab import check, compare, expect_error, listen, quiz, spectrogram_explorer
 
 SOURCE = "speech"  # or a folder of your own clips
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
 # %% [markdown]
 # ## Samples and a rate
 #
-# Our clips are telephone prompts in five languages. (There are only four speakers, so a model
-# trained on them would partly learn the voice and not the language.) `feedlab.load` leaves them
-# undecoded. As with images, a value holds either `bytes` or a `path`, and the `soundfile` library
-# reads both. A file can have several **channels**, such as left and right in stereo, and we average
-# them into one.
+# The sample set `speech` holds telephone prompts in five languages. (It has only four speakers, so
+# a model trained on it would partly learn the voice and not the language.) Whatever your `SOURCE`,
+# check in the report that the classes and their counts are what you expect.
+
+# %%
+splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
+splits.report
+
+# %% [markdown]
+# `feedlab.load` leaves audio undecoded. As with images, a value holds either `bytes` or a `path`,
+# and the `soundfile` library reads both. A file can have several **channels**, such as left and
+# right in stereo, and we average them into one.
 
 
 # %%
@@ -51,20 +59,21 @@ def decode(clip):
     return torch.from_numpy(recording).mean(dim=1)[: 10 * rate], rate  # 10 s are enough here
 
 
-speech = feedlab.load(SOURCE)["train"]
-samples, rate = decode(speech[0]["audio"])
+train = splits["train"]
+samples, rate = decode(train[0]["audio"])
 listen(samples, rate)
 
 # %% [markdown]
 # In audio, a **sample** is one measurement of air pressure, from -1 to 1. (For a row of the dataset
 # we will say **clip**.) The **sampling rate** is the number of samples per second, in hertz. Zoom
-# in on a hundredth of a second and you can count them.
+# in on a hundredth of a second and you can see them.
 
 # %%
-loudest = int(samples.abs().argmax())
-window = samples[loudest : loudest + rate // 100]
+count = rate // 100
+start = max(int(samples.abs().argmax()) - count // 2, 0)  # around the loudest sample
+window = samples[start : start + count]
 plt.plot(1000 * torch.arange(len(window)) / rate, window, ".-", linewidth=0.5)
-plt.gca().set(xlabel="time (ms)", ylabel="amplitude", title=f"{len(window)} samples in 10 ms")
+plt.gca().set(xlabel="time (ms)", ylabel="amplitude", title=f"{count} samples in every 10 ms")
 plt.show()
 
 # %% [markdown]
@@ -83,10 +92,10 @@ quiz("03-wrong-rate")
 # %% [markdown]
 # The **waveform** is a plot of all the samples. Below it is a **spectrogram**, which cuts the clip
 # into short windows and shows how loud each frequency is in each, in decibels (dB). It is grey
-# where the clip can hold nothing. The stripes are the pitch of the voice and its multiples.
+# where the clip can hold nothing. In a voice, the stripes are the pitch and its multiples.
 #
 # 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would
-#    hear.
+#    hear. (If 16 kHz is the clip's own rate, choose another.)
 # 2. Tick **resample**, which computes new samples between the old ones, and play it once more.
 # 3. Move **window**. Short windows are precise about time, and long ones about frequency.
 
@@ -94,8 +103,9 @@ quiz("03-wrong-rate")
 spectrogram_explorer(samples, rate)
 
 # %% [markdown]
-# A clip can hold frequencies only up to half its rate. So after resampling from 8 to 16 kHz the top
-# half stays empty: resampling restores the speed, and cannot add what was never recorded.
+# A clip can hold frequencies only up to half its rate. Resample to a higher rate, and the new band
+# at the top stays empty: resampling keeps the speed, and cannot add what was never recorded.
+# Resample to a lower rate, and what lay above the new limit is gone.
 #
 # ## What the model makes of it
 #
@@ -114,19 +124,26 @@ def transcribe(samples, **options):
     return tokenizer.decode(model(**inputs.to(lab.device)).logits[0].argmax(dim=-1))
 
 
+# %% [markdown]
+# To see the fault we need English words at a rate that is not the model's. So whatever your
+# `SOURCE`, we take the first prompt of the sample set `speech`.
+
 # %%
-at_16k = resample(samples, rate, 16_000)
-print("as stored:", repr(transcribe(samples)))
+prompts = feedlab.load("speech")["train"]
+prompt, prompt_rate = decode(prompts[0]["audio"])
+at_16k = resample(prompt, prompt_rate, 16_000)
+print(f"recorded at {prompt_rate:,} Hz")
+print("as stored:", repr(transcribe(prompt)))
 print("resampled:", repr(transcribe(at_16k)))
 
 # %% [markdown]
 # No error, and no warning. Yet we did pass a `sampling_rate`. That argument **resamples nothing**:
 # it is your statement of the clip's rate, which the extractor compares with the model's. We claimed
-# 16,000, and it believed us. State the true rate of these prompts, and it protects you:
+# 16,000, and it believed us. State the prompt's true rate, and it protects you:
 
 # %%
 with expect_error(ValueError):
-    extractor(samples.numpy(), sampling_rate=8_000)
+    extractor(prompt.numpy(), sampling_rate=prompt_rate)
 
 # %% [markdown]
 # ### Resampling with `datasets`
@@ -136,7 +153,7 @@ with expect_error(ValueError):
 # at all, not even WAV. Colab has FFmpeg, and many laptops and servers do not.
 
 # %%
-resampling = speech.cast_column("audio", Audio(sampling_rate=16_000))
+resampling = prompts.cast_column("audio", Audio(sampling_rate=16_000))
 if lab.has_ffmpeg:
     clip = resampling[0]["audio"]
     print(clip["array"].shape, "at", clip["sampling_rate"], "Hz")
@@ -178,8 +195,8 @@ for array in (stereo, stereo.T):
 # *10 minutes · medium*
 #
 # `recording` is a tensor of shape `(samples, channels)`, recorded at `rate`. Return its first
-# second as a mono tensor of exactly 16,000 samples at 16 kHz. If the clip is shorter, add zeros at
-# the end.
+# second at 16 kHz, with the channels averaged: a tensor of shape `(16000,)`. If the clip is
+# shorter, add zeros at the end.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -208,10 +225,10 @@ check("03-one-second", one_second)
 # %% [markdown]
 # ## From a dataset to batches
 #
-# Now a whole dataset: synthetic voice commands of about a second. This is how the job is usually
-# first written. The reasoning is that 16 kHz × 1 s = 16,000 samples, so longer clips are
-# **truncated**, or cut, to that length. With `batched=True`, `map` passes many rows to each call,
-# as a dict of lists.
+# Now a whole dataset: the sample set `commands`, synthetic voice commands of about a second. This
+# is how the job is usually first written. The reasoning is that 16 kHz × 1 s = 16,000 samples, so
+# longer clips are **truncated**, or cut, to that length. With `batched=True`, `map` passes many
+# rows to each call, as a dict of lists.
 
 # %%
 commands = feedlab.load("commands")["train"]
@@ -275,16 +292,19 @@ print(f"torch format: one tensor, {values.shape}")
 #
 # When clips vary a lot in length, `padding=True` pads each batch only as far as its longest clip.
 # An **attention mask** records which samples are real, with a 1, and which are padding, with a 0.
+# Here are four of the prompts.
 
 # %%
-clips = [resample(*decode(clip), 16_000).numpy() for clip in speech[:4]["audio"]]
-batch = extractor(
+clips = [resample(*decode(clip), 16_000).numpy() for clip in prompts[:4]["audio"]]
+to_longest = extractor(
     clips, sampling_rate=16_000, padding=True, return_attention_mask=True, return_tensors="pt"
 )
 
 # %%
-_, plots = plt.subplots(4, sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained")
-for plot, values, mask in zip(plots, batch["input_values"], batch["attention_mask"]):
+_, plots = plt.subplots(
+    len(clips), sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained"
+)
+for plot, values, mask in zip(plots, to_longest["input_values"], to_longest["attention_mask"]):
     plot.plot(values, linewidth=0.4)
     plot.axvspan(mask.sum(), len(mask), color="#E69F00", alpha=0.4, linewidth=0)
 plots[0].set_title("Shaded: padding, where the mask is 0")
@@ -294,7 +314,7 @@ plt.show()
 
 # %% [markdown]
 # Should you always pass the mask? No: do what was done in training. This checkpoint was trained on
-# zero padding with no mask, and its extractor says so. Here is our clip padded to five seconds,
+# zero padding with no mask, and its extractor says so. Here is our prompt padded to five seconds,
 # both ways.
 
 # %%
@@ -349,8 +369,8 @@ check("03-pad", pad_batch)
 #
 # With a mask, the extractor takes each clip's mean and variance from its real samples alone, and
 # leaves the padding at zero. `values` and `mask` are as in exercise 2, so the padding starts as
-# zeros. `slow_normalise` is the specification. Write `normalise` with no loop, so that it could run
-# on a GPU.
+# zeros, and the mask may hold integers or booleans. `slow_normalise` is the specification. Write
+# `normalise` with no loop, so that it could run on a GPU.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -390,7 +410,7 @@ check("03-normalise", normalise)
 #
 # Decode, mix to mono, resample from each clip's own rate, then call the extractor once per batch.
 # It needs no FFmpeg, and reads WAV, FLAC, MP3 and OGG. Because every clip has just been resampled,
-# the rate that it states is true.
+# the rate that it states is true. The cell after it tries it on your `SOURCE`.
 
 # %% tags=["recipe"]
 import functools
@@ -423,21 +443,25 @@ class ProcessAudio:
         inputs = self.extractor(
             clips, sampling_rate=self.rate, padding="max_length", return_tensors="pt", **self.cut
         )
-        return {**inputs, "labels": rows["label"]}
+        labels = rows.get("label", rows.get("labels"))
+        return {**inputs} if labels is None else {**inputs, "labels": labels}
 
 
 def audio_loader(dataset, checkpoint, seconds, **options):
-    """Batches of clips that are cut or padded to `seconds`. Whisper needs seconds=30."""
+    """Batches of clips that are cut or padded to `seconds`. Whisper needs seconds=30.
+
+    A column `label` or `labels` is passed on as `labels`. Other columns are left out.
+    """
     undecoded = dataset.cast_column("audio", Audio(decode=False))
     return DataLoader(undecoded.with_transform(ProcessAudio(checkpoint, seconds)), **options)
 
 
 # %%
-batch = next(iter(audio_loader(commands, WAV2VEC2, seconds=1, batch_size=32, shuffle=True)))
+batch = next(iter(audio_loader(train, WAV2VEC2, seconds=1, batch_size=32, shuffle=True)))
 {name: tuple(values.shape) for name, values in batch.items()}
 
 # %% [markdown]
-# ## Going further: Whisper wants a picture
+# ## Going further: Whisper wants a spectrogram
 #
 # Whisper's extractor does much more. It computes a **log-mel spectrogram**: a spectrogram whose
 # frequencies are pooled into 80 bands, spaced as the ear hears them, with loudness on a logarithmic
@@ -457,7 +481,7 @@ plt.show()
 
 # %%
 for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
-    print(f"{name}'s input for this clip: {tensor.nbytes / 1000:,.0f} kB")
+    print(f"{name}'s input for our prompt: {tensor.nbytes / 1000:,.0f} kB")
 
 # %% [markdown]
 # Whisper takes exactly 30 seconds, so nearly all of that is padding. Think twice before you store
@@ -497,9 +521,9 @@ print("identical:", np.array_equal(*both["input_features"]))
 #
 # *10 minutes · medium*
 #
-# Cut a long clip into a list of pieces of `size` samples. Each piece starts `overlap` samples
-# before the previous one ends, so that no word is only ever heard cut in two. The last piece may be
-# shorter. Stop as soon as a piece reaches the end.
+# `samples` is a long clip, as a mono tensor. Cut it into a list of pieces of `size` samples. Each
+# piece starts `overlap` samples before the previous one ends, so that no word is only ever heard
+# cut in two. The last piece may be shorter: do not pad it. Stop as soon as a piece reaches the end.
 #
 # <details><summary>Hint 1</summary>
 #

@@ -1,4 +1,4 @@
-"""The lessons that offer it run on a messy folder when only SOURCE is changed."""
+"""The lessons that offer it run on a messy folder when only their first cell is changed."""
 
 import copy
 import re
@@ -6,16 +6,17 @@ import re
 import pytest
 from PIL import Image
 
+import claims
 import feedlab
+import walks
 from execute import execute
-from lessons import notebook
-from sample_files import make, saved, tone
+from lessons import notebook, recipe
+from sample_files import JPEG, make, saved, tone
 
-pytestmark = pytest.mark.heavy
 LABEL = "<b>$x_$</b>"
 
 
-def pictures():
+def images():
     photos = [image.resize((90, 60)) for image in feedlab.load("sky")["test"][:7]["image"]]
     modes = ["P", "RGBA", "L", "RGB", "1", "LA"]
     files = {
@@ -44,9 +45,10 @@ def clips():
     return {**files, "cut.wav": tone()[:999]}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("lesson", "files"),
-    [("01", pictures), ("02", pictures), ("03", clips), ("11", pictures), ("11", clips)],
+    [("01", images), ("02", images), ("03", clips), ("11", images), ("11", clips)],
 )
 def test_a_lesson_runs_on_a_messy_folder(lesson, files, tmp_path):
     content = files()
@@ -64,10 +66,48 @@ def test_a_lesson_runs_on_a_messy_folder(lesson, files, tmp_path):
         )
     execute(changed)
     outputs = [output for cell in changed.cells for output in cell.get("outputs", ())]
-    (warning,) = [output.text for output in outputs if output.get("name") == "stderr"]
-    assert re.search(r"Left out 1 file\(s\):\s+cut\.", warning)
+    noise = [output.text for output in outputs if output.get("name") == "stderr"]
+    assert len(noise) == (2 if lesson == "01" else 1)  # 01 packs the folder, then reports on it
+    for warning in noise:
+        assert re.search(r"Left out 1 file\(s\):\s+cut\.", warning)
+        assert warning.count("Warning:") == 1, warning
     assert not [
         o
         for o in outputs
         if LABEL[:5] in re.sub(r'alt="[^"]*"', "", o.get("data", {}).get("text/html", ""))
     ]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("lesson", ["01", "02", "03"])
+def test_load_options_settle_a_folder_with_two_readings(lesson, tmp_path):
+    suffix, content = ("wav", tone()) if lesson == "03" else ("jpg", JPEG)
+    kinds = ["road/bus", "road/car", "rail/tram"]
+    folder = make(tmp_path / "nested", {f"{kind}/1.{suffix}": content for kind in kinds})
+    code = walks.code_of(lesson, folder)
+    last = next(number for number, cell in enumerate(code) if cell.endswith(".report"))
+    told = 'LOAD_OPTIONS = {"label": lambda path: path.parent.name}'
+    cells = walks.run([cell.replace("LOAD_OPTIONS = {}", told) for cell in code[: last + 1]])
+    assert not walks.problems(lesson, cells, figures=None)
+    assert "'bus' 1, 'car' 1, 'tram' 1" in claims.text_of(cells[-1].outputs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["label", "labels", None])
+@pytest.mark.parametrize(
+    ("lesson", "sample_set", "loader", "arguments", "key"),
+    [
+        ("02", "sky", "image_loader", ["microsoft/swin-tiny-patch4-window7-224"], "pixel_values"),
+        ("03", "commands", "audio_loader", ["facebook/wav2vec2-base-960h", 1], "input_values"),
+    ],
+)
+def test_a_recipe_passes_on_labels_if_there_are_any(
+    lesson, sample_set, loader, arguments, key, column
+):
+    rows = feedlab.load(sample_set)["test"].take(2).remove_columns("label")
+    rows = rows.add_column(column, [7, 3]) if column else rows
+    (batch,) = recipe(lesson)[loader](rows, *arguments, batch_size=2)
+    assert len(batch.pop(key)) == 2
+    assert {name: values.tolist() for name, values in batch.items()} == (
+        {"labels": [7, 3]} if column else {}
+    )

@@ -1,4 +1,5 @@
 CLAIMS = [
     ("default_collate([", "samples are stacked", r"\[4, 3, 64, 64\]"),
     ("batch sizes in one epoch", "the last batch holds one", r"32, 1\]"),
+    ("feedlab.progress()", "the exercises passed are counted", r"\d+ of \d+ exercises passed"),
 ]  # fmt: skip
