@@ -24,6 +24,11 @@ METADATA = {
 
 
 INSTALL = Path(__file__).with_name("install_cell.py").read_text(encoding="utf-8").rstrip()
+COMING_BACK = (
+    "*Coming back to this page?* Its results are saved, but the kernel has forgotten them. Select\n"
+    "the cell that you had reached, and choose **Run > Run All Above Selected Cell** (in Colab,\n"
+    "**Runtime > Run before**)."
+)
 README_BADGE = re.compile(r"(?<=<!-- badge -->).*?(?=<!-- /badge -->)")
 
 
@@ -81,6 +86,7 @@ def read(source: Path, address: str) -> nbformat.NotebookNode:
     for position, cell in enumerate(notebook.cells):
         cell.id = f"cell-{position}"
         cell.metadata = nbformat.from_dict({k: v for k, v in cell.metadata.items() if k == "tags"})
+    notebook.cells[0].source += f"\n\n{COMING_BACK}"
     notebook.cells.insert(1, install_cell(address))
     return notebook
 

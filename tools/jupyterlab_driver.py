@@ -14,11 +14,6 @@ from pathlib import Path
 
 from playwright.sync_api import Locator, Page, expect, sync_playwright
 
-SETTINGS = {
-    # Cells that are off screen must be in the page, or they cannot be found.
-    "notebook-extension/tracker": {"windowingMode": "none"},
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-}
 BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -28,10 +23,16 @@ def find_chromium() -> str | None:
 
 
 @contextmanager
-def jupyterlab(folder: Path, theme: str = "Light") -> Iterator[Page]:
-    """A page on which JupyterLab shows what `feedlab start` opens, with its files in `folder`."""
-    themed = {**SETTINGS, "apputils-extension/themes": {"theme": f"JupyterLab {theme}"}}
-    for plugin, values in themed.items():
+def jupyterlab(folder: Path, theme: str = "Light", *, every_cell: bool = True) -> Iterator[Page]:
+    """A page on which JupyterLab shows what `feedlab start` opens, with its files in `folder`.
+
+    With `every_cell`, cells that are off screen are drawn too, so that they can be found.
+    """
+    settings = {
+        "apputils-extension/themes": {"theme": f"JupyterLab {theme}"},
+        "notebook-extension/tracker": {"windowingMode": "none"} if every_cell else {},
+    }
+    for plugin, values in settings.items():
         file = folder / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))

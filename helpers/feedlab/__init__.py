@@ -23,6 +23,7 @@ _HOMES = {
     "record_epochs": "measuring.epochs",
     # running a lesson
     "fetch": "kernel.checkpoints",
+    "progress": "kernel.progress",
     "setup": "kernel.lab",
     "torchrun": "kernel.ranks",
     "check": "exercises",

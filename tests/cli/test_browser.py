@@ -1,37 +1,119 @@
+"""Two sittings with lesson 00, in JupyterLab as `feedlab start` opens it."""
+
 import os
+import re
 from urllib.parse import urljoin
 
+import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from feedlab import progress
+from feedlab.cli.server import VIEW
 from jupyterlab_driver import find_chromium, jupyterlab, run_all_cells
 
 pytestmark = [
     pytest.mark.browser,
+    pytest.mark.slow,
     pytest.mark.skipif(
         not find_chromium() and not os.environ.get("CI"),
         reason="needs Chromium on the PATH, or its path in CHROMIUM",
     ),
 ]
+expect.set_options(timeout=120_000)
+FRONT = ".jp-NotebookPanel:not(.lm-mod-hidden)"
 
 
-def test_a_learner_opens_lesson_00_runs_it_and_moves_a_control(tmp_path):
+def cell_with(page, code):
+    return page.locator(f"{FRONT} .jp-CodeCell", has_text=code).first
+
+
+def run(page, cell):
+    cell.locator(".cm-content").click()
+    page.keyboard.press("Control+Enter")
+
+
+def retype(page, cell, code):
+    cell.locator(".cm-content").click()
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(code)
+    page.keyboard.press("Shift+Enter")
+
+
+def first_screen_is_the_lesson(page):
+    expect(page.locator(".jp-Notebook h1")).to_contain_text("waiting for data")
+    expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
+    expect(page.get_by_text(re.compile("Jupyter news|@title"))).to_have_count(0, timeout=1)
+    stranger = page.context.browser.new_context().request
+    assert stranger.get(urljoin(page.url, "/api/contents")).status == 403
+    assert "/login" in stranger.get(urljoin(page.url, "/resume")).url
+
+
+def widgets_answer(notebook):
+    notebook.locator(".widget-hbox", has_text="(4, 3, 64, 64)").get_by_role("button").click()
+    expect(notebook.get_by_text("stacked along a new first axis")).to_be_visible()
+    chart = notebook.locator("img.widget-image").first
+    before, source = chart.screenshot(), chart.get_attribute("src")
+    notebook.get_by_label("log scale").first.check()
+    expect(chart).not_to_have_attribute("src", source)
+    assert chart.screenshot() != before
+
+
+def an_edited_module_takes_effect(page, file):
+    (module,) = [c.source for c in nbformat.read(file, 4).cells if c.source.startswith("%%write")]
+    retype(page, cell_with(page, "class Photos"), module.replace("(64, 64)", "(32, 32)"))
+    page.keyboard.press("Shift+Enter")
+    expect(cell_with(page, "from photos import")).to_contain_text("[3, 32, 32]")
+
+
+def solve_an_exercise(page):
+    answer = "def epoch_speedup(a, b, gain): return (a + b) / (a / gain + b)"
+    retype(page, cell_with(page, "def epoch_speedup"), answer)
+    page.keyboard.press("Shift+Enter")
+    expect(cell_with(page, "00-speedup")).to_contain_text("Passed.")
+
+
+def as_another_server_saves_it(file):
+    """The notebook with a view in each output that has a picture or a quiz."""
+    notebook = nbformat.read(file, 4)
+    assert VIEW not in str(notebook)
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        if re.search("<img|Predict", output.get("data", {}).get("text/html", "")):
+            output.data[VIEW] = {"model_id": "gone", "version_major": 2, "version_minor": 0}
+    nbformat.write(notebook, file)
+    return file.read_bytes()
+
+
+def test_a_learner_works_saves_and_comes_back(tmp_path):
+    file = tmp_path / "workbook" / "00_start_here.ipynb"
     with jupyterlab(tmp_path) as page:
-        expect(page.locator(".jp-Notebook h1")).to_contain_text("waiting for data", timeout=120_000)
-        stranger = page.context.browser.new_context().request
-        assert stranger.get(urljoin(page.url, "/api/contents")).status == 403
-
+        first_screen_is_the_lesson(page)
         notebook = run_all_cells(page)
-        expect(notebook.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(
-            0
-        )
+        errors = notebook.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        expect(errors).to_have_count(0, timeout=1)
         expect(notebook.get_by_text("Not started.")).to_have_count(3)
+        widgets_answer(notebook)
+        an_edited_module_takes_effect(page, file)
+        solve_an_exercise(page)
+        pictures = notebook.locator(".jp-OutputArea img").count()
+        with page.expect_response(lambda r: r.request.method == "PUT" and "/contents/" in r.url):
+            page.keyboard.press("Control+s")
+    assert pictures >= 5
+    assert progress(file.parent).lessons[0].passed == {"00-speedup"}
+    saved = as_another_server_saves_it(file)
 
-        notebook.locator(".widget-hbox", has_text="(4, 3, 64, 64)").get_by_role("button").click()
-        expect(notebook.get_by_text("stacked along a new first axis")).to_be_visible(timeout=30_000)
+    with jupyterlab(tmp_path) as page:
+        notebook = page.locator(FRONT)
+        expect(notebook.locator(".jp-OutputArea img")).to_have_count(pictures)
+        expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
+        expect(cell_with(page, "00-speedup")).to_be_in_viewport()
+        assert notebook.locator(".jp-OutputArea img").evaluate_all(
+            "images => images.every(image => image.naturalWidth > 100)"
+        )
+        expect(notebook.get_by_text("Predict.")).to_have_count(3)
+        expect(notebook.get_by_text(re.compile("(displaying|Loading) widget"))).to_have_count(0)
+        assert file.read_bytes() == saved
 
-        chart = notebook.locator("img.widget-image").first
-        before, source = chart.screenshot(), chart.get_attribute("src")
-        notebook.get_by_label("log scale").first.check()
-        expect(chart).not_to_have_attribute("src", source, timeout=30_000)
-        assert chart.screenshot() != before
+        cell = cell_with(page, "photos[100]")
+        run(page, cell)
+        expect(cell).to_contain_text(re.compile("NameError.*Run All Above Selected Cell", re.S))

@@ -57,7 +57,7 @@ def test_start_hands_on_jupyters_arguments_and_leaves_authentication_alone(tmp_p
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.environ["PATH"])
     monkeypatch.setattr(os, "execv", lambda _, command: started.extend(command))
-    main(["start", "--", "--port", "9999"])
+    main(["start", "--", "--LabApp.default_url=/lab", "--port", "9999"])
     assert started[-2:] == ["--port", "9999"]
-    assert any(word.endswith(FIRST) for word in started)
+    assert started.count("--LabApp.default_url=/lab") == 1 == str(started).count("default_url")
     assert not any("token" in word or "password" in word for word in started[1:])

@@ -1,0 +1,73 @@
+"""What `feedlab start` changes in Jupyter's server. This module is a server extension."""
+
+import sys
+from typing import Any
+from urllib.parse import quote
+
+from jupyter_server.base.handlers import JupyterHandler
+from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
+from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
+from jupyter_server.utils import url_path_join
+from tornado.web import authenticated
+
+from feedlab.kernel.progress import progress
+
+VIEW = "application/vnd.jupyter.widget-view+json"
+STATE = "application/vnd.jupyter.widget-state+json"
+NEWS = "@jupyterlab/apputils-extension:announcements"
+
+
+class Contents(AsyncLargeFileManager):
+    """Opens and saves notebooks with each widget's picture in place of its dead view."""
+
+    async def get(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        return without_dead_views(await super().get(*arguments, **options))
+
+    async def save(self, model: Any, path: str = "") -> Any:
+        return await super().save(without_dead_views(model), path)
+
+
+def without_dead_views(model: dict[str, Any]) -> dict[str, Any]:
+    """A widget dies with its kernel. JupyterLab would then show an error, and not its picture."""
+    if model.get("type") == "notebook" and (notebook := model.get("content")):
+        kept = notebook.get("metadata", {}).get("widgets", {}).get(STATE, {}).get("state", {})
+        for cell in notebook.get("cells", ()):
+            for data in (output.get("data", {}) for output in cell.get("outputs", ())):
+                if VIEW in data and data[VIEW].get("model_id") not in kept:
+                    del data[VIEW]
+    return model
+
+
+class Kernel(ServerKernelManager):
+    """Loads `kernel.picking_up` into the kernels of this environment, which can import it."""
+
+    def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
+        command = super().format_kernel_cmd(extra_arguments)
+        is_ours = command[0] == sys.executable and "ipykernel_launcher" in command
+        return [*command, "--ext=feedlab.kernel.picking_up"] if is_ours else command
+
+
+class Resume(JupyterHandler):
+    """Leads to the cell at which the reader stopped, or else to the first lesson."""
+
+    @authenticated
+    def get(self) -> None:
+        done = progress(self.contents_manager.root_dir)
+        place = done.stopped_at
+        address = quote(place.file if place else done.lessons[0].file)
+        if place and place.cell:
+            address += f"#cell-id={quote(place.cell)}"
+        self.redirect(url_path_join(self.base_url, "lab/tree", address))
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": __name__}]
+
+
+def _load_jupyter_server_extension(server: Any) -> None:
+    server.web_app.add_handlers(".*$", [(url_path_join(server.base_url, "resume"), Resume)])
+    server.web_app.settings.setdefault("page_config_hook", _without_news)
+
+
+def _without_news(_: object, page: dict[str, Any]) -> dict[str, Any]:
+    return {**page, "disabledExtensions": [*page.get("disabledExtensions", ()), NEWS]}

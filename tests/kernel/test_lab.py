@@ -1,0 +1,13 @@
+import torch
+
+from feedlab.kernel import lab
+
+
+def test_threads_follow_the_free_cores_down_and_up_again_but_never_past_the_users(monkeypatch):
+    chosen = []
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    monkeypatch.setattr(lab, "_default_threads", lambda: 8)
+    for free in (3, 8, 64):
+        monkeypatch.setattr(lab, "free_cores", lambda free=free: free)
+        lab.setup()
+    assert chosen == [3, 8, 8]

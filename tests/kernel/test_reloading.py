@@ -1,0 +1,55 @@
+"""Edits to a `%%writefile` cell, in a real kernel."""
+
+import pytest
+
+import claims
+import walks
+
+pytestmark = pytest.mark.slow
+
+MODULE = """%%writefile "{lab.scratch}/things.py"
+SIDE = 64
+def side(_): return 64
+class Things:
+    def __len__(self): return 1
+    def __getitem__(self, index): return 64
+"""
+HOLDER = '%%writefile "{lab.scratch}/holder.py"\nfrom things import SIDE\ndef held(): return SIDE'
+LOADERS = """
+import holder
+from things import SIDE, Things, side
+things = Things()
+kept = DataLoader(things, num_workers=1, persistent_workers=True)
+"""
+SPAWNED = """
+options = dict(num_workers=1, multiprocessing_context="spawn")
+print(*DataLoader(things, collate_fn=side, **options))
+"""
+ALL = "print(SIDE, side(0), Things()[0], things[0], holder.held(), int(*kept))"
+
+
+def test_an_edit_reaches_imports_old_objects_and_workers_and_a_broken_one_is_loud():
+    setup = "import feedlab\nfrom torch.utils.data import DataLoader\nlab = feedlab.setup()"
+    steps = {
+        "setup": setup,
+        "module": MODULE,
+        "holder": HOLDER,
+        "loaders": LOADERS,
+        "before": ALL,
+        "setup again": setup,
+        "edit": MODULE.replace("64", "32"),
+        "after": ALL,
+        "spawned": SPAWNED,
+        "break": MODULE.replace("= 64", "= ("),
+        "import broken": "from things import Things",
+        "mend": MODULE.replace("64", "16"),
+        "mended": ALL,
+    }
+    cells = dict(zip(steps, walks.run(steps.values()), strict=True))
+    shown = {step: claims.text_of(cell.outputs).split() for step, cell in cells.items()}
+    assert [shown[step] for step in ("before", "after", "mended")] == [
+        [side] * 6 for side in ("64", "32", "16")
+    ]
+    assert shown["spawned"] == ["32"]
+    assert "SyntaxError:" in shown["break"]
+    assert cells["import broken"].outputs[0].ename == "SyntaxError"
