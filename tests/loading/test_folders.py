@@ -2,6 +2,8 @@ import json
 import os
 import subprocess
 import sys
+import threading
+import time
 import warnings
 from pathlib import Path
 
@@ -10,34 +12,23 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from PIL import Image
+from PIL import Image, ImageFile
 
 import feedlab
 from feedlab.loading.folders import vetting
-from sample_files import INPUTS, JPEG, RAMP, deep_colour_png, make, needs_inputs, png, saved, tone
-
-
-def load(folder, **options):
-    """The dataset, the files left out, and the other warnings as one text."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        loaded = feedlab.load(folder, **options)
-    lists = [w.message.files for w in caught if w.category is feedlab.LeftOutWarning]
-    notes = " ".join(str(w.message) for w in caught if w.category is UserWarning)
-    return loaded, lists[0] if lists else {}, notes
-
-
-def placed(loaded, folder):
-    found = {}
-    for split, rows in loaded.items():
-        names = rows.features["label"].names if "label" in rows.features else []
-        for row in rows.with_format("arrow")[:].to_pylist():
-            path = Path((row.get("image") or row["audio"])["path"]).relative_to(folder.resolve())
-            found[path.as_posix()] = [
-                split,
-                names[row["label"]] if row.get("label", -1) >= 0 else "",
-            ]
-    return found
-
+from sample_files import (
+    INPUTS,
+    JPEG,
+    RAMP,
+    deep_colour_png,
+    load,
+    make,
+    needs_inputs,
+    placed,
+    png,
+    saved,
+    tone,
+)
 
 LAYOUTS = {
     "classes": {"cat/1.jpg": "train cat", "dog/a/b/1.jpg": "train dog"},
@@ -210,11 +201,36 @@ def test_a_guessed_scale_is_shared_stated_and_can_be_set(tmp_path):
     assert brightest(load(make(tmp_path / "mixed", mixed))[0]) == [255, 10, 255]
 
 
+@pytest.mark.slow
 def test_a_phones_largest_photograph_loads_and_can_be_indexed(tmp_path):
     make(tmp_path, {"1.png": png(16320, 12240, 8, 0, [bytes(16320)] * 12240)})
     loaded, left_out, notes = load(tmp_path)
     assert (loaded["train"][0]["image"].size, left_out) == ((8160, 6120), {})
     assert "half size" in notes
+
+
+def test_large_images_are_decoded_one_at_a_time(tmp_path, monkeypatch):
+    make(tmp_path, {f"{n}.png": saved(Image.new("RGBA", (40, 40))) for n in range(8)})
+    monkeypatch.setattr(vetting, "LARGE_PIXELS", 1000)
+    decode, running, most = ImageFile.ImageFile.load, set(), []
+
+    def slowly(image):
+        running.add(threading.get_ident())
+        time.sleep(0.002)  # so that any other thread gets its turn
+        most.append(len(running))
+        running.discard(threading.get_ident())
+        return decode(image)
+
+    monkeypatch.setattr(ImageFile.ImageFile, "load", slowly)
+    assert (len(load(tmp_path)[0]["train"]), set(most)) == (8, {1})
+
+
+def test_an_archive_must_be_unpacked(tmp_path):
+    make(tmp_path, {"photos.zip": b"PK\x05\x06" + bytes(18)})
+    with pytest.raises(FileNotFoundError, match=r"photos\.zip: It is an archive.*unpack it"):
+        load(tmp_path)
+    with pytest.raises(NotADirectoryError, match="Unpack it"):
+        load(tmp_path / "photos.zip")
 
 
 def test_clips_are_left_undecoded_and_damaged_ones_are_listed(tmp_path):
@@ -254,8 +270,8 @@ def test_the_folder_is_never_written_to_and_a_change_reaches_map(tmp_path):
     before = state()
     assert (shades(), state()) == ([10, 10], before)
     paint(20)
-    for path, time in before.items():  # as `cp -p` would leave them: the same size and date
-        os.utime(path, ns=(time, time))
+    for path, date in before.items():  # as `cp -p` would leave them: the same size and date
+        os.utime(path, ns=(date, date))
     assert shades() == [20, 20]
 
 
@@ -289,7 +305,9 @@ def test_a_long_scan_shows_progress(tmp_path, capsys, monkeypatch):
 
 @pytest.mark.heavy
 def test_100_000_files_take_little_memory(tmp_path):
-    make(tmp_path, [f"{n % 50}/{n}.jpg" for n in range(100_000)])
+    names = [f"cat.{n}.jpg" for n in range(100_000)]
+    table = "file,label\n" + "".join(f"{name},c{n % 50}\n" for n, name in enumerate(names))
+    make(make(tmp_path, [f"images/{name}" for name in names]), {"labels.csv": table})
     script = (
         "import resource, sys; from feedlab import load\n"
         "peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss\n"
@@ -298,7 +316,7 @@ def test_100_000_files_take_little_memory(tmp_path):
     rows, kilobytes = map(
         int, subprocess.check_output([sys.executable, "-c", script, tmp_path]).split()
     )
-    assert (rows, kilobytes < 250_000) == (100_000, True), kilobytes
+    assert (rows, kilobytes < 200_000) == (100_000, True), kilobytes
 
 
 @needs_inputs

@@ -1,13 +1,17 @@
 import csv
+import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import datasets
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 from PIL import Image
@@ -15,6 +19,7 @@ from PIL import Image
 import feedlab
 from feedlab.base.paths import cache_dir
 from feedlab.loading.galaxies import WAVELENGTHS, simulate
+from sample_files import JPEG, advised, load, make, said, tone
 
 DATA = feedlab.sample_path("sky").parent
 
@@ -31,6 +36,8 @@ DATA = feedlab.sample_path("sky").parent
 def test_a_sample_set_loads_and_decodes(name, column, train, test, classes):
     loaded = feedlab.load(name)
     assert loaded.num_rows == {"train": train, "test": test}
+    assert f"the sample set {name!r}" in loaded.report.files
+    assert sum(loaded.report.counts["test"].values()) == test
     for split in loaded.values():
         assert split.column_names == [column, "label"]
         assert len(set(split["label"][:])) == split.features["label"].num_classes == classes
@@ -61,6 +68,7 @@ def test_the_clips_are_as_described():
     assert (len(train), len(test), train & test) == (8, 2, set())
 
 
+@pytest.mark.slow
 def test_galaxies_are_reproducible_and_their_lines_move_with_redshift():
     galaxies = feedlab.load("galaxies").with_format("numpy")
     assert galaxies.num_rows == {"train": 256, "test": 64}
@@ -84,7 +92,14 @@ def test_a_hub_layout_with_configurations_and_other_column_names(tmp_path):
     loaded = feedlab.load(tmp_path, name="large")
     assert loaded.num_rows == {"validation": 2}
     assert loaded["validation"].column_names == ["image", "label"]
-    assert loaded["validation"].features["label"].names == ["a", "b"]
+    assert loaded.report.counts == {"validation": {"a": 1, "b": 1}}
+    assert loaded.report.labels == "the column 'labels'"
+    for options in ({}, {"name": "medium"}):
+        message = said(tmp_path, **options)
+        assert "configurations, ['small', 'large']" in message
+    (options,) = advised(message).values()
+    packed = datasets.load_dataset(feedlab.hub_layout(tmp_path, **options))["validation"]
+    assert (packed.column_names, packed["label"][:]) == (["image", "label"], [1])
 
 
 def test_a_hub_id_goes_to_load_dataset_and_a_failure_says_what_to_do(monkeypatch):
@@ -117,6 +132,7 @@ def test_a_bad_source_is_explained(tmp_path):
         feedlab.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_lesson_caches_only_in_the_workbooks_folder(tmp_path):
     lesson = (
         "import datasets, feedlab; feedlab.setup(); "
@@ -128,3 +144,82 @@ def test_a_lesson_caches_only_in_the_workbooks_folder(tmp_path):
     assert list(tmp_path.glob("ours/datasets/**/*.arrow"))
     assert not list(tmp_path.glob("theirs/datasets/**/*"))
     assert not list(tmp_path.glob("ours/scratch*"))
+
+
+def test_a_folder_that_is_not_found_is_named_in_full(tmp_path, monkeypatch):
+    def not_on_the_hub(*arguments, **options):
+        raise FileNotFoundError("no such dataset")
+
+    monkeypatch.setattr(datasets, "load_dataset", not_on_the_hub)
+    monkeypatch.setattr(datasets, "load_dataset_builder", not_on_the_hub)
+    monkeypatch.chdir(tmp_path)
+    for source in ("pets", "data/pets", Path("data/pets"), "my data/new/pets"):
+        where = f"no folder {re.escape(str(Path.cwd() / source))}.*a notebook's"
+        with pytest.raises(FileNotFoundError, match=where):
+            feedlab.load(source)
+    with pytest.warns(UserWarning, match=re.escape(str(Path.cwd() / "data/pets"))):
+        assert feedlab.hub_layout("data/pets") == "data/pets"
+
+
+def test_a_hub_dataset_with_other_names_for_its_labels_and_splits(monkeypatch):
+    two = datasets.ClassLabel(names=["a", "b"])
+    features = datasets.Features(image=datasets.Image(), labels=two, coarse=two)
+    rows = datasets.Dataset.from_dict({"image": [JPEG], "labels": [0], "coarse": [1]}, features)
+    splits = datasets.DatasetDict(train=rows, valid=rows, extra=rows)
+    builder = SimpleNamespace(info=rows.info)
+    with monkeypatch.context() as hub:
+        hub.setattr(datasets, "load_dataset", lambda *_, **__: splits)
+        hub.setattr(datasets, "load_dataset_builder", lambda *_, **__: builder)
+        loaded, _, notes = load("owner/set")
+        with pytest.warns(UserWarning, match="no column `label`") as caught:
+            feedlab.hub_layout("owner/set")
+        lines = advised(str(caught[0].message))
+        copies = [feedlab.hub_layout("owner/set", **options) for options in lines.values()]
+        with pytest.raises(ValueError, match=r"\['split'\] are for a folder of loose files"):
+            feedlab.load("owner/set", split=str)
+    assert loaded.report.counts == dict.fromkeys(["train", "validation"], {"a": 1, "b": 0})  # noqa: RUF024
+    assert "not loaded: ['extra']" in loaded.report.splits
+    assert advised(notes) == lines
+    assert [datasets.load_dataset(copy)["train"]["label"][:] for copy in copies] == [[0], [1]]
+
+
+@pytest.mark.parametrize("beside_its_path", [False, True])
+@pytest.mark.parametrize(
+    ("column", "content"), [("image", JPEG), ("audio", tone())], ids=["image", "audio"]
+)
+def test_parquet_that_pandas_wrote_is_decoded(column, content, beside_its_path, tmp_path):
+    cell = {"bytes": content, "path": "1"} if beside_its_path else content
+    for split, labels in [("train", ["b", "a"]), ("test", ["b", None])]:
+        pd.DataFrame({"data": [cell] * 2, "label": labels}).to_parquet(
+            tmp_path / f"{split}.parquet"
+        )
+    loaded = feedlab.load(tmp_path)
+    assert loaded.report.counts == {"train": {"a": 1, "b": 1}, "test": {"a": 0, "b": 1}}
+    assert loaded["test"]["label"][:] == [1, -1]
+    value = loaded["train"][0][column]
+    assert value.size == (32, 24) if column == "image" else len(feedlab.read_audio(value)) == 16000
+
+
+@pytest.mark.parametrize("function", [feedlab.load, feedlab.hub_layout])
+def test_a_full_cache_is_explained(function, tmp_path, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    make(tmp_path, ["1.jpg"])
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(OSError, match=r"is full.*FEEDLAB_CACHE"):
+        function(tmp_path)
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="permissions do not bind here")
+def test_a_read_only_cache_is_explained(tmp_path, monkeypatch):
+    (tmp_path / "cache").mkdir(mode=0o555)
+    monkeypatch.setenv("FEEDLAB_CACHE", str(tmp_path / "cache"))
+    folder = make(tmp_path / "set", ["1.jpg"])
+    for function, source in [
+        (feedlab.load, folder),
+        (feedlab.load, "sky"),
+        (feedlab.sample_path, "galaxies"),
+    ]:
+        with pytest.raises(OSError, match=r"cannot be written to.*FEEDLAB_CACHE"):
+            function(source)

@@ -1,12 +1,19 @@
+import cProfile
 import csv
 import io
+import pstats
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sample_files import make
-from test_folders import load, placed
+from feedlab.loading.folders.notes import Notes
+from feedlab.loading.folders.options import Options
+from feedlab.loading.folders.tables import sheets
+from feedlab.loading.folders.tables.following import follow
+from feedlab.loading.folders.tables.matching import Finder
+from sample_files import advised, load, make, placed, said
 
 FILES = ["photos/été 1.jpg", "photos/2.jpg"]
 RIGHT = {FILES[0]: ["train", "pêche, blanche"], FILES[1]: ["train", "<b>$x$</b>"]}
@@ -170,3 +177,91 @@ def test_an_ambiguous_table_names_the_cause(table, cause, tmp_path):
     make(tmp_path, {"set/metadata.csv": table.format(outside=tmp_path / "outside.jpg")})
     with pytest.raises(ValueError, match=cause):
         load(tmp_path / "set")
+
+
+ROWS = [f"{n}.jpg" for n in range(4)]
+
+
+@pytest.mark.parametrize("mark", "\t,")
+@pytest.mark.parametrize(
+    "later", ["plain", 'says "hi"', "x" * 70_000], ids=["open", "closed", "long"]
+)
+def test_an_open_quote_swallows_no_rows_and_its_line_is_named(mark, later, tmp_path):
+    rows = [["file", "text", "label"], [ROWS[0], '"two\nlines"', "a"], [ROWS[1], '"Open', "b"]]
+    rows += [[path, later, "a"] for path in ROWS[2:]]
+    make(make(tmp_path, ROWS), {"metadata.tsv": "\n".join(map(mark.join, rows))})
+    loaded, left_out, notes = load(tmp_path)
+    assert loaded["train"]["text"][:] == ["two\nlines", '"Open', later, later]
+    assert (loaded["train"]["label"][:], left_out) == ([0, 1, 0, 0], {})
+    assert notes.startswith("metadata.tsv, line 4 opens a quote")
+
+
+@pytest.mark.parametrize("heading", ["split", "Set"])
+def test_blank_splits_are_named_and_can_be_filled(heading, tmp_path):
+    table = f"file,label,{heading}\n0.jpg,a,train\n1.jpg,a,test\n2.jpg,a,\n3.jpg,a, "
+    message = said(make(make(tmp_path, ROWS), {"metadata.csv": table}))
+    assert "2 row(s), first metadata.csv, line 4, leave the split blank" in message
+    results = [load(tmp_path, **options) for options in advised(message).values()]
+    assert [(loaded.num_rows, notes) for loaded, _, notes in results] == [
+        ({"train": 3, "test": 1}, ""),
+        ({"train": 1, "test": 3}, ""),
+    ]
+
+
+@pytest.mark.parametrize("bad", ['{"file_name": "1.jpg",}', "[1, 2]", "null", "1.jpg,a"])
+def test_a_bad_line_of_jsonl_is_named(bad, tmp_path):
+    make(make(tmp_path, ROWS), {"metadata.jsonl": f'{{"file_name": "0.jpg"}}\n\n{bad}\n'})
+    with pytest.raises(ValueError, match=r"metadata\.jsonl, line 3 is no"):
+        load(tmp_path)
+
+
+def test_tables_that_disagree_lead_to_those_named_after_splits(tmp_path):
+    tables = {"all.csv": "file,label\n0.jpg,b", "train.csv": "file,label\n0.jpg,a\n1.jpg,b"}
+    make(make(tmp_path, ROWS[:3]), tables | {"test.csv": "file,label\n2.jpg,a"})
+    (options,) = advised(said(tmp_path)).values()
+    assert load(tmp_path, **options)[0].report.counts == {
+        "train": {"a": 1, "b": 1},
+        "test": {"a": 1, "b": 0},
+    }
+
+
+def test_a_table_is_found_though_only_its_last_files_are_here(tmp_path):
+    table = "id,label\n" + "".join(f"h{n:030},{n % 2}\n" for n in range(2500))
+    make(make(tmp_path, [f"h{n:030}.jpg" for n in (2498, 2499)]), {"labels.csv": table})
+    assert load(tmp_path)[0].report.counts == {"train": {"0": 1, "1": 1}}
+
+
+@pytest.mark.parametrize("headings", ["time,value", "id,label", "file,label"])
+def test_only_the_start_of_a_large_unrelated_table_is_read(headings, tmp_path, monkeypatch):
+    make(tmp_path, ["cat/1.jpg", "dog/2.jpg"])
+    with (tmp_path / "log.csv").open("w") as file:
+        file.write(f"{headings}\n" + "".join(f"{n + 3},x\n" for n in range(20_000)))
+        file.truncate(200_000_000)
+    decode, sizes = sheets.UnicodeDammit, []
+    monkeypatch.setattr(
+        sheets, "UnicodeDammit", lambda b, **o: sizes.append(len(b)) or decode(b, **o)
+    )
+    loaded, _, notes = load(tmp_path)
+    assert (loaded.report.counts, notes) == ({"train": {"cat": 1, "dog": 1}}, "")
+    assert 0 < sum(sizes) < 200_000
+
+
+@pytest.mark.parametrize(
+    ("file", "cell"),
+    [
+        ("train/cat.{n}.jpg", "cat.{n}.jpg"),
+        ("train/cat.{n}.jpg", "CAT.{n}"),
+        ("videos/{n}/frame.jpg", "{n}/frame"),
+    ],
+)
+def test_matching_a_table_takes_steps_in_proportion_to_its_rows(file, cell, tmp_path):
+    def calls(count):
+        paths = [file.format(n=n) for n in range(count)]
+        frame = pd.DataFrame({"file": [cell.format(n=n) for n in range(count)], "label": "a"})
+        with cProfile.Profile() as profile:
+            sheet, finder = sheets.from_frame(frame, "table"), Finder(tmp_path, paths)
+            stated = follow([sheet], finder, Options(), Notes())
+        assert list(stated.entries) == paths
+        return pstats.Stats(profile).total_calls
+
+    assert calls(1000) < 11 * calls(100)

@@ -1,7 +1,9 @@
 """Small files of every kind, made on the spot."""
 
 import io
+import re
 import struct
+import warnings
 import zlib
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import numpy as np
 import pytest
 import soundfile
 from PIL import Image
+
+import feedlab
 
 INPUTS = Path(__file__).parents[3] / "shared" / "inputs"
 needs_inputs = pytest.mark.skipif(not INPUTS.is_dir(), reason="the real files are not here")
@@ -59,3 +63,39 @@ def make(folder, files):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
     return folder
+
+
+def load(folder, **options):
+    """The dataset, the files left out, and the other warnings as one text."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        loaded = feedlab.load(folder, **options)
+    lists = [w.message.files for w in caught if w.category is feedlab.LeftOutWarning]
+    notes = "\n".join(str(w.message) for w in caught if w.category is UserWarning)
+    return loaded, lists[0] if lists else {}, notes
+
+
+def placed(loaded, folder):
+    """The split and the class of each file, by its path below the folder."""
+    found = {}
+    for split, rows in loaded.items():
+        names = getattr(rows.features.get("label"), "names", [])
+        for row in rows.with_format("arrow")[:].to_pylist():
+            path = Path((row.get("image") or row["audio"])["path"]).relative_to(folder.resolve())
+            label = names[row["label"]] if names and row["label"] >= 0 else ""
+            found[path.as_posix()] = [split, label]
+    return found
+
+
+def said(folder, **options):
+    """All that a user reads: the text of every warning, or of the error."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            feedlab.load(folder, **options)
+        except ValueError as error:
+            return str(error)
+    return "\n".join(str(w.message) for w in caught if issubclass(w.category, UserWarning))
+
+
+def advised(message):
+    """Each line of arguments that a message offers, run as if it were pasted into a call."""
+    return {line: eval(f"dict({line})") for line in re.findall(r"pass:\n    (.+)", message)}

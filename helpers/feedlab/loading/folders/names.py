@@ -77,7 +77,9 @@ def splits_of(names: Iterable[str], *, loosely: bool = False) -> dict[str, str]:
         if len(held := [split for word in words if (split := split_named(word))]) == 1:
             alike[" ".join(word.lower() for word in words if not split_named(word))][name] = held[0]
     for group in alike.values():
-        if loosely or ("train" in group.values() and len(set(group.values())) > 1):
+        if "train" in group.values() and len(set(group.values())) > 1:
             found |= group
+        elif loosely:  # but "list_eval_partition" is no test set
+            found |= {name: split for name, split in group.items() if split != "eval"}
     spare = "validation" if "test" in found.values() else "test"
     return {name: spare if split == "eval" else split for name, split in found.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from feedlab.loading.folders.entries import Entry, as_text
 from feedlab.loading.folders.layout import Layout, arrange
-from feedlab.loading.folders.names import MEDIA, splits_of
+from feedlab.loading.folders.names import MEDIA, splits_of, tidy
 from feedlab.loading.folders.notes import Notes, advice, split_line
 from feedlab.loading.folders.options import Options, SplitOf
 from feedlab.loading.folders.tables.following import Stated
@@ -27,8 +27,7 @@ def place(
         entry.label = _ask(options.label, "label", root, entry.path)
     layout = arrange((entry.path for entry in entries), {entry.label for entry in entries} - {""})
     if not options.label and not stated.label_column:
-        for entry in entries:
-            entry.label = layout.place(entry.path).label
+        _label_by_folder(entries, layout, told_splits=bool(options.split))
     entries = _split_by_folder(root, entries, layout, stated, notes)
     # In a split that has labels, a file without one would fail in the loss, mid-epoch.
     with_labels = {entry.split for entry in entries if entry.label}
@@ -110,6 +109,17 @@ def _of_one_kind(entries: list[Entry], facts: dict[str, FileFacts], notes: Notes
         return clips
     notes.leave_out((entry.path for entry in clips), "It is a clip, in a folder of images.")
     return images
+
+
+def _label_by_folder(entries: list[Entry], layout: Layout, *, told_splits: bool) -> None:
+    """A folder such as `test` is no class once the user's function has made it that split."""
+    named = {} if layout.split_folders else splits_of({p.label for p in layout.places.values()})
+    agreed = all(named.get(layout.place(e.path).label, e.split) == e.split for e in entries)
+    are_splits = told_splits and agreed and set(named.values()) - {"train"}
+    for entry in entries:
+        _, entry.label, depth = layout.place(entry.path)
+        if are_splits and (entry.label in named or "train" in named.values()):
+            entry.label = tidy("".join(entry.path.split("/")[:-1][depth + 1 : depth + 2]))
 
 
 def _split_by_folder(

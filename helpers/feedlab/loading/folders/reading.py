@@ -69,7 +69,8 @@ def _doubt(
     about_lists.doubt_unused(unused, entries, stated, options, notes)
     if stated.tables:
         about_lists.doubt_columns(entries, stated, options, notes)
-    files_settled = stated.tables or options.split or options.ignore in ([], ())
+    all_listed = all(entry.path in stated.entries for entry in entries)
+    files_settled = all_listed or options.split or options.ignore in ([], ())
     if not files_settled and about_folders.doubt_files(entries, layout, options, notes):
         return
     if options.label or stated.label_column:

@@ -27,8 +27,8 @@ def doubt_files(entries: list[Entry], layout: Layout, options: Options, notes: N
     """Masks, a second copy and spare folders are loaded like any sample. True if there are any."""
     paths = [entry.path for entry in entries]
     wanted = {entry.label for entry in entries} if options.label else set()
-    spare = [] if options.label else [_spare(entries)]
-    for cause, patterns in (_masks(paths), _copies(entries, layout), *spare):
+    odd_classes = [] if options.label else [_copies(entries, layout), _spare(entries)]
+    for cause, patterns in (_masks(paths), *odd_classes):
         if patterns and wanted.isdisjoint(patterns):
             notes.say(
                 f"{cause} They were loaded like any other file.",
@@ -64,7 +64,13 @@ def _masks(paths: list[str]) -> tuple[str, list[str]]:
 def _copies(entries: list[Entry], layout: Layout) -> tuple[str, list[str]]:
     classes, inside = {entry.label for entry in entries}, defaultdict[str, set[str]](set)
     for folder, (_, label, depth) in layout.places.items():
-        if label and len(parts := folder.split("/")) > depth + 1 and parts[depth + 1] != label:
+        is_class = label in classes and not split_named(label)
+        if (
+            is_class
+            and label
+            and len(parts := folder.split("/")) > depth + 1
+            and parts[depth + 1] != label
+        ):
             inside["/".join(parts[: depth + 1])].add(parts[depth + 1])
     copies = sorted(folder for folder, names in inside.items() if len(names & classes) > 1)
     cause = f"The folders {some(copies)} hold the class folders again, as a second copy would."

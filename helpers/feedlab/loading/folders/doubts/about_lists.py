@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from os.path import commonprefix
+from pathlib import PurePosixPath
 from typing import Any
 
 from feedlab.loading.folders.entries import Entry
@@ -9,7 +11,7 @@ from feedlab.loading.folders.names import SPLITS, splits_of, stem_of, suffix_of
 from feedlab.loading.folders.notes import Choice, Notes, argument, some
 from feedlab.loading.folders.options import Options
 from feedlab.loading.folders.tables import columns
-from feedlab.loading.folders.tables.finding import USUAL, Unused
+from feedlab.loading.folders.tables.finding import Unused
 from feedlab.loading.folders.tables.following import Stated
 from feedlab.loading.folders.tables.sheets import key
 
@@ -27,35 +29,52 @@ def doubt_unused(
     lacks_labels = not options.settles_labels and not all(entry.label for entry in entries)
     lacks_splits = not options.split and all(entry.split == "train" for entry in entries)
     untold = not (options.settles_labels or options.split)
+    names = [*stated.tables, *(other.sheet.name for other in unused)]
     unused = [
         other
         for other in unused
-        if lacks_labels
-        or (lacks_splits and _speaks_of_splits(other))
-        or (untold and other.cause == "mentions these files" and USUAL.fullmatch(other.sheet.name))
+        if lacks_labels or (lacks_splits and _speaks_of_splits(other)) or (untold and other.notable)
     ]
     if not unused:
         return
     chosen = _one_set([other for other in unused if other.file_column])
-    first, more = (chosen or unused)[0], len(unused) - 1
+    first = (chosen or unused)[0]
     cause = f"{first.sheet.name} {first.cause}, and was not used."
-    if more:
-        cause += f" Nor were {some(other.sheet.name for other in unused if other is not first)}."
-    choices: list[Choice] = []
-    if chosen and (table := _table_argument([*stated.tables, *(u.sheet.name for u in chosen)])):
-        listed = {c for u in chosen for c in u.sheet.columns[u.file_column or ""]}
-        rest = ", keep_unlisted=True" * (len(listed) < len(entries) or bool(stated.tables))
-        if not stated.label_column and not options.settles_labels:
-            cells = {n: c for n, c in first.sheet.columns.items() if n != first.file_column}
-            offers = _label_offers(cells, entries, numbered=not first.sheet.has_headings)
-            choices = [(when, f"{table}, {line}{rest}") for when, line in offers]
-        plain = "" if stated.label_column or options.settles_labels else ", label_column=False"
-        choices.append(("To take its splits and columns, but no labels", f"{table}{plain}{rest}"))
-    else:
+    if others := [other.sheet.name for other in unused if other is not first]:
+        cause += f" The same goes for {some(others)}."
+    table = _table_argument([*stated.tables, *(other.sheet.name for other in chosen)], names)
+    choices = _ways_to_use(chosen, table, entries, stated, options) if chosen and table else []
+    if not choices:
         cause += " To use it, pass a DataFrame as table, or functions as label and split."
-    if without := _table_argument(stated.tables):
+    if without := _table_argument(stated.tables, names):
         choices.append(("To go on without it", without))
     notes.say(cause, *choices)
+
+
+def _ways_to_use(
+    chosen: list[Unused], table: str, entries: list[Entry], stated: Stated, options: Options
+) -> list[Choice]:
+    """Lists that may not cover every file get keep_unlisted, so that no advice loses files."""
+    first, shape = chosen[0], chosen[0].sheet.columns.keys()
+    alike = [other for other in chosen if other.sheet.columns.keys() == shape]
+    by_split = splits_of((stem_of(other.sheet.name) for other in chosen), loosely=True)
+    listed = {
+        (other.sheet.folder, by_split.get(stem_of(other.sheet.name)), cell)
+        for other in chosen
+        if other.sheet.columns.keys() == shape or stem_of(other.sheet.name) in by_split
+        for cell in other.sheet.columns[other.file_column or ""]
+    }
+    rest = ", keep_unlisted=True" * (len(listed) < len(entries) or bool(stated.tables))
+    if stated.label_column or options.settles_labels:
+        return [("To use it", table + rest)]
+    cells = {
+        name: [cell for other in alike for cell in other.sheet.columns[name]]
+        for name in first.sheet.columns
+        if name != first.file_column
+    }
+    offers = _label_offers(cells, entries, numbered=not first.sheet.has_headings)
+    offers.append(("To take its splits and other columns, but no labels", "label_column=False"))
+    return [(when, f"{table}, {line}{rest}") for when, line in offers]
 
 
 def doubt_columns(entries: list[Entry], stated: Stated, options: Options, notes: Notes) -> None:
@@ -121,27 +140,30 @@ def _speaks_of_splits(other: Unused) -> bool:
 
 
 def _one_set(lists: list[Unused]) -> list[Unused]:
-    """Lists that can be followed together: one for each split, or else those of one shape."""
+    """Lists that can be followed together: one for each split, and those that complete them."""
     by_name = splits_of((stem_of(other.sheet.name) for other in lists), loosely=True)
     by_split: dict[str, Unused] = {}
     for other in sorted(lists, key=lambda other: len(stem_of(other.sheet.name))):
         by_split.setdefault(by_name.get(stem_of(other.sheet.name), ""), other)
-    if named := [by_split[split] for split in SPLITS if split in by_split]:
-        return named
-    chosen, seen = [], set[str]()
+    chosen = [by_split[split] for split in SPLITS if split in by_split]
+    chosen = chosen or sorted(lists, key=_speaks_of_splits)[:1]
+    folders = {other.sheet.folder for other in chosen}
     for other in lists:
-        files = {f"{other.sheet.folder}/{c}" for c in other.sheet.columns[other.file_column or ""]}
-        if other.sheet.columns.keys() == lists[0].sheet.columns.keys() and seen.isdisjoint(files):
+        alike = other.sheet.columns.keys() == chosen[0].sheet.columns.keys()
+        adds_splits = not by_name and other is not chosen[0] and _speaks_of_splits(other)
+        if (other.sheet.folder not in folders) if alike else adds_splits:
             chosen.append(other)
-            seen |= files
+            folders.add(other.sheet.folder)
     return chosen
 
 
-def _table_argument(names: list[str]) -> str:
-    if len(names) <= MOST_NAMED:
-        return f"table={argument(names)}"
-    shared = {name.rpartition("/")[2] for name in names}
-    return f"table={'**/' + min(shared)!r}" if len(shared) == 1 else ""
+def _table_argument(wanted: list[str], among: list[str]) -> str:
+    """A list, or a pattern for many tables, or nothing if no pattern fits just these."""
+    if len(wanted) <= MOST_NAMED:
+        return f"table={argument(wanted)}"
+    name = commonprefix([stem_of(path) for path in wanted]) + "*" + suffix_of(wanted[0])
+    fits = {path for path in among if PurePosixPath(path).match(name)} == set(wanted)
+    return f"table={'**/' + name!r}" if fits and not name.startswith("*") else ""
 
 
 def _label_offers(
@@ -164,6 +186,7 @@ def _label_offers(
     repeating = [n for n in cells if 1 < len(values[n]) < sum(map(bool, cells[n]))]
     likely = [name for name in cells if name in repeating or any(likelihood(name)[:2])]
     likely = [name for name in likely if key(name) not in columns.SPLIT_HEADINGS]
+    likely = [name for name in likely if any(likelihood(name)[:2])] or likely
     return [
         (
             f"If the classes are {some(sorted(values[name]))}",

@@ -18,6 +18,8 @@ USUAL = re.compile(
     r"([^/]+/){0,2}([^/]+\.[ct]sv|(metadata|labels?|train|val|test)[^/]*\.txt)", re.I
 )
 NOT_TRUTH = re.compile("submission|predict|result|readme|licen[cs]e", re.I)
+MENTIONS = "mentions these files"
+COCO = "is a COCO file, which describes objects and not one class for each image"
 SEARCHED_BYTES = 16_000_000  # a second or two of reading, for a table that may not be about us
 FILES_PER_CLASS = 2  # with fewer, a row for each class is also a row for most files
 
@@ -25,7 +27,8 @@ FILES_PER_CLASS = 2  # with fewer, a row for each class is also a row for most f
 class Unused(NamedTuple):
     sheet: Sheet  # its first rows
     file_column: str | None
-    cause: str = "mentions these files"
+    cause: str = MENTIONS
+    notable: bool = False  # worth a word even if the labels and splits were found without it
 
 
 def find_tables(
@@ -99,9 +102,10 @@ def _search(
         elif column and labelled and (usual or options.names_label_column):
             used.append(sheet if sheet.whole else read(path))
         elif column:
-            unused.append(Unused(sheet, column))
+            unused.append(Unused(sheet, column, notable=usual or labelled))
         elif cause := _why_it_matters(root / path, finder):
-            unused.append(Unused(sheet, None, cause))
+            notable = cause == COCO or (cause == MENTIONS and usual)
+            unused.append(Unused(sheet, None, cause, notable))
     if used and (options.keep_unlisted or options.names_label_column):  # such as Kaggle's test.csv
         splits = splits_of(stem_of(sheet.name) for sheet in [*used, *(u.sheet for u in unused)])
         also = [u.sheet.name for u in unused if u.file_column and stem_of(u.sheet.name) in splits]
@@ -144,9 +148,9 @@ def _why_it_matters(file: Path, finder: Finder) -> str:
     except OSError as error:
         return f"cannot be opened ({error.strerror})"
     if text.lstrip().startswith("{") and re.search(r'"(images|annotations)":\s*\[\s*\{', text):
-        return "is a COCO file, which describes objects and not one class for each image"
+        return COCO
     words = set(re.split(r"""[\s,;"'\[\]]+""", text))
     named = (w for w in words if len(w) >= sheets.SHORTEST_ID and finder.knows(w))
     if any(MEDIA.fullmatch(word) or "/" in word or file.suffix != ".json" for word in named):
-        return "mentions these files"
+        return MENTIONS
     return "is named as if it gave splits" if re.search("split|partition", file.stem, re.I) else ""

@@ -40,7 +40,8 @@ class Stated:
 def follow(sheets: list[Sheet], finder: Finder, options: Options, notes: Notes) -> Stated:
     stated = Stated([sheet.name for sheet in sheets], literal=any(s.literal for s in sheets))
     if not sheets:
-        if needy := {"file_column", "edit_table"} & set(options.given):
+        needy = {"file_column", "label_column", "edit_table"} & set(options.given)
+        if needy := {option for option in needy if getattr(options, option) is not False}:
             raise ValueError(f"{min(needy)} needs a table, and none was found. Pass one as table.")
         return stated
     for sheet in sheets:
@@ -162,9 +163,18 @@ def _add(entry: Entry, where: str, stated: Stated) -> bool:
         cause = f"{where} lists {entry.path!r} again, with another label or split. Keep one row."
         raise ValueError(advice(cause, *choices))
     earlier.label, earlier.split = earlier.label or entry.label, earlier.split or entry.split
-    cells, more = earlier.extras or {}, entry.extras or {}
-    earlier.extras = cells | more | cells or None
-    return all(str(cells[name]) == str(more[name]) for name in cells.keys() & more.keys())
+    cells, nothing_dropped = earlier.extras or {}, True
+    for name, cell in (entry.extras or {}).items():
+        if _is_blank(cells.get(name)):
+            cells[name] = cell
+        elif not _is_blank(cell) and str(cell) != str(cells[name]):
+            nothing_dropped = False
+    earlier.extras = cells or None
+    return nothing_dropped
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
 
 
 def _all_rows_as_lists(stated: Stated) -> Choice:
@@ -185,8 +195,5 @@ def _as_frame(entries: list[Entry], stated: Stated) -> Any:
     for name in {name: None for entry in entries for name in entry.extras or ()}:
         cells[name + "_" * (name in cells)] = [(e.extras or {}).get(name) for e in entries]
     return pd.DataFrame(
-        {
-            n: [None if isinstance(c, str) and not c else c for c in held]
-            for n, held in cells.items()
-        }
+        {n: [None if _is_blank(c) else c for c in held] for n, held in cells.items()}
     )

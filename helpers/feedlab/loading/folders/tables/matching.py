@@ -7,7 +7,7 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from feedlab.loading.folders.names import MEDIA, folder_of, is_document, split_named, tidy
+from feedlab.loading.folders.names import MASKS, MEDIA, folder_of, is_document, split_named, tidy
 from feedlab.loading.folders.notes import some
 
 DRIVE = re.compile(r"[A-Za-z]:|//")
@@ -48,9 +48,10 @@ class Finder:
         # A split's table speaks of that split's files.
         home = split_named(folder.rpartition("/")[2]) if folder else None
         if home or (split and len(matches) > 1):
-            matches = [m for m in matches if (home or split) in map(split_named, m.split("/"))]
+            own = [m for m in matches if (home or split) in map(split_named, m.split("/"))]
+            matches = own if home else own or matches
         if len(matches) > 1:
-            matches = list(filter(MEDIA.fullmatch, matches)) or matches
+            matches = list(filter(_may_be_a_sample, matches)) or matches
         if len(matches) > 1:
             raise ValueError(f"{written!r} could be any of {some(matches)}. Give its path.")
         if matches and not self._lies_inside(self.root + matches[0]):
@@ -79,6 +80,11 @@ class Finder:
                     if "." in last[-1]:
                         index[tail.rpartition(".")[0]].append(path)
         return self._by_ending[parts].get(ending, [])
+
+
+def _may_be_a_sample(path: str) -> bool:
+    """A sample shares its name with its mask, and with features that were saved beside it."""
+    return bool(MEDIA.fullmatch(path)) and not any(map(MASKS.fullmatch, path.split("/")[:-1]))
 
 
 def _outside(written: str, how: str) -> str:
