@@ -17,6 +17,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # the tests read released notebooks from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -32,6 +34,8 @@ jobs:
         part: [workflow, clone, teach, wheel, conda, colab]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # the tests read released notebooks from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

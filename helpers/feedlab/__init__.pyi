@@ -1,0 +1,35 @@
+# The public names. Editors read this stub, and `__init__.py` imports each name from where it says.
+
+from feedlab import tfrecord as tfrecord
+from feedlab.batches import batch_loader as batch_loader
+from feedlab.diagnosis import diagnose as diagnose
+from feedlab.exercises import check as check
+from feedlab.kernel.checkpoints import fetch as fetch
+from feedlab.kernel.lab import setup as setup
+from feedlab.kernel.progress import progress as progress
+from feedlab.kernel.ranks import torchrun as torchrun
+from feedlab.loading.decoding import read_audio as read_audio
+from feedlab.loading.decoding import read_image as read_image
+from feedlab.loading.folders import LeftOutWarning as LeftOutWarning
+from feedlab.loading.samples import hub_layout as hub_layout
+from feedlab.loading.samples import load as load
+from feedlab.loading.samples import sample_path as sample_path
+from feedlab.measuring.epochs import record_epochs as record_epochs
+from feedlab.measuring.forecasting import forecast as forecast
+from feedlab.measuring.timing import compare as compare
+from feedlab.widgets.augmentation import augmentation_explorer as augmentation_explorer
+from feedlab.widgets.break_even import break_even as break_even
+from feedlab.widgets.browser import browse as browse
+from feedlab.widgets.cache_chart import cache_chart as cache_chart
+from feedlab.widgets.confusion import confusion as confusion
+from feedlab.widgets.expected_error import expect_error as expect_error
+from feedlab.widgets.images import show_images as show_images
+from feedlab.widgets.processor_steps import processor_steps as processor_steps
+from feedlab.widgets.quiz import quiz as quiz
+from feedlab.widgets.record_browser import record_browser as record_browser
+from feedlab.widgets.report import save_report as save_report
+from feedlab.widgets.shard_map import shard_map as shard_map
+from feedlab.widgets.sound import listen as listen
+from feedlab.widgets.sound import spectrogram_explorer as spectrogram_explorer
+from feedlab.widgets.timeline import timeline as timeline
+from feedlab.widgets.timings import timings as timings
