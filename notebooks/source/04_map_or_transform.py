@@ -17,6 +17,7 @@
 
 # %%
 import time
+import uuid
 import warnings
 
 import numpy as np
@@ -119,9 +120,9 @@ next(iter(DataLoader(on_the_fly, **shuffled())))["pixels"].shape
 
 # %%
 def timed_map(dataset, function, **options):
-    """A map that is never answered from the cache, and the seconds that it took."""
-    start = time.perf_counter()
-    mapped = dataset.map(function, load_from_cache_file=False, **options)
+    """A map into a new file, so never answered from the cache, and the seconds that it took."""
+    file, start = lab.scratch / f"{uuid.uuid4()}.arrow", time.perf_counter()
+    mapped = dataset.map(function, cache_file_name=str(file), **options)
     return mapped, time.perf_counter() - start
 
 
@@ -204,8 +205,8 @@ timings(compare(slices), per="batch")
 #
 # Get a flat column on purpose. `List(Value(dtype), length=n)` is the type for a vector of fixed
 # length. Write `to_flat_bytes(dataset)`, for a dataset of 28 × 28 grey images with the columns
-# `image` and `label`. Return a dataset with `pixels`, a vector of 784 `uint8` values, and the same
-# `label`.
+# `image` and `label`. Return a dataset with two columns: `pixels`, a vector of the image's 784
+# `uint8` values, line by line, and the same `label`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -305,7 +306,7 @@ by_hand = DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch
 # `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification:
 # write `gather` to return the same array with a loop over *chunks* instead. Do not join the chunks:
 # that would copy the whole dataset. `indices` is a NumPy array, in any order and perhaps with
-# repeats. All chunks but the last have the same number of rows.
+# repeats: leave it as it is. All chunks but the last have the same number of rows.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -397,7 +398,8 @@ print(f"After {len(reached)} epochs, in the time that rung 1 needs for one: {rea
 # ## Count the cost of converting
 #
 # The charts so far left out the time of `map`. Here it is the height at which each line starts, and
-# the time per epoch is the line's slope. Move the slider to see which way finishes first.
+# the time per epoch is the line's slope. A dot marks where two lines cross: from there on, the
+# flatter one has paid for its `map`. Move the slider to see which way finishes first.
 
 # %%
 tip_seconds = matrix_seconds + squeeze_seconds
@@ -445,7 +447,7 @@ check("04-pay-off", epochs_to_pay_off)
 # %% [markdown]
 # ## The recipe
 #
-# This is the version to keep: `WholeBatches`, for pictures of any shape. It converts once to
+# This is the version to keep: `WholeBatches`, for images of any shape. It converts once to
 # `uint8`, as an `Array3D`, which is `Array2D` with one more axis. A batch is its rows' bytes,
 # joined and viewed as a tensor. Divide by 255 on the device. `size` is a height and a width, and
 # `collate_fn=dict` passes the finished dict through. Put the cell in a module if you use it with
@@ -534,8 +536,7 @@ timings(compare(reads, repeats=3), per="batch")
 # ### Two surprises
 #
 # The torch format widens all integers to `int64`, which is eight times the bytes. Code that takes
-# its scale from the dtype, such as torchvision's `ToDtype(scale=True)`, then makes the picture
-# black.
+# its scale from the dtype, such as torchvision's `ToDtype(scale=True)`, then makes the image black.
 
 # %%
 print("stored as", typed.features["pixels"].dtype, "· read as", shaped[0]["pixels"].dtype)

@@ -14,74 +14,87 @@
 # - tell when the cache is used, and clear out what you no longer need.
 #
 # **About 45 minutes**, and 15 more for "Going further". It builds on lesson 04. It writes about 350
-# MB to a scratch folder, and removes it at the end.
+# MB to a scratch folder, which is removed when the kernel stops.
 
 # %%
 import importlib.util
 import inspect
 import io
 import os
-import shutil
+import tempfile
 import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from datasets import Array3D, Features, load_dataset
+from datasets import Array3D, Features, load_from_disk
 from PIL import Image
 from torch.utils.data import DataLoader
 
 import feedlab
 from feedlab import cache_chart, check, compare, forecast, quiz, show_images, timings
 
-SOURCE = "sky"  # or a folder of your own
+SOURCE = "sky"  # or a folder of your own images
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
 # %% [markdown]
-# Telescope photographs stand in for the microscope's. We take 96, and give them a cache folder of
-# their own, so that we can watch it grow.
+# The sample set's telescope photographs stand in for the microscope's. If you use your own images,
+# check in this report that the files and classes are those that you expect.
 
 # %%
-location = feedlab.hub_layout(SOURCE)
-photos = load_dataset(location, split="train", cache_dir=str(lab.scratch / "cache")).shuffle(seed=0)
-photos = photos.take(min(96, len(photos)))
-folder, FULL_SIZE = Path(photos.cache_files[0]["filename"]).parent, 16_500
+loaded = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
+loaded.report
+
+# %% [markdown]
+# `map` writes its cache files beside the files of its input. So we copy 96 rows to an empty folder,
+# where we can watch the cache grow. If there are fewer, some are taken more than once.
 
 
-def list_cache():
+# %%
+def in_new_folder(dataset):
+    path = tempfile.mkdtemp(dir=lab.scratch)
+    dataset.save_to_disk(path)
+    return load_from_disk(path)
+
+
+def list_cache(dataset):
+    folder = Path(dataset.cache_files[0]["filename"]).parent
     for file in sorted(folder.glob("cache-*.arrow"), key=os.path.getmtime):
         print(f"{file.name}  {file.stat().st_size / 1e6:6.1f} MB")
 
 
+# %%
+mixed = loaded["train"].select_columns(["image", "label"]).shuffle(seed=0)
+photos = in_new_folder(mixed.select(np.arange(96) % len(mixed)))
+print(
+    f"{len(photos)} images, in files of {photos.data.nbytes / len(photos) / 1e3:,.0f} kB on average"
+)
+
 # %% [markdown]
 # ## The attempt
 #
-# Here is the function. The extra line notes the moment of each call.
+# Here is the function. We have added a column, to note the moment of each call.
+
 
 # %%
-moments = []
-
-
 def attempt(row):
-    moments.append(time.perf_counter())
     image = row["image"].convert("RGB").resize((256, 256))
-    return {"pixels": np.asarray(image, dtype=np.float32) / 127.5 - 1}
+    pixels = np.asarray(image, dtype=np.float32) / 127.5 - 1
+    return {"pixels": pixels, "moment": time.perf_counter()}
 
 
 # %%
 quiz("05-size")
 
 # %%
-moments.clear()
-options = {"remove_columns": "image", "writer_batch_size": 32}
-floats = photos.map(attempt, load_from_cache_file=False, **options)
-list_cache()
+options, FULL_SIZE = {"remove_columns": "image", "writer_batch_size": 32}, 16_500
+floats = photos.map(attempt, **options)
+list_cache(photos)
 print(f"for {FULL_SIZE:,} images: {floats.data.nbytes / len(floats) * FULL_SIZE / 1e9:.1f} GB")
 
 # %% [markdown]
-# (The tiny file is `shuffle`'s list of rows.)
-#
 # ### Symptom 1: it stalls
 #
 # `map` holds its results in memory until it has `writer_batch_size` of them. Then it converts them
@@ -89,20 +102,20 @@ print(f"for {FULL_SIZE:,} images: {floats.data.nbytes / len(floats) * FULL_SIZE 
 # 32.
 
 # %%
-plt.bar(range(1, len(moments)), 1000 * np.diff(moments))
+plt.bar(range(1, len(floats)), 1000 * np.diff(floats.data["moment"].to_numpy()))
 plt.gca().set(xlabel="row number", ylabel="time since the row before (ms)", xticks=[0, 32, 64])
 plt.show()
 
 # %% [markdown]
-# The default is 1,000 rows, which suits text. With these images it is a gigabyte at a time, and a
-# pause about thirty times as long as the ones here. The stall itself is harmless, but the memory
+# The default is 1,000 rows, which suits text. With rows like ours it is a gigabyte at a time, and
+# each pause is about thirty times as long as here. The stall itself is harmless, but the memory
 # may not be. For large rows, set `writer_batch_size` lower, or `batch_size` if the `map` is
 # batched.
 #
 # ### Symptom 2: the size
 #
-# A JPEG is compressed, and an array is not. Count the bytes of one image, and compare them with
-# what Arrow stored.
+# A JPEG or a PNG is compressed, and an array is not. Count the bytes of one image, and compare
+# them with what Arrow stored.
 
 # %%
 print(f"256 × 256 × 3 values of 4 bytes: {256 * 256 * 3 * 4:9,}")
@@ -176,8 +189,8 @@ def edited(row):
 quiz("05-edit")
 
 # %%
-floats = photos.map(edited, **options)
-list_cache()
+photos.map(edited, **options)
+list_cache(photos)
 
 # %% [markdown]
 # The letters in each name are a **fingerprint**: a short code, or hash, that is computed from the
@@ -263,30 +276,31 @@ print("all the same pixels:", all(read().equal(readers["no cache"]()) for read i
 race = compare(readers)
 
 # %% [markdown]
-# The chart projects those measurements to the full dataset.  It supposes 10 GB of free disk: move
-# the sliders to your own dataset and disk.
+# The chart projects those measurements to the full dataset. It supposes 10 GB of free disk: type
+# your own number of rows, and your own disk, into the two boxes.
 
 # %%
 sizes = [0] + [dataset.data.nbytes / len(dataset) for dataset in (pngs, hwc, chw)]
 print(f"uint8 CHW takes {sizes[-1] * len(floats) / floats.data.nbytes:.0%} of the attempt's space")
 ways = {name: (size, race[name].median / len(rows)) for name, size in zip(race, sizes)}
-cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways})
+cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways}, rows=FULL_SIZE)
 
 # %% [markdown]
-# Arrays need no decoding,
-# and of the two layouts CHW is less than half the size. PNG files are smaller than arrays, though
-# larger than our original JPEGs, and are decoded again in every epoch. With no cache, you pay for
-# the original's full size every time: little for these photographs, and a lot for a camera's.
+# Arrays need no decoding, and of the two layouts CHW is less than half the size. PNG loses nothing,
+# so its size depends on how much detail the images have, and it is decoded again in every epoch.
+# With no cache, you decode the originals at their full size every time: that costs little if they
+# are small, and a lot if they come straight from a camera.
 #
 # ### Exercise 2: smaller still
 #
 # *10 minutes · medium*
 #
-# If you can accept slightly changed pixels, JPEG is far smaller than PNG. Write a function for
-# `map` that shrinks `row["image"]` so that its *longer* side is at most `side`, keeping its
-# proportions and never enlarging it. Return `{"image": {"bytes": ..., "path": None}}`, with the
-# bytes of an RGB JPEG. An `Image` column stores such a dict as it is, where it would turn a picture
-# into PNG. The input can have any mode (lesson 02).
+# If you can accept slightly changed pixels, a photograph is far smaller as JPEG than as PNG. Write
+# a function for `map` that shrinks `row["image"]` just enough for its *longer* side to be at most
+# `side`, keeping its proportions and never enlarging it. Return
+# `{"image": {"bytes": ..., "path": None}}`, with the bytes of an RGB JPEG. An `Image` column stores
+# such a dict as it is, where it would turn a PIL image into PNG. The input can have any mode of up
+# to 8 bits a channel, such as grey, palette, RGBA or CMYK (lesson 02).
 #
 # <details><summary>Hint 1</summary>
 #
@@ -353,116 +367,20 @@ print(pixels.shape, f"from {pixels.min():.1f} to {pixels.max():.1f}")
 show_images(batch["pixels"], photos.features["label"].int2str(batch["label"]))
 
 # %% [markdown]
-# ## Going further
-#
-# ### When the fingerprint is wrong
-#
-# It can change when it need not. The hash covers every global variable that your function uses, and
-# the whole of its value. Here the function looks at one setting, and we change another.
-
-
-# %%
-def fingerprint(function):
-    return Path(photos.map(function).cache_files[0]["filename"]).name
-
-
-settings = {"class": 1, "learning_rate": 0.1}
-for learning_rate in (0.1, 0.1, 0.01):
-    settings["learning_rate"] = learning_rate
-    print(settings, fingerprint(lambda row: {"wanted": row["label"] == settings["class"]}))
-
-# %% [markdown]
-# That wastes time and disk. Give the function just the values that it needs:
-# `photos.map(function, fn_kwargs={"wanted": 1})` calls `function(row, wanted=1)`.
-#
-# The opposite is worse. We put a function in a module, map with it, edit the module, and map again.
-
-# %%
-quiz("05-module")
-
-# %%
-module_file = lab.scratch / "preparation.py"
-module_file.write_text("def tag(row): return {'version': 'old'}")
-preparation = importlib.reload(importlib.import_module("preparation"))
-print("before the edit:", photos.map(preparation.tag)[0]["version"])
-
-module_file.write_text("def tag(row): return {'version': 'edited'}")
-importlib.reload(preparation)
-print("after the edit: ", photos.map(preparation.tag)[0]["version"])
-
-# %% [markdown]
-# A function from a module is hashed by its *name* alone, so you get stale data with no warning.
-# Default arguments are hashed too. So pass the module's source text as a default argument, and the
-# fingerprint follows your edits:
-
-# %%
-source = inspect.getsource(preparation)
-photos.map(lambda row, source=source: preparation.tag(row))[0]["version"]
-
-# %% [markdown]
-# ### More processes
-#
-# `num_proc` splits the rows between processes, each with its own cache file and its own
-# `writer_batch_size` rows in memory. The size stays the same. Starting them has a cost, which a
-# dataset as small as ours may not repay.
-
-
-# %%
-def to_pngs(num_proc):
-    never_cached = os.urandom(8).hex()
-    photos.map(lambda row: {"image": shrunk(row)}, num_proc=num_proc, new_fingerprint=never_cached)
-
-
-cores = min(lab.cores, 4)
-rivals = {"one process": lambda: to_pngs(None), f"num_proc={cores}": lambda: to_pngs(cores)}
-timings(compare(rivals, repeats=3), per="map")
-
-# %% [markdown]
-# Keep to PIL and NumPy in such a function. On Linux the processes start as copies of yours, and can
-# hang if they use PyTorch's threads after you have.
-#
-# ### The same data in TensorFlow
-#
-# With a known shape, `to_tf_dataset` is quick. It widens integers too, so we cast each batch, scale
-# it, and move the colour axis last, as Keras expects. This cell needs TensorFlow, an optional part
-# of the course: `pip install -e ".[tf]"` in the clone.
-
-
-# %%
-def keras_step(dataset):
-    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")  # no start-up notices
-    import tensorflow as tf
-    from keras import Sequential, layers
-
-    def prepare(pixels, labels):
-        return tf.transpose(tf.cast(pixels, "float32"), [0, 2, 3, 1]) / 127.5 - 1, labels
-
-    batches = dataset.to_tf_dataset(batch_size=16, columns="pixels", label_cols="label")
-    pixels, labels = next(iter(batches.map(prepare)))
-    head = layers.Dense(dataset.features["label"].num_classes, activation="softmax")
-    model = Sequential([layers.Conv2D(8, 8, strides=8), layers.GlobalAveragePooling2D(), head])
-    model.compile("adam", "sparse_categorical_crossentropy")
-    print(f"Keras took a batch of {pixels.shape}: loss {model.train_on_batch(pixels, labels):.2f}")
-
-
-# %%
-if importlib.util.find_spec("tensorflow"):
-    keras_step(small.with_format(None))
-else:
-    print('Skipped: the Keras step needs TensorFlow. In the clone, run: pip install -e ".[tf]"')
-
-# %% [markdown]
 # ## Clean up
 #
 # `dataset.cache_files` lists the files that a dataset uses. `dataset.cleanup_cache_files()` deletes
-# every *other* `cache-*.arrow` file in that folder, including any that another notebook is using.
-# Let go of the other datasets first: Windows cannot delete a file that is memory-mapped. After this
-# cell, to run an earlier one you must start from the top.
+# every *other* `cache-*.arrow` file in that folder, including any that another variable or another
+# notebook is using. Let go of those datasets first: Windows refuses to delete a file that is
+# memory-mapped. We still need ours, so we practise in a new folder, on three versions of a `map`.
 
 # %%
-floats = level = hwc = chw = pngs = None
-print("deleted", small.cleanup_cache_files(), "files, and kept:")
-list_cache()
+practice = in_new_folder(photos.take(4))
+for side in (64, 128, 256):
+    latest = practice.map(lambda row, side=side: {"image": shrunk(row).resize((side, side))})
+list_cache(latest)
+print("deleted", latest.cleanup_cache_files(), "files, and kept:")
+list_cache(latest)
 
 # %% [markdown]
 # ### Exercise 3: what is safe to delete?
@@ -497,12 +415,108 @@ def unused_files(folder, datasets_in_use):
 check("05-unused", unused_files)
 
 # %% [markdown]
-# Last, we remove this lesson's cache.
+# ## Going further
+#
+# ### When the fingerprint is wrong
+#
+# It can change when it need not. The hash covers every global variable that your function uses, and
+# the whole of its value. Here the function looks at one setting, and we change another.
+
 
 # %%
-small = photos = None
-shutil.rmtree(lab.scratch / "cache", ignore_errors=True)
-print("left on disk:", len(list(folder.glob("*"))), "files")
+def fingerprint(function):
+    return Path(photos.take(4).map(function).cache_files[0]["filename"]).name
+
+
+settings = {"class": 1, "learning_rate": 0.1}
+for learning_rate in (0.1, 0.1, 0.01):
+    settings["learning_rate"] = learning_rate
+    print(settings, fingerprint(lambda row: {"wanted": row["label"] == settings["class"]}))
+
+# %% [markdown]
+# That wastes time and disk. Give the function just the values that it needs:
+# `photos.map(function, fn_kwargs={"wanted": 1})` calls `function(row, wanted=1)`.
+#
+# The opposite is worse. We put a function in a module, map with it, edit the module, and map again.
+
+# %%
+quiz("05-module")
+
+# %%
+few, module_file = in_new_folder(photos.take(4)), lab.scratch / "preparation.py"
+module_file.write_text("def tag(row): return {'version': 'old'}")
+preparation = importlib.reload(importlib.import_module("preparation"))
+print("before the edit:", few.map(preparation.tag)[0]["version"])
+
+module_file.write_text("def tag(row): return {'version': 'edited'}")
+importlib.reload(preparation)
+print("after the edit: ", few.map(preparation.tag)[0]["version"])
+
+# %% [markdown]
+# A function from a module is hashed by its *name* alone, so you get stale data with no warning.
+# Default arguments are hashed too. So pass the module's source text as a default argument, and the
+# fingerprint follows your edits:
+
+# %%
+source = inspect.getsource(preparation)
+few.map(lambda row, source=source: preparation.tag(row))[0]["version"]
+
+# %% [markdown]
+# ### More processes
+#
+# `num_proc` splits the rows between processes, each with its own cache file and its own
+# `writer_batch_size` rows in memory. The size stays the same. Starting them has a cost, which a
+# dataset as small as ours may not repay. For this race we keep the results in memory.
+
+
+# %%
+def to_png(row):
+    return {"image": row["image"].convert("RGB").resize((256, 256))}
+
+
+def map_afresh(num_proc):
+    photos.map(to_png, num_proc=num_proc, keep_in_memory=True, load_from_cache_file=False)
+
+
+cores = min(lab.cores, 4)
+rivals = {"one process": lambda: map_afresh(None), f"num_proc={cores}": lambda: map_afresh(cores)}
+timings(compare(rivals, repeats=3), per="map")
+
+# %% [markdown]
+# Why does `to_png` not just call `shrunk`? On Windows and macOS the processes start afresh. They
+# are sent the function, but none of the notebook's other names, not even `np`. So let it import
+# what it needs itself, or put it in a module. On Linux they can start as copies of your process,
+# and hang if they use PyTorch's threads after you have. So keep to PIL and NumPy in there.
+#
+# ### The same data in TensorFlow
+#
+# With a known shape, `to_tf_dataset` is quick. It widens integers too, so we cast each batch, scale
+# it, and move the colour axis last, as Keras expects. This cell needs TensorFlow, an optional part
+# of the course: `pip install -e ".[tf]"` in the clone.
+
+
+# %%
+def keras_step(dataset):
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0")  # no start-up notices
+    import tensorflow as tf
+    from keras import Sequential, layers
+
+    def prepare(pixels, labels):
+        return tf.transpose(tf.cast(pixels, "float32"), [0, 2, 3, 1]) / 127.5 - 1, labels
+
+    batches = dataset.to_tf_dataset(batch_size=16, columns="pixels", label_cols="label")
+    pixels, labels = next(iter(batches.map(prepare)))
+    head = layers.Dense(dataset.features["label"].num_classes, activation="softmax")
+    model = Sequential([layers.Conv2D(8, 8, strides=8), layers.GlobalAveragePooling2D(), head])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    print(f"Keras took a batch of {pixels.shape}: loss {model.train_on_batch(pixels, labels):.2f}")
+
+
+# %%
+if importlib.util.find_spec("tensorflow"):
+    keras_step(small.with_format(None))
+else:
+    print('Skipped: the Keras step needs TensorFlow. In the clone, run: pip install -e ".[tf]"')
 
 # %% [markdown]
 # ## What to remember

@@ -34,7 +34,8 @@ from torchvision.transforms.v2 import functional as F
 import feedlab
 from feedlab import check, compare, quiz, record_epochs, show_images, timeline, timings
 
-SOURCE = "sky"  # or a folder of your own, or on the Hub: "timm/oxford-iiit-pet"
+SOURCE = "sky"  # or a folder of your own images, or on the Hub: "timm/oxford-iiit-pet"
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 cores = min(lab.cores, 4)
 
@@ -42,13 +43,22 @@ cores = min(lab.cores, 4)
 # `lab.cores` counts the cores that this process may use. On a shared server that can be far fewer
 # than `os.cpu_count()`, which counts them all. We use at most four.
 #
-# First we write some larger JPEGs, of 720 × 480.
+# If you use your own images, check in this report that the files are those that you expect.
 
 # %%
-photos = feedlab.load(SOURCE)["train"].shuffle(seed=179)
-files = [lab.scratch / f"{number}.jpg" for number in range(min(128, len(photos)))]
-for file, row in zip(files, photos):
-    ImageOps.fit(row["image"].convert("RGB"), (720, 480)).save(file, quality=90)
+loaded = feedlab.load(SOURCE, **LOAD_OPTIONS)
+loaded.report
+
+# %% [markdown]
+# From these we write 128 JPEGs, all of 720 × 480, so that every batch is the same amount of work.
+# If there are fewer images, some are used more than once.
+
+# %%
+photos = loaded["train"].shuffle(seed=179)
+files = [lab.scratch / f"{number}.jpg" for number in range(128)]
+for number, file in enumerate(files):
+    photo = photos[number % len(photos)]["image"].convert("RGB")
+    ImageOps.fit(photo, (720, 480)).save(file, quality=90)
 
 # %% [markdown]
 # ## Per sample, and per batch
@@ -96,7 +106,7 @@ for batch in DataLoader(Chatty(), batch_size=2, collate_fn=chatty_collate):
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Keep the empty tensors in the list, or its places will not line up with the pictures.
+# Keep the empty tensors in the list, or its places will not line up with the images.
 #
 # </details>
 
@@ -160,7 +170,7 @@ timeline({"no workers": record(), **recordings})
 
 # %% [markdown]
 # Each worker makes whole batches, and they take turns. Switch between the three recordings, and
-# mind that each has its own time axis:
+# mind that each has its own time axis. For a closer look, zoom in, and then move along.
 #
 # - With **no workers**, fetching and stepping alternate, so their times add up.
 # - With **workers**, they overlap, and the slower of the two sets the pace. An epoch still begins
@@ -256,8 +266,8 @@ decoders = {
 timings(compare(decoders), per="batch of 16")
 
 # %% [markdown]
-# `draft` shrinks by another method than the resize does, so the pixels are not identical. Pictures
-# with finer detail than ours can differ more, so look at your own.
+# `draft` shrinks by another method than the resize does, so the pixels are not identical. The
+# finer an image's detail, the more they differ, so look before you rely on it.
 
 # %%
 exact, drafted = decode(files[0], draft=False), decode(files[0])
@@ -272,23 +282,34 @@ show_images([exact, drafted, 10 * difference], ["full decoding", "draft", "diffe
 # sent back from it. A **thread** shares your process, and has none of those costs. But Python runs
 # only one thread's code at a time, under a lock called the **GIL**. Libraries can release that lock
 # while they work in C.
+#
+# Threads can gain only from cores that are free, so we first ask how many are.
 
 # %%
 quiz("06-threads")
 
 # %%
-pool = ThreadPoolExecutor(cores)
+free = lab.free_cores()
+threads = min(max(free, 2), 4)
+print(f"Cores free just now: {free} of {lab.cores}.")
+if free == 1:
+    print("With no second core to spare, even the decoding may gain nothing.")
+
 jobs = {"decode a JPEG": decode, "add in Python": lambda file: sum(n * n for n in range(30_000))}
-for name, job in jobs.items():
-    rivals = {
-        "one": lambda job=job: list(map(job, files)),
-        "many": lambda job=job: list(pool.map(job, files)),
-    }
-    print(f"{name:14} on {cores} threads:", compare(rivals)["many"].verdict)
+with ThreadPoolExecutor(threads) as pool:
+    for name, job in jobs.items():
+        rivals = {
+            "one": lambda job=job: list(map(job, files)),
+            "many": lambda job=job: list(pool.map(job, files)),
+        }
+        print(f"{name:14} on {threads} threads:", compare(rivals)["many"].verdict)
 
 # %% [markdown]
-# PIL and PyTorch release the lock, so decoding can use all your cores with no workers at all. If
-# your samples need a lot of plain Python, only workers will help.
+# PIL and PyTorch release the lock, so decoding can use every free core with no workers at all.
+# With only one core free, the threads have to share it, and so would workers: if other programs
+# kept yours busy, run the cell again when they are done. The Python loop keeps the lock, so its
+# threads take turns however many cores are free. If your samples need a lot of plain Python, only
+# workers will help.
 #
 # ## The recipe
 #
@@ -395,7 +416,8 @@ print(fresh.stderr.decode().splitlines()[-1])
 # ### Random numbers in workers
 #
 # Each worker gets a copy of everything, random generators included. PyTorch reseeds the global
-# ones: its own, Python's and NumPy's. It cannot know about one that you made yourself.
+# ones: its own, Python's and NumPy's. It cannot know about one that you made yourself. Here
+# are three ways to roll a die with 100 sides.
 
 # %%
 # %%writefile "{lab.scratch}/dice.py"
@@ -405,21 +427,27 @@ own = np.random.default_rng(0)
 
 
 def roll(indices):
-    return {"own generator": int(own.integers(100)), "np.random": int(np.random.randint(100))}
+    fresh = np.random.default_rng(np.random.randint(2**31))
+    return {
+        "own generator": int(own.integers(100)),
+        "np.random": int(np.random.randint(100)),
+        "fresh generator": int(fresh.integers(100)),
+    }
 
 
 # %%
 from dice import roll
 
 rolling = DataLoader(range(4), collate_fn=roll, num_workers=min(2, cores))
-for epoch in (1, 2):
-    rolls = list(rolling)
-    print(f"epoch {epoch}:", {name: [one[name] for one in rolls] for name in rolls[0]})
+first, second = list(rolling), list(rolling)
+for way in first[0]:
+    print(f"{way:16} epoch 1: {[r[way] for r in first]!s:17} epoch 2: {[r[way] for r in second]}")
 
 # %% [markdown]
-# With your own generator, the workers repeat each other, and the second epoch repeats the first.
-# Use the global generators. If a library demands one of its own, make it where you use it, in
-# `__getitem__`, from a global draw: `np.random.default_rng(np.random.randint(2**31))`.
+# With your own generator, the second epoch repeats the first, and if there are two workers, they
+# repeat each other too. So use the global generators. If a library demands a generator, do as
+# `fresh` does: make one where you use it, from a global draw. Try it: move the line that makes
+# `own` into `roll`, seed it in that way, and run both cells again.
 #
 # ### Memory that grows
 #
@@ -492,9 +520,9 @@ plt.show()
 #
 # *12 minutes · hard*
 #
-# Return one epoch's batches, as lists of indices. Shuffle the indices, and cut them into pools of
-# ten batches' worth. Sort each pool by length, and cut it into batches. Last, shuffle the batches.
-# Every index appears once. Take all randomness from `rng`.
+# Return one epoch's batches, as lists of indices into the NumPy array `lengths`. Shuffle the
+# indices, and cut them into pools of ten batches' worth. Sort each pool by length, and cut it into
+# batches. Last, shuffle the batches. Every index appears once. Take all randomness from `rng`.
 #
 # <details><summary>Hint 1</summary>
 #

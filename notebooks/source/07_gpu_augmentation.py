@@ -23,22 +23,22 @@ import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
-from torchaudio.transforms import FrequencyMasking, MelSpectrogram, TimeMasking
+from torchaudio.transforms import FrequencyMasking, MelSpectrogram, SpecAugment, TimeMasking
 from torchvision.transforms import v2
 
 import feedlab
 from feedlab import batch_loader, check, compare, expect_error, quiz, show_images, timings
 
-SOURCE = "galaxies"  # or, on the Hub: "mhsotoudeh/astroclip-mini"
+SOURCE = "galaxies"
 lab = feedlab.setup()
 galaxies = feedlab.load(SOURCE)
 train = galaxies["train"]
 train.features
 
 # %% [markdown]
-# These galaxies are **simulated**. Each row has a picture, a spectrum (its brightness at 7,781
+# These galaxies are **simulated**. Each row has an image, a spectrum (its brightness at 7,781
 # wavelengths), and a redshift, which tells its distance and is what we want to predict. `targetid`
-# only numbers it. The pictures are stored with the colour axis last.
+# only numbers it. The images are stored with the colour axis last.
 
 # %%
 stored = next(iter(batch_loader(train, 256)))
@@ -48,12 +48,12 @@ show_images(images[:6], [f"redshift {z:.2f}" for z in stored["redshift"][:6]])
 # %% [markdown]
 # There is no "up" in space, so a flipped galaxy is as good as the original. We have two jobs:
 #
-# - **A.** Flip each picture at random, in both directions, and cut out the central 96 × 96.
+# - **A.** Flip each image at random, in both directions, and cut out the central 96 × 96.
 # - **B.** Do that, and also add noise to the spectrum.
 #
 # ## Where does `set_transform` run?
 #
-# `set_transform` is `with_transform` done in place. Since only the picture is to change, it is
+# `set_transform` is `with_transform` done in place. Since only the image is to change, it is
 # tempting to set it on that column, or on two.
 
 # %%
@@ -130,7 +130,7 @@ show_images([*one_call, *a_call_each], ["one call"] * 6 + ["a call each"] * 6)
 # ## A coin for each sample
 #
 # We want one call that tosses N coins. Give the coins the shape `(N, 1, 1, 1)`, and each one is
-# broadcast over its own picture. `torch.where` then takes the flipped or the plain version, as the
+# broadcast over its own image. `torch.where` then takes the flipped or the plain version, as the
 # coin says.
 
 
@@ -148,12 +148,12 @@ crop = v2.CenterCrop(96)
 show_images(flips(crop(copies)))
 
 # %% [markdown]
-# The coins are made on the pictures' device, and no `if` looks at them. That matters on a GPU:
+# The coins are made on the images' device, and no `if` looks at them. That matters on a GPU:
 # whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the
 # queued work to finish.
 #
 # A CPU wants the opposite. It has no queue, and its time goes on moving pixels, which `where` does
-# several times over for the whole batch. Here a loop is better: it flips only the pictures that
+# several times over for the whole batch. Here a loop is better: it flips only the images that
 # need it, each while it is in the CPU's own fast memory, straight into its place in the result.
 
 
@@ -188,7 +188,8 @@ timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
 # *7 minutes · easy*
 #
 # Multiply each sample by its own random factor, drawn evenly between `low` and `high`. It must work
-# for pictures `(N, C, H, W)` and for spectra `(N, L)`, on any device.
+# for images `(N, C, H, W)` and for spectra `(N, L)`, on any device. Return a new tensor, and leave
+# the batch as it is.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -215,13 +216,13 @@ def random_gain(batch, low, high):
 check("07-gain", random_gain)
 
 # %% [markdown]
-# ### Exercise 2: keep the mask with its picture
+# ### Exercise 2: keep the mask with its image
 #
 # *7 minutes · medium*
 #
-# In segmentation, each picture `(N, C, H, W)` comes with a mask `(N, H, W)` that labels its pixels.
-# Flip about half of the samples from left to right, each picture together with its mask. Return
-# `images, masks`.
+# In segmentation, each image `(N, C, H, W)` comes with a mask `(N, H, W)` that labels its pixels.
+# Flip about half of the samples from left to right, at random, each image together with its mask.
+# Return `images, masks` as new tensors, and leave those that you were given as they are.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -250,7 +251,7 @@ check("07-together", flip_together)
 # %% [markdown]
 # ## Crops and noise
 #
-# A random crop needs a different slice of each picture. `unfold` offers every possible window as a
+# A random crop needs a different slice of each image. `unfold` offers every possible window as a
 # view, without copying any:
 
 # %%
@@ -276,7 +277,7 @@ def add_noise(batch, strength):
 
 
 # %% [markdown]
-# Try them together. How small can the crop get before some pictures lose their galaxy? An
+# Try them together. How small can the crop get before some images lose their galaxy? An
 # augmentation that destroys what the label describes does harm.
 
 
@@ -294,9 +295,9 @@ feedlab.augmentation_explorer(
 #
 # *12 minutes · hard*
 #
-# Another common augmentation blanks out a square in each picture. `slow_erase` is the
-# specification: `tops` and `lefts` are tensors with one corner for each sample. Write `erase` with
-# no loop and no `if`, for a batch on any device.
+# Another common augmentation blanks out a square in each image. `slow_erase` is the
+# specification: `tops` and `lefts` are tensors with one corner for each sample, on the same device
+# as the batch. Write `erase` for any device, with no loop and no `if` on a tensor's values.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -423,7 +424,6 @@ class OnDevice:
 # because the model needs that size.
 
 # %%
-train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a, seed=0)
 test_loader = OnDevice(batch_loader(galaxies["test"], 32), lab.device, {"image": centre})
 
 # %%
@@ -442,16 +442,22 @@ print("evaluation, two epochs: ", same(list(test_loader), list(test_loader)))
 
 # %% [markdown]
 # The model and the training loop now contain no augmentation, and no moving of batches. This small
-# model predicts the redshift from the picture. To count as learning, it must beat a constant guess.
+# model predicts the redshift from the image. To count as learning, it must beat a constant guess.
+
 
 # %%
-torch.manual_seed(0)
-features = nn.Sequential(nn.Conv2d(3, 16, 8, stride=8), nn.ReLU(), nn.AdaptiveAvgPool2d(3))
-model = nn.Sequential(features, nn.Flatten(), nn.Linear(144, 1), nn.Flatten(0)).to(lab.device)
-optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
+def new_model():
+    torch.manual_seed(0)
+    features = nn.Sequential(nn.Conv2d(3, 16, 8, stride=8), nn.ReLU(), nn.AdaptiveAvgPool2d(3))
+    return nn.Sequential(features, nn.Flatten(), nn.Linear(144, 1), nn.Flatten(0)).to(lab.device)
 
-# %%
+
 constant = torch.tensor(galaxies["test"]["redshift"][:]) - stored["redshift"].mean()
+
+# %%
+model = new_model()
+optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
+train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a, seed=0)
 print(f"guessing: mean test error {constant.abs().mean():.3f}")
 for epoch in range(1, 13):
     for batch in train_loader:
@@ -468,28 +474,42 @@ for epoch in range(1, 13):
 # ### SpecAugment
 #
 # The same wrapper serves for audio. **SpecAugment** blanks a band of frequencies and a stretch of
-# time in each spectrogram (lesson 03). torchaudio has it ready made, and has the same trap as
-# torchvision: it draws once per batch, unless you say `iid_masks=True`, for masks that are
-# independent. The spectrogram is computed on the device too.
+# time in each spectrogram (lesson 03). torchaudio has it in two forms, with opposite defaults. The
+# single steps, `FrequencyMasking` and `TimeMasking`, have the same trap as torchvision: they draw
+# once per batch, unless you say `iid_masks=True`, for masks that are independent. The class
+# `SpecAugment` does both steps, and there `iid_masks=True` is the default. It fills its masks with
+# the batch's mean, unless you ask for zeros.
+
+# %%
+independent = {"iid_masks": True}
+maskings = {
+    "single steps": [FrequencyMasking(20), TimeMasking(40)],
+    "iid_masks=True": [FrequencyMasking(20, **independent), TimeMasking(40, **independent)],
+    "SpecAugment": [SpecAugment(1, 40, 1, 20, zero_masking=True)],  # 1 in time, 1 in frequency
+}
+
+# %% [markdown]
+# We give each of them four copies of one clip. The spectrogram is computed on the device too.
 
 # %%
 clip = feedlab.read_audio(feedlab.load("speech")["train"][0]["audio"])
 log_mel = nn.Sequential(MelSpectrogram(16_000, n_mels=64), v2.Lambda(torch.log1p)).to(lab.device)
 
 
-def spec_augment(iid_masks):
-    masks = [FrequencyMasking(20, iid_masks=iid_masks), TimeMasking(40, iid_masks=iid_masks)]
-    batches = [{"audio": clip.repeat(4, 1, 1)}]  # four copies, as (N, 1, samples)
-    loader = OnDevice(batches, lab.device, {"audio": nn.Sequential(log_mel, *masks)}, seed=2)
-    return next(iter(loader))
+def spec_augment(masks):
+    batches = [{"audio": clip.repeat(4, 1, 1)}]  # as (N, 1, samples)
+    (batch,) = OnDevice(batches, lab.device, {"audio": nn.Sequential(log_mel, *masks)}, seed=2)
+    return batch["audio"][:, 0].cpu()
 
 
 # %%
-figure, plots = plt.subplots(2, 4, sharex=True, sharey=True, figsize=(8, 3.6), layout="constrained")
-for row, iid_masks in zip(plots, (False, True)):
-    for plot, picture in zip(row, spec_augment(iid_masks)["audio"][:, 0].cpu()):
-        plot.imshow(picture.log(), origin="lower", aspect="auto", cmap="magma")  # blanks are white
-    row[0].set_ylabel(f"{iid_masks=}\nmel band")
+figure, plots = plt.subplots(3, 4, sharex=True, sharey=True, figsize=(8, 5), layout="constrained")
+for row, (name, masks) in zip(plots, maskings.items()):
+    masked = spec_augment(masks)
+    print(f"{name:15} {len((masked == 0).unique(dim=0))} different mask(s)")
+    for plot, mels in zip(row, masked):
+        plot.imshow(mels.log(), origin="lower", aspect="auto", cmap="magma")  # blanks are white
+    row[0].set_ylabel(f"{name}\nmel band")
 figure.supxlabel("time (frames)", size=10)
 plt.show()
 
@@ -542,8 +562,8 @@ else:
 # ## What to remember
 #
 # - `set_transform` runs on the CPU, in whichever process reads the rows.
-# - torchvision and torchaudio draw once per call by default. Test with copies of one sample: they
-#   should come out different.
+# - torchvision's transforms draw once per call, and so by default do some of torchaudio's. Test
+#   with copies of one sample: they should come out different.
 # - Draw N numbers on the batch's device, and broadcast them. On a GPU, never branch on them in
 #   Python.
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.

@@ -11,8 +11,12 @@ CLAIMS = [
     ("squeezed, squeeze_seconds", "the second map makes a flat list", r"^List\(Value"),
     ("still_2d, _", "this one stays an Array2D", r"^Array2D"),
     ("ladder, models = ", "every rung reaches the same accuracy", one_accuracy),
-    ("recipe_loader = ", "the recipe learns as the rungs do", r": 6\d\.\d%"),
     ("guessed = ", "map guesses nested lists", r"List\(List\(List.*Array3D"),
     ("read as", "the torch format widens bytes", r"as torch\.int64.*torch\.uint8"),
     ("again = ", "tensors turn back into images", r"^Image.*ImageFile"),
+]  # fmt: skip
+
+ON_SAMPLE = [
+    ("recipe_loader = ", "the recipe learns as the rungs do", r": 6\d\.\d%"),
+    ("ladder, models = ", "each model has trained for four epochs", r"(accuracy 6\d\.\d%.*){7}"),
 ]  # fmt: skip
