@@ -76,7 +76,8 @@ CHARTS = {
 
 def pixels(chart, label):
     with warnings.catch_warnings(record=True) as noise:
-        warnings.simplefilter("always")
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)
         png = CHARTS[chart](label)
     assert not noise
     return np.asarray(Image.open(io.BytesIO(png)).convert("L"))

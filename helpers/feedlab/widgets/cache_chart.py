@@ -80,4 +80,4 @@ def _draw_times(axes: Axes, times: list[float]) -> None:
     bars = axes.barh(range(len(times)), [min(t, longest) / scale for t in times], 0.65, color=SKY)
     labels = [format_seconds(t) + " (bar cut)" * (t > longest) for t in times]
     axes.bar_label(bars, labels, padding=3, size=9)
-    axes.set(xlabel=f"reading one epoch ({unit})", xlim=(0, 1.7 * longest / scale), yticks=[])
+    axes.set(xlabel=f"reading one epoch ({unit})", xlim=(0, 2 * longest / scale), yticks=[])
