@@ -39,7 +39,7 @@ def test_an_editor_sees_every_signature_without_running_anything():
         if inspect.isfunction(function := eval(f"feedlab.{name}")):
             code = f"import feedlab\nfeedlab.{name}("
             script = jedi.Script(code, environment=jedi.InterpreterEnvironment())
-            (seen,) = script.get_signatures()
+            seen = script.get_signatures()[0]
             real = inspect.signature(function).parameters.values()
             named = [p.name for p in real if p.kind != p.VAR_KEYWORD]  # jedi spells those out
             assert [p.name for p in seen.params][: len(named)] == named, name

@@ -5,7 +5,6 @@ import warnings
 
 import pytest
 import torch
-from torch.utils.data import default_collate
 from torchvision.transforms.v2 import functional as F
 
 from answers import answer
@@ -58,7 +57,7 @@ def test_a_check_hides_stderr_and_keeps_the_random_state(capfd, caplog):
         print("noise", file=sys.stderr)
         warnings.warn("noise", stacklevel=1)
         logging.getLogger("learner").error("noise")
-        return default_collate(samples)
+        return answer("00-collate")(samples)
 
     before = torch.get_rng_state()
     assert check("00-collate", noisy, strict=True)
