@@ -1,9 +1,14 @@
 """Lesson 07's functions and wrapper, on the CPU, the meta device and a GPU where there is one."""
 
+import re
+
 import pytest
 import torch
 from torchaudio.transforms import FrequencyMasking, TimeMasking
 
+from answers import written
+from answers.lesson07 import together_by_indexing
+from feedlab import check
 from lessons import definitions, recipe
 
 OnDevice = recipe("07")["OnDevice"]
@@ -107,6 +112,20 @@ def test_columns_that_share_a_draw_go_through_together():
     (batch,) = OnDevice(batches, "cpu", {("image", "mask"): flip_together})
     assert torch.equal(batch["image"][:, 0], batch["mask"])
     assert not torch.equal(batch["image"], copies(50))
+
+
+@pytest.mark.parametrize(
+    ("way", "remark"),
+    [
+        (("", ""), r"its image\.$"),
+        ((", device=images.device", ""), "on a GPU you would mix devices"),
+        (together_by_indexing, "waits for all the queued work"),
+    ],
+)
+def test_a_flip_that_is_right_passes_and_is_told_what_a_gpu_would_do(way, remark):
+    verdict = check("07-together", written("07-together", way))
+    assert verdict.passed
+    assert re.search(remark, verdict.message)
 
 
 def test_a_bare_tensor_or_a_misspelt_column_is_an_error():

@@ -17,11 +17,20 @@ from sample_records import write_photos
 DATA = feedlab.sample_path("sky").parent
 SWIN, WAV2VEC2 = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h"
 LOAD = "from datasets import load_dataset\ndata = load_dataset(sys.argv[1], split='test')\n"
+FAKE_CLOCK = """
+import time
+ticks = []
+time.perf_counter = lambda: sum(ticks)
+step = lambda batch: ticks.append(1)
+class Loader:
+    def __iter__(self):
+        return (ticks.append(3) for _ in range(5))
+"""
 MARKS = {"09": pytest.mark.extra("nvidia.dali")}
 
 # For each lesson: a sample set, code that uses the recipe, and what that must print.
 USES = {
-    "00": ("sky", "print(loader_headroom([1, 2, 3], lambda batch: None) > 0)", "True"),
+    "00": ("sky", f"{FAKE_CLOCK}print('headroom', loader_headroom(Loader(), step))", "headroom 4.0\n"),
     "01": ("sky", "describe(sys.argv[1])", "('planetary_nebula', 38)"),
     "02": ("sky", f"{LOAD}print(next(iter(image_loader(data, {SWIN!r}, batch_size=4)))['pixel_values'].shape)", "[4, 3, 224, 224]"),
     "03": ("commands", f"{LOAD}print(next(iter(audio_loader(data, {WAV2VEC2!r}, 1, batch_size=4)))['input_values'].shape)", "[4, 16000]"),
@@ -36,6 +45,7 @@ USES = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lesson", [pytest.param(n, marks=MARKS.get(n, ())) for n in LESSONS])
 def test_the_recipe_runs_alone(lesson, tmp_path):
     sample_set, use, printed = USES[lesson]
@@ -52,7 +62,8 @@ def test_the_recipe_runs_alone(lesson, tmp_path):
         )
         command[2:] = [tmp_path / "saved", WAV2VEC2]
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert printed in run.stdout, run.stderr
+    assert run.returncode == 0, run.stderr
+    assert printed in run.stdout
 
 
 @pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3)])
