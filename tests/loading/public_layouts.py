@@ -14,7 +14,8 @@ class Layout:
     """`right` has the split and class of each sample. `others` are tables, masks and the like.
 
     `steps` has a pair for each warning that a user must act on: words that name the cause, and the
-    end of the advised line to follow. With no steps, the folder loads rightly as it is.
+    end of the advised line to follow, before any keep_unlisted.
+    With no steps, the folder loads rightly as it is.
     """
 
     right: dict[str, list[str]]
@@ -55,7 +56,7 @@ LAYOUTS = {
         files("train/{pet}/images/{pet}_{n}.JPEG") | files("val/images/val_{n}.JPEG", "validation") | files("test/images/test_{n}.JPEG", "test", ""),
         {"val/val_annotations.txt": table("", "val_{n}.JPEG\t{pet}\t0\t{third}\t44\t62"), "wnids.txt": "cat\ndog\n", "words.txt": "cat\tCat\n"}
         | {f"train/{pet}/{pet}_boxes.txt": table("", "{pet}_{n}.JPEG\t0\t1\t2\t3", range(bit, 8, 2)) for bit, pet in enumerate(PETS)},
-        [("val_annotations.txt mentions these files", "label_column=1, keep_unlisted=True")],
+        [("val_annotations.txt mentions these files", "label_column=1")],
     ),
     "ImageNet's validation set": Layout(
         files("ILSVRC2012_val_{n:08}.JPEG", "validation", "6{bit}"), {"val.txt": table("", "ILSVRC2012_val_{n:08}.JPEG 6{bit}")},
@@ -76,7 +77,7 @@ LAYOUTS = {
     "Speech Commands": Layout(
         files("{pet}/a{n}_nohash_0.wav") | files("{pet}/a{n}_nohash_0.wav", "validation", ns=HELD) | files("{pet}/a{n}_nohash_0.wav", "test", ns=LATER),
         {"validation_list.txt": table("", "{pet}/a{n}_nohash_0.wav", HELD), "testing_list.txt": table("", "{pet}/a{n}_nohash_0.wav", LATER), "_background_noise_/tap.wav": None},
-        [("_list.txt mentions", "label_column=False, keep_unlisted=True"), ("not named like classes", "ignore='_background_noise_'")],
+        [("_list.txt mentions", "label_column=False"), ("not named like classes", "ignore='_background_noise_'")],
     ),
     "a Kaggle competition": Layout(
         files("train/{n}.png") | files("test/{n}.png", "test", ""),
@@ -110,7 +111,7 @@ LAYOUTS = {
     "Oxford pets": Layout(
         files("images/{Pet}_{n}.jpg", label="{Pet}") | files("images/{Pet}_{n}.jpg", "test", "{Pet}", HELD),
         extra("annotations/trimaps/{Pet}_{n}.png", ns=range(12)) | {"annotations/trainval.txt": table("", "{Pet}_{n} {bit} 1 1"), "annotations/test.txt": table("", "{Pet}_{n} {bit} 1 1", HELD)},
-        [("trainval.txt mentions", "label_column=False, keep_unlisted=True"), ("look like masks", "'annotations'"), ("names begin with", "[0]")],
+        [("trainval.txt mentions", "label_column=False"), ("look like masks", "'annotations'"), ("names begin with", "[0]")],
     ),
     "ESC-50": Layout(
         files("audio/1-1003{n}-A-{bit}.wav"), {"meta/esc50.csv": table("filename,fold,target,category,src_file", "1-1003{n}-A-{bit}.wav,1,{bit},{pet},1003{n}")}
@@ -175,6 +176,14 @@ LAYOUTS = {
     ),
     "a column of masks": Layout(files("images/{n}.jpg"), extra("masks/{n}.png") | {"metadata.csv": table("image,mask_path,label", "{n}.jpg,masks/{n}.png,{pet}")}),
     "a look-up table": Layout(files("{pet}/{n}.jpg"), {"classes.csv": "id,label\n0,dog\n1,cat\n"}),
+    "small tables of ids, which are no look-up": Layout(
+        files("day{half}/{n}.jpg", ns=range(4)), {f"day{d}/labels.csv": table("id,label", "{n},{pet}", (2 * d, 2 * d + 1)) for d in (0, 1)}
+    ),
+    "a folder for each file": Layout(files("scan {n}/1.jpg", label="", ns=range(20)), steps=[("a single file", "path: None")]),
+    "splits inside a class called train": Layout({f"{c}/{s}/1.jpg": [s, c] for c in ("bus", "train") for s in ("train", "test")}),
+    "splits with a prefix inside the classes": Layout(
+        files("{pet}/my_train/{n}.jpg") | files("{pet}/my_test/{n}.jpg", "test"), steps=[("not taken for splits", "), 'train')"), ("hold further folders", "parents[1].name")]
+    ),
     "a JSON list": Layout(files("a{n}.jpg"), {"metadata.json": json.dumps([{"file_name": f"a{n}.jpg", "label": PETS[n % 2]} for n in range(8)], indent=1)}, [("mentions these", "'label'")]),
     "a column that the folders hide": Layout(files("site {half}/{n}.jpg"), {"metadata.csv": table("file_name,species", "{n}.jpg,{pet}")}, [("differ from 'species'", "'species'")]),
     "a number to predict": Layout(files("{n}.jpg", label=""), {"metadata.csv": table("file_name,target", "{n}.jpg,{n}.25")}, [("a number to predict", "float})")]),

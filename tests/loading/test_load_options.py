@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import feedlab
 from feedlab.loading.report import LoadReport
+from public_layouts import LAYOUTS
 from sample_files import JPEG, advised, load, make, placed, said, tone
 
 FILES = ["x/1.jpg", "x/2.jpg", "y/3.jpg"]
@@ -110,6 +111,12 @@ def test_a_table_may_lie_outside_the_folder_or_be_parquet(tmp_path, monkeypatch)
     frame.to_parquet(folder / "metadata.parquet")
     options = next(iter(advised(said(folder)).values()))
     assert placed(load(folder, **options)[0], folder) == right
+
+
+def test_label_column_alone_finds_its_table_and_the_unlabelled_split(tmp_path):
+    layout = LAYOUTS["a Kaggle competition"]
+    loaded, left_out, notes = load(layout.write(tmp_path), label_column="Species")
+    assert (placed(loaded, tmp_path), left_out, notes) == (layout.right, {}, "")
 
 
 def test_a_found_table_does_not_limit_a_function_and_a_given_one_does(tmp_path):

@@ -35,7 +35,8 @@ def test_it_is_read_rightly_or_a_warning_leads_there(layout, place):
     for cause, ending in layout.steps:
         message = said(folder, **options)
         assert cause in message
-        options |= next(told for line, told in advised(message).items() if line.endswith(ending))
+        endings = (ending, f"{ending}, keep_unlisted=True")
+        options |= next(told for line, told in advised(message).items() if line.endswith(endings))
     loaded, _, notes = load(folder, **options)
     assert (placed(loaded, folder), notes) == (layout.right, "")
 

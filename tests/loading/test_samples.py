@@ -200,14 +200,21 @@ def test_parquet_that_pandas_wrote_is_decoded(column, content, beside_its_path, 
     assert value.size == (32, 24) if column == "image" else len(feedlab.read_audio(value)) == 16000
 
 
+def test_a_stored_number_is_not_made_into_classes_in_silence(tmp_path):
+    pd.DataFrame({"image": [JPEG] * 30, "price": range(30)}).to_parquet(tmp_path / "train.parquet")
+    (options,) = advised(said(tmp_path, label_column="price")).values()
+    assert feedlab.load(tmp_path, **options)["train"]["price"][:] == list(range(30))
+
+
 @pytest.mark.parametrize("function", [feedlab.load, feedlab.hub_layout])
-def test_a_full_cache_is_explained(function, tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
+def test_a_failed_write_to_the_cache_is_explained(function, number, tmp_path, monkeypatch):
     def full(path, content):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise OSError(number, os.strerror(number), str(path))
 
     make(tmp_path, ["1.jpg"])
     monkeypatch.setattr(Path, "write_bytes", full)
-    with pytest.raises(OSError, match=r"is full.*FEEDLAB_CACHE"):
+    with pytest.raises(OSError, match=r"(is full|cannot be written to).*FEEDLAB_CACHE"):
         function(tmp_path)
 
 

@@ -215,6 +215,17 @@ def test_a_bad_line_of_jsonl_is_named(bad, tmp_path):
         load(tmp_path)
 
 
+def test_measures_that_happen_to_name_files_are_no_rivals_and_ids_may_be_floats(tmp_path):
+    table = "image_id,label,weight\n0.0,a,1.5\n1.0,b,2\n2.0,a,3\n3.0,b,0\n"
+    loaded, left_out, notes = load(make(make(tmp_path, ROWS), {"labels.csv": table}))
+    assert (loaded["train"]["label"][:], left_out, notes) == ([0, 1, 0, 1], {}, "")
+
+
+def test_an_empty_label_column_is_announced(tmp_path):
+    make(make(tmp_path, ROWS[:1]), {"metadata.csv": "file,label\n0.jpg,"})
+    assert "is empty, and gives no labels" in said(tmp_path)
+
+
 def test_tables_that_disagree_lead_to_those_named_after_splits(tmp_path):
     tables = {"all.csv": "file,label\n0.jpg,b", "train.csv": "file,label\n0.jpg,a\n1.jpg,b"}
     make(make(tmp_path, ROWS[:3]), tables | {"test.csv": "file,label\n2.jpg,a"})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from datasets.table import embed_table_storage
 from feedlab.base.paths import datasets_cache_dir
 from feedlab.loading.decoding import audio, images
 from feedlab.loading.decoding.sources import Unreadable
+from feedlab.loading.folders.doubts.about_labels import mostly_alone
 from feedlab.loading.folders.entries import as_text, class_names
 from feedlab.loading.folders.names import MEDIA, SPLITS, splits_of
 from feedlab.loading.folders.notes import Notes, advice
@@ -176,6 +178,13 @@ def _with_labels(
         return splits, "the column 'label', as stored. For classes, pass label_column='label'"
     labels = {split: list(map(as_text, rows["label"][:])) for split, rows in splits.items()}
     feature = ClassLabel(names=class_names(label for held in labels.values() for label in held))
+    counts = Counter(label for held in labels.values() for label in held if label)
+    if mostly_alone(counts):
+        notes.say(
+            f"The column {column!r} gave {len(counts):,} classes for {counts.total():,} rows. That "
+            "looks like a number to predict or a text, and labels are classes.",
+            ("To keep it as an ordinary column", "label_column=False"),
+        )
     for split, rows in splits.items():
         numbers = [feature.str2int(label) if label else -1 for label in labels[split]]
         splits[split] = rows.remove_columns("label").add_column("label", numbers, feature=feature)

@@ -32,7 +32,9 @@ def arrange(paths: Iterable[str], labels: Set[str] = frozenset()) -> Layout:
     wrappers = max((folder.count("/") + 1 - len(p) for folder, p in names.items() if p), default=0)
     tops = {parts[0] for parts in names.values() if parts}
     below = [parts[1] if len(parts) > 1 else "" for parts in names.values()]
-    class_first = len(tops) > 1 and all(map(split_named, below)) and not splits_of(tops)
+    each_has_splits = min(map(len, _subfolders(names.values()).values()), default=0) > 1
+    no_splits_on_top = len(splits_of(tops)) < (len(tops) if each_has_splits else 1)
+    class_first = len(tops) > 1 and all(map(split_named, below)) and no_splits_on_top
     if class_first:
         names = {folder: [parts[1], parts[0]] for folder, parts in names.items()}
     held = _subfolders(names.values())

@@ -19,6 +19,7 @@ MASKS = re.compile(
     re.I,
 )
 MEDIA = re.compile(r".*\.(bmp|flac|gif|heic|jpe?g|m4a|mp3|ogg|opus|png|ppm|tiff?|wav|webp)", re.I)
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?", re.I)
 DOCUMENTS = {
     ".bib", ".cfg", ".csv", ".docx", ".htm", ".html", ".ini", ".ipynb", ".json", ".jsonl", ".lnk",
     ".log", ".md", ".parquet", ".pdf", ".py", ".rst", ".rtf", ".sh", ".toml", ".tsv", ".txt",

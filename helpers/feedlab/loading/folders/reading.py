@@ -8,6 +8,7 @@ from feedlab.loading.folders.doubts import about_folders, about_labels, about_li
 from feedlab.loading.folders.entries import Entry
 from feedlab.loading.folders.layout import Layout
 from feedlab.loading.folders.listing import list_files
+from feedlab.loading.folders.names import tidy
 from feedlab.loading.folders.notes import Notes, some
 from feedlab.loading.folders.options import Options, as_list
 from feedlab.loading.folders.placing import merge_spellings, place
@@ -40,7 +41,7 @@ def load_folder(root: Path, white: float | None, options: Options, notes: Notes)
     kind = "clip(s)" if facts[entries[0].path].kind == "audio" else "image(s)"
     return reported(
         build(root, entries, facts, files, gap=None if stated.literal else ""),
-        files=f"{len(entries):,} {kind} in {root}{_files_from(entries, stated)}",
+        files=f"{len(entries):,} {kind} in {tidy(str(root))}{_files_from(entries, stated)}",
         labels=_labels_from(entries, stated, options),
         splits=_splits_from(layout, stated, options),
     )
@@ -99,7 +100,8 @@ def _labels_from(entries: list[Entry], stated: Stated, options: Options) -> str:
     if stated.label_column:
         unlisted = any(entry.label and entry.path not in stated.entries for entry in entries)
         others = ", and the folders of the unlisted files" * unlisted
-        return f"the column {stated.label_column!r} of {stated.name}{others}"
+        edited = " after edit_table" * bool(options.edit_table)
+        return f"the column {stated.label_column!r} of {stated.name}{edited}{others}"
     if first := next((entry for entry in entries if entry.label), None):
         return f"the folders: {first.path!r} is {first.label!r}"
     return "none found. Pass label, table or label_column if there are some"

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from feedlab.loading.folders.doubts.about_labels import mostly_alone
 from feedlab.loading.folders.entries import Entry
 from feedlab.loading.folders.layout import Layout
 from feedlab.loading.folders.names import MASKS, folder_of, split_named, splits_of, stem_of
@@ -19,7 +20,6 @@ CONTAINER = re.compile(r"image|img|jpe?g|png|wav|audio|clip|photo|data|file", re
 NUMBERED = re.compile(r"(\D.*?)([._ -])\d+")
 CAMERA_PREFIXES = re.compile(r"im(a?ge?)?|dsc[fn]?|pxl|photo|pic(ture)?|frame|clip|rec|take", re.I)
 PAIRED_SHARE = 0.5  # masks are named after their images, though some images may be missing
-FEWEST_TO_JUDGE = 20  # among fewer classes, one file in each is just a small folder
 NO_LABELS = ("If there are no classes", "label=lambda path: None")
 
 
@@ -113,8 +113,8 @@ def doubt_classes(root: Path, entries: list[Entry], layout: Layout, notes: Notes
         cause = "they are named like parts of a collection"
     elif len(counts) == 1 and CONTAINER.search(min(counts)):
         cause = "there is only one, and it is named like a place for files"
-    elif len(counts) >= FEWEST_TO_JUDGE and max(counts.values()) == 1:
-        cause = "each holds a single file"
+    elif mostly_alone(counts):
+        cause = "most hold a single file"
     else:
         return None
     heights, depths = set(map(len, below.values())), {p.label_depth for p in labelled.values()}

@@ -5,13 +5,12 @@ from collections import Counter
 
 from feedlab.loading.folders.entries import Entry, class_names
 from feedlab.loading.folders.layout import Layout
-from feedlab.loading.folders.names import MEDIA
+from feedlab.loading.folders.names import MEDIA, NUMBER, split_named
 from feedlab.loading.folders.notes import Notes, some
 from feedlab.loading.folders.options import Options
 from feedlab.loading.folders.tables.following import Stated
 
 MAYBE_MISSING = {"NA", "nan", "NULL", "null", "None", "<NA>", "NaT", "\\N"}
-NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?", re.I)
 FEWEST_TO_JUDGE = 20  # among fewer rows, a class for each is just a small table
 LONELY_SHARE = 0.5  # if most rows have a class to themselves, no classifier can learn from them
 
@@ -20,6 +19,8 @@ def doubt_values(entries: list[Entry], stated: Stated, options: Options, notes: 
     """For labels that come from a table or from the user's function."""
     counts, column = Counter(entry.label for entry in entries if entry.label), stated.label_column
     source = f"The column {column!r} of {stated.name}" if column else "The function `label`"
+    if column and not counts:
+        notes.say(f"{source} is empty, and gives no labels.", ("If there are none", "label_column=False"))
     as_classes = (
         "If they are classes",
         f"label_column={column!r}" + ", edit_table=lambda rows: rows" * (not stated.literal),
@@ -35,8 +36,7 @@ def doubt_values(entries: list[Entry], stated: Stated, options: Options, notes: 
     values = [label for label in counts if label not in MAYBE_MISSING]
     numbers = bool(values) and all(map(NUMBER.fullmatch, values))
     fractions = numbers and not all(value.lstrip("+-").isdecimal() for value in values)
-    alone = sum(count == 1 for count in counts.values())
-    lonely = counts.total() >= FEWEST_TO_JUDGE and alone > LONELY_SHARE * counts.total()
+    lonely = mostly_alone(counts)
     insisted = not column or (stated.literal and options.names_label_column)
     ordinary = "label_column=False"
     if (fractions and lonely) or (not insisted and (fractions or (numbers and lonely))):
@@ -61,6 +61,11 @@ def doubt_values(entries: list[Entry], stated: Stated, options: Options, notes: 
     notes.say(cause, *choices)
 
 
+def mostly_alone(counts: Counter[str]) -> bool:
+    alone = sum(count == 1 for count in counts.values())
+    return counts.total() >= FEWEST_TO_JUDGE and alone > LONELY_SHARE * counts.total()
+
+
 def _with_several(labels: list[str]) -> str | None:
     """A label that joins others. Spaces and commas also occur within names, so they need proof."""
     if marked := [label for label in labels if re.search(r"\S ?\| ?\S|^\[.*\]$", label)]:
@@ -78,7 +83,7 @@ def _with_several(labels: list[str]) -> str | None:
 
 
 def doubt_agreement(entries: list[Entry], layout: Layout, stated: Stated, notes: Notes) -> None:
-    classes = {entry.label for entry in entries} - {""}
+    classes = {label for label in {e.label for e in entries} if label and not split_named(label)}
     by_folder = ((entry, layout.place(entry.path).label) for entry in entries)
     if odd := [e.path for e, label in by_folder if label in classes and label != e.label]:
         notes.say(

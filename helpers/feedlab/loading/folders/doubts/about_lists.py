@@ -18,7 +18,7 @@ from feedlab.loading.folders.tables.sheets import key
 LIKE_LABELS = re.compile(r"label|class|categ|species|breed|diagnos|emotion|genre|target|tags")
 LIKE_SPLITS = re.compile(r"partition|subset|usage|is(train|val|test).*")
 ANNOTATIONS = {".json", ".txt", ".xml"}
-MOST_OFFERS = 3  # the message names the other columns
+MOST_OFFERS = 3  # more lines than this hide the likely one
 MOST_NAMED = 6  # more tables than this do not fit on a line that one would paste
 ANNOTATED_SHARE = 0.5  # a detection set leaves some images without objects, and so without a file
 
@@ -44,7 +44,9 @@ def doubt_unused(
         cause += f" The same goes for {some(others)}."
     table = _table_argument([*stated.tables, *(other.sheet.name for other in chosen)], names)
     choices = _ways_to_use(chosen, table, entries, stated, options) if chosen and table else []
-    if not choices:
+    if choices:
+        cause += " Below, drop keep_unlisted=True to load only the files that are listed."
+    else:
         cause += " To use it, pass a DataFrame as table, or functions as label and split."
     if without := _table_argument(stated.tables, names):
         choices.append(("To go on without it", without))
@@ -54,17 +56,10 @@ def doubt_unused(
 def _ways_to_use(
     chosen: list[Unused], table: str, entries: list[Entry], stated: Stated, options: Options
 ) -> list[Choice]:
-    """Lists that may not cover every file get keep_unlisted, so that no advice loses files."""
+    """Only the lists' first rows were read, so keep_unlisted sees to it that no file is lost."""
     first, shape = chosen[0], chosen[0].sheet.columns.keys()
     alike = [other for other in chosen if other.sheet.columns.keys() == shape]
-    by_split = splits_of((stem_of(other.sheet.name) for other in chosen), loosely=True)
-    listed = {
-        (other.sheet.folder, by_split.get(stem_of(other.sheet.name)), cell)
-        for other in chosen
-        if other.sheet.columns.keys() == shape or stem_of(other.sheet.name) in by_split
-        for cell in other.sheet.columns[other.file_column or ""]
-    }
-    rest = ", keep_unlisted=True" * (len(listed) < len(entries) or bool(stated.tables))
+    rest = ", keep_unlisted=True"
     if stated.label_column or options.settles_labels:
         return [("To use it", table + rest)]
     cells = {
@@ -89,7 +84,7 @@ def doubt_columns(entries: list[Entry], stated: Stated, options: Options, notes:
     if not stated.label_column and not options.settles_labels:
         if not any(entry.label for entry in entries):
             offers = _label_offers({name: column(name) for name in names}, entries)
-            cause = f"{stated.name} gives no labels: none of {some(names)} is called `label`."
+            cause = f"{stated.name} gives no labels: it has no column called `label`."
             notes.say(cause, *offers, ("If there are none", "label_column=False"))
         else:
             labels = [entry.label for entry in listed]
@@ -161,7 +156,8 @@ def _table_argument(wanted: list[str], among: list[str]) -> str:
     """A list, or a pattern for many tables, or nothing if no pattern fits just these."""
     if len(wanted) <= MOST_NAMED:
         return f"table={argument(wanted)}"
-    name = commonprefix([stem_of(path) for path in wanted]) + "*" + suffix_of(wanted[0])
+    start = commonprefix([stem_of(path) for path in wanted])  # noqa: RUF071 (letter by letter)
+    name = f"{start}*{suffix_of(wanted[0])}"
     fits = {path for path in among if PurePosixPath(path).match(name)} == set(wanted)
     return f"table={'**/' + name!r}" if fits and not name.startswith("*") else ""
 

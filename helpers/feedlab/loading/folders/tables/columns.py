@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from feedlab.loading.folders.entries import as_text
-from feedlab.loading.folders.names import MASKS, MEDIA, split_named
+from feedlab.loading.folders.names import MASKS, MEDIA, NUMBER, split_named
 from feedlab.loading.folders.notes import Notes, advice
 from feedlab.loading.folders.options import Column, Options
 from feedlab.loading.folders.tables.matching import ENDING, Finder, folded
@@ -154,7 +154,7 @@ def _sample(column: list[Any]) -> list[str]:
 
 
 def _are_numbers(column: list[Any]) -> bool:
-    return all(cell.isdecimal() for cell in _sample(column) if cell)
+    return all(NUMBER.fullmatch(cell) for cell in _sample(column) if cell)
 
 
 def _alike(one: str, other: str) -> bool:

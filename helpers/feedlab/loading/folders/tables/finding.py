@@ -128,7 +128,11 @@ def _file_column(sheet: Sheet, finder: Finder, options: Options) -> str | None:
 def _is_look_up(sheet: Sheet, finder: Finder, options: Options) -> bool:
     """Whether it has a row for each class, as `0,cat` and `1,dog`, and so for few of the files."""
     labels = sheet.columns[columns.label_columns(sheet, options)[0]]
-    return len(set(labels)) == len(labels) and len(labels) * FILES_PER_CLASS <= len(finder.files)
+    if not 1 < len(labels) == len(set(labels)) or splits_of([stem_of(sheet.name)], loosely=True):
+        return False
+    start = f"{sheet.folder}/".lstrip("/")
+    files = sum(path.startswith(start) for path in finder.files) or len(finder.files)
+    return len(labels) * FILES_PER_CLASS <= files
 
 
 def _folder_names(finder: Finder) -> set[str]:

@@ -85,7 +85,7 @@ def _check(sheet: Sheet, options: Options, notes: Notes) -> None:
         )
     if quotes := sheet.open_quotes:
         notes.say(
-            f"{sheet.where(quotes[0])} opens a quote and does not close it ({len(quotes):,} such "
+            f"{sheet.where(min(quotes))} opens a quote and does not close it ({len(quotes):,} such "
             "line(s) in all). The quote was read as text. If it is not text, close it."
         )
 

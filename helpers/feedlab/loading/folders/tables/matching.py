@@ -11,7 +11,7 @@ from feedlab.loading.folders.names import MASKS, MEDIA, folder_of, is_document, 
 from feedlab.loading.folders.notes import some
 
 DRIVE = re.compile(r"[A-Za-z]:|//")
-ENDING = re.compile(r"\.[a-z][a-z0-9]*$")
+ENDING = re.compile(r"\.([a-z][a-z0-9]*|0)$")  # an extension, or the end of an id saved as 12.0
 
 
 def folded(path: str) -> str:
@@ -63,7 +63,7 @@ class Finder:
         return self._real(file if is_link else folder_of(file)).startswith(self.root)
 
     def _nearest(self, relative: str, written: str) -> list[str]:
-        by_end = self._ending_in(folded(written))
+        by_end = self._ending_in(folded(written)) or self._ending_in(written.removesuffix(".0"))
         if len(by_end) == 1:
             return by_end
         whole = self._ending_in(folded(relative))

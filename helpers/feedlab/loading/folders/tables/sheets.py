@@ -40,7 +40,7 @@ class Sheet:
     literal: bool = False  # values from Python, and not text
     whole: bool = True
     encoding: str = "utf-8"
-    open_quotes: list[int] = field(default_factory=list)
+    open_quotes: set[int] = field(default_factory=set)
     fault: str = ""
 
     def where(self, line: int) -> str:
@@ -130,7 +130,7 @@ def _fill_from_text(sheet: Sheet, lines: list[str], knows: Knows, score: Score) 
 
 def _find_headings(top: list[str], knows: Knows, score: Score) -> tuple[str, int, list[str]]:
     """The separator, the lines to skip, and the headings if there are any."""
-    by_mark = {mark: list(_rows(top, mark, 0, knows, [])) for mark in SEPARATORS + " "}
+    by_mark = {mark: list(_rows(top, mark, 0, knows, set())) for mark in SEPARATORS + " "}
     candidates = [(mark, *row) for mark in SEPARATORS for row in by_mark[mark]]
     best = max(candidates, key=lambda candidate: score(candidate[2]), default=(",", 0, []))
     if score(best[2])[0]:
@@ -152,7 +152,7 @@ def _find_headings(top: list[str], knows: Knows, score: Score) -> tuple[str, int
 
 
 def _rows(
-    lines: list[str], separator: str, start: int, knows: Knows, open_quotes: list[int]
+    lines: list[str], separator: str, start: int, knows: Knows, open_quotes: set[int]
 ) -> Iterator[Row]:
     """The rows after `start` lines. A quote that is never closed swallows no rows after it."""
     while start < len(lines):
@@ -169,7 +169,7 @@ def _rows(
                 return
         except csv.Error:  # a cell has outgrown the module's limit
             pass
-        open_quotes.append(start + 1)
+        open_quotes.add(start + 1)
         yield start + 1, [tidy(cell) for cell in lines[start].split(separator)]
         start += 1
 
@@ -183,7 +183,7 @@ def _are_rows(inside: list[str], first: str, separator: str, knows: Knows) -> bo
 
 def _fill_from_json(sheet: Sheet, text: str, *, by_line: bool) -> None:
     records: list[tuple[int, Any]] = []
-    for line, part in enumerate(text.split("\n") if by_line else [text], 1):
+    for line, part in enumerate(re.split("\r\n?|\n", text) if by_line else [text], 1):
         try:
             found = json.loads(part) if part.strip() else []
         except json.JSONDecodeError as error:
