@@ -1,5 +1,7 @@
 import itertools
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,8 +14,9 @@ import sample_loaders
 from feedlab import diagnose
 from feedlab.base.paths import course_dir
 from feedlab.diagnosis import examination, structure
-from feedlab.diagnosis.findings import ADVICE, FAULTS
+from feedlab.diagnosis.findings import ADVICE, FAULTS, Diagnosis, Finding
 from feedlab.diagnosis.values import Inspection
+from feedlab.widgets.markup import BLUE, GREEN, RED
 from lessons import recipe
 from sample_loaders import FAULTY, HEALTHY, each, numpy_noise, own_noise, stored_photos
 
@@ -34,6 +37,8 @@ def seeded():
 def test_a_healthy_loader_has_no_fault(kind):
     found = diagnose(HEALTHY[kind](), seconds=PLENTY)
     assert not found.faults, found
+    assert found.batches > 0
+    assert not [gap for gap in found.unchecked if "time ran out" in gap]
     assert not [gap for gap in found.unchecked if "raised" in gap]
 
 
@@ -41,9 +46,9 @@ def test_a_healthy_loader_has_no_fault(kind):
 def test_a_seeded_fault_is_found_and_no_other(wanted, make):
     found = diagnose(make(), seconds=PLENTY)
     assert codes(found.faults) == wanted.split(), found
-    assert all(
-        fault.message and fault.fix in " ".join(repr(found).split()) for fault in found.faults
-    )
+    report = " ".join(repr(found).split())
+    for fault in found.faults:
+        assert f"`{fault.code}`. {fault.message} Fix: {fault.fix}" in report
 
 
 def test_every_code_is_seeded_and_documented():
@@ -116,7 +121,9 @@ def test_it_says_when_it_has_consumed_its_input():
         DataLoader(Wrapper()),
         DataLoader(range(9), sampler=iter(range(9))),
     ):
-        assert "consumed" in repr(diagnose(one_shot))
+        found = diagnose(one_shot)
+        assert found.consumed
+        assert "are consumed: make a new one" in " ".join(repr(found).split())
     assert not diagnose([torch.ones(2)]).consumed
 
 
@@ -143,20 +150,23 @@ def test_an_epoch_is_the_same_with_and_without_a_diagnosis_before_it(make, monke
         before(loader := make())
         return list(loader)
 
-    torch.testing.assert_close(
-        epoch(lambda loader: diagnose(loader, lambda _: torch.rand(1))), epoch(id)
-    )
+    def examined(loader):
+        assert diagnose(loader, lambda _: torch.rand(1), seconds=PLENTY).batches > 0
+
+    torch.testing.assert_close(epoch(examined), epoch(id))
 
 
 def test_a_prepared_loader_is_not_left_in_mid_epoch():
     accelerator = Accelerator(cpu=True)
-    diagnose(accelerator.prepare(DataLoader(range(2000))))
+    loader = accelerator.prepare(DataLoader(range(2000)))
+    assert 0 < diagnose(loader).batches < len(loader)
     assert not accelerator.gradient_state.in_dataloader
 
 
 def test_a_stated_rate_is_held_against_the_models():
     batches = [{"audio": torch.rand(2, 99), "sampling_rate": [8000, 8000]}]
     assert codes(diagnose(batches, sampling_rate=16000).faults) == ["sampling-rate"]
+    assert not diagnose(batches, sampling_rate=8000).faults
 
 
 def test_what_could_not_be_checked_is_said_and_a_columns_name_stays_text():
@@ -164,6 +174,27 @@ def test_what_could_not_be_checked_is_said_and_a_columns_name_stays_text():
     assert "['odd']" in " ".join(found.unchecked)
     assert "pass a `step`" in " ".join(found.unchecked)
     assert "&lt;b&gt;<span>$</span>x" in found._repr_html_()
+
+
+def test_the_page_colours_each_finding_and_folds_what_was_not_checked():
+    fault, advice = Finding("empty", "None came."), Finding("padding", "Much of it.")
+    page = Diagnosis([fault], [advice], ["One gap."], 3, False, 0.25)._repr_html_()
+    shown, folded = page.split("<details>")
+    assert shown.index(RED) < shown.index("None came.") < shown.index(BLUE) < shown.index("Much of")
+    assert "1 fault found in 3 batches" in shown
+    assert "1.33×" in shown
+    assert GREEN not in shown
+    assert "not checked (1)" in folded
+    assert "One gap." in folded
+    assert GREEN in Diagnosis([], [], [], 1, False, None)._repr_html_()
+
+
+@pytest.mark.slow
+def test_a_diagnosis_is_printed_without_the_widgets():
+    code = "import sys, feedlab; repr(feedlab.diagnose([[1]])); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], check=True, stdout=-1, text=True).stdout
+    assert "feedlab.diagnosis.findings" in loaded
+    assert "feedlab.widgets" not in loaded
 
 
 def test_misuse_is_explained():
@@ -174,3 +205,5 @@ def test_misuse_is_explained():
     ]:
         with pytest.raises(TypeError, match=message):
             diagnose(*arguments)
+    with pytest.raises(ValueError, match="above zero"):
+        diagnose([], seconds=0)

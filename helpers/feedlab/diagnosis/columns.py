@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 WIDENED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
+MOST_COLUMNS = 32  # a batch that is a longer list has an entry for each sample, or position
+MOST_VIEWS = 12  # multi-crop training makes two large views of an image, and up to ten small
 
 
 def columns(batch: Any, name: str = "batch") -> Iterator[tuple[str, Any]]:
@@ -32,8 +34,8 @@ def columns(batch: Any, name: str = "batch") -> Iterator[tuple[str, Any]]:
 def _holds_columns(values: list[Any] | tuple[Any, ...], name: str) -> bool:
     """As the batch itself does, or a list of its views. Other lists have an entry per sample."""
     if name == "batch":
-        return len(values) <= 32
-    return 0 < len(values) <= 12 and all(is_readable(v) and v.ndim == 4 for v in values)
+        return len(values) <= MOST_COLUMNS
+    return 0 < len(values) <= MOST_VIEWS and all(is_readable(v) and v.ndim == 4 for v in values)
 
 
 def is_readable(value: Any) -> bool:

@@ -18,7 +18,22 @@ from feedlab.diagnosis.values import Inspection
 from feedlab.diagnosis.watching import Watcher
 from feedlab.measuring.timing import format_seconds, wait_for_gpu
 
-MOST_BATCHES, BATCHES_ON_RANKS, WATCHED_SAMPLES = 500, 8, 32
+MOST_BATCHES = 500  # in one pass, so that a fast or endless loader need not use up the budget
+BATCHES_ON_RANKS = 8  # a count in place of the clock, so few enough for a slow loader
+WATCHED_SAMPLES = 32  # the profiling hook slows every call
+FEWEST_WATCHED_BATCHES, ASSUMED_BATCH_SIZE = 2, 4  # the latter where a batch sampler hides it
+NOTABLE_WAIT = 0.2  # of the time: below it, a perfect loader would gain less than a quarter
+CLOCK_TICK = 1e-9  # seconds: a coarse clock may see no time pass at all
+LONGEST_GIST = 200  # characters of an error that are quoted
+
+# Each stage's share of the time that is left when it starts.
+ONLY_PASS = 0.9  # a one-shot loader allows nothing else
+FIRST_PASS = 0.3  # most is kept for the experiments
+KEPT_FOR_STEP = 0.5  # the experiments must not crowd out the timing of a step
+TIMED_PASS = 0.8  # the last stage, less room for a batch that runs over
+WATCHING = 0.2  # it needs only a few samples
+SHARED_DRAWS = 0.4  # when two epochs in workers are still to come
+
 NEVER_CHECKED = [
     "What other ranks get. Gather the samples' ids for one epoch to be sure (lesson 08).",
     "Whether the labels are right, and whether the order, size and normalisation suit the model.",
@@ -43,21 +58,22 @@ class Examination:
     def carry_out(self, step: Step | None) -> Diagnosis:
         one_shot = self._is_one_shot()
         with state_kept(self.parts):
-            times = (
-                self._run(0.9, self._inspect, step) if one_shot else self._run(0.3, self._inspect)
-            )
+            if one_shot:
+                times = self._run(ONLY_PASS, self._inspect, step)
+            else:
+                times = self._run(FIRST_PASS, self._inspect)
             if not times:
                 self.found.append(Finding("empty", "The loader delivered no batch."))
             elif self.inner is None or one_shot:
                 subjects = "Randomness, workers, decoding and sampling rates"
                 self.unchecked.append(f"{subjects}: these need a DataLoader that can run again.")
             else:
-                spared = (self.deadline - perf_counter()) * (0.5 if step else 0)
+                spared = (self.deadline - perf_counter()) * (KEPT_FOR_STEP if step else 0)
                 self.deadline -= spared
                 self._experiment()
                 self.deadline = max(self.deadline, perf_counter()) + spared
             if step and times and not one_shot:  # workers ran ahead while we inspected
-                times = self._run(0.8, None, step)
+                times = self._run(TIMED_PASS, None, step)
         return self._conclude(self._waiting(times) if step and times else None, one_shot)
 
     def _is_one_shot(self) -> bool:
@@ -128,7 +144,7 @@ class Examination:
             except CannotTell as reason:
                 self.unchecked.append(f"{subject}: {reason}.")
             except Exception as error:  # a dataset may rightly object to being used in a new way
-                gist = str(error).strip().rpartition("\n")[2][:200]
+                gist = str(error).strip().rpartition("\n")[2][:LONGEST_GIST]
                 self.unchecked.append(
                     f"{subject}: the test raised {type(error).__name__} ({gist})."
                 )
@@ -137,17 +153,18 @@ class Examination:
         self.unchecked.append("Whatever was done before the loader ran, such as in a `map`.")
 
     def _watch(self) -> Iterable[Finding]:
-        here, until = copy.copy(self.inner), self._until(0.2)
+        here, until = copy.copy(self.inner), self._until(WATCHING)
         here.num_workers = here.timeout = 0
+        batches = WATCHED_SAMPLES // (here.batch_size or ASSUMED_BATCH_SIZE)
         with self.watcher.watching():
-            for _ in itertools.islice(here, max(2, WATCHED_SAMPLES // (here.batch_size or 4))):
+            for _ in itertools.islice(here, max(FEWEST_WATCHED_BATCHES, batches)):
                 if perf_counter() > until:
                     break
         return self.watcher.findings()
 
     def _shared_draws(self) -> Iterable[Finding]:
         return randomness.shared_draws(
-            self.loader, self.inner, self._until(0.4 if self.workers else 1)
+            self.loader, self.inner, self._until(SHARED_DRAWS if self.workers else 1)
         )
 
     def _repeated_draws(self) -> Iterable[Finding]:
@@ -156,8 +173,8 @@ class Examination:
     def _waiting(self, times: list[tuple[float, float]]) -> float:
         steady = times[1:] or times  # the first batch pays for starting workers and warming up
         wait, work = (sum(column) / len(steady) for column in zip(*steady, strict=True))
-        share = wait / max(wait + work, 1e-9)
-        if share > 0.2:
+        share = wait / max(wait + work, CLOCK_TICK)
+        if share > NOTABLE_WAIT:
             evidence = f"A step takes {format_seconds(work)}, and then waits {format_seconds(wait)}"
             self.found.append(Finding("waiting", f"{evidence} for its next batch."))
         return share

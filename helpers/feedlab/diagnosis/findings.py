@@ -2,8 +2,13 @@
 
 import textwrap
 from dataclasses import dataclass
+from typing import Literal
 
-from feedlab.widgets.markup import BLUE, GREEN, GREY, RED, card
+Section = tuple[str, str, Literal["healthy", "fault", "advice", "remark"]]  # title, text, kind
+
+LEAST_WORK = 1e-6  # of the time: a step that takes none would make the ceiling infinite
+MOSTLY_WAITING = 0.5  # from here the ceiling is 2× or more, and a second decimal is noise
+LINE_WIDTH = 100  # of the report as plain text
 
 # Each code's lesson and fix. Codes are permanent.
 FAULTS = {
@@ -69,33 +74,37 @@ class Diagnosis:
     @property
     def ceiling(self) -> float | None:
         """The most that a faster loader could speed up training."""
-        return None if self.waiting is None else 1 / max(1 - self.waiting, 1e-6)
+        return None if self.waiting is None else 1 / max(1 - self.waiting, LEAST_WORK)
 
-    def _sections(self) -> list[tuple[str, str, str]]:
+    def sections(self) -> list[Section]:
+        """The report's words, for a view to lay out. The last says what was not checked."""
         count = {0: "No fault", 1: "1 fault"}.get(len(self.faults), f"{len(self.faults)} faults")
         remarks = []
         if self.consumed:
             remarks.append("They came from a one-shot iterable, and are consumed: make a new one.")
         if self.waiting is not None:
-            gain = f"{self.ceiling:,.2f}×" if self.waiting < 0.5 else f"{self.ceiling:,.1f}×"
+            gain = f"{self.ceiling:,.{2 if self.waiting < MOSTLY_WAITING else 1}f}×"
             remarks.append(
                 f"The step waited for data {self.waiting:.0%} of the time. So the ceiling, with a "
                 f"perfect loader, is {gain} the present speed."
             )
         title = f"{count} found in {self.batches:,} batch{'es' * (self.batches != 1)}."
-        sections = [(title, " ".join(remarks), GREY if self.faults else GREEN)]
-        for kind, findings, colour in [("Fault", self.faults, RED), ("Advice", self.advice, BLUE)]:
-            sections += [
-                (f"{kind} `{f.code}`.", f"{f.message}\nFix: {f.fix} See lesson {f.lesson}.", colour)
-                for f in findings
-            ]
-        return [*sections, ("Not checked:", "".join(f"\n• {gap}" for gap in self.unchecked), GREY)]
+        return [
+            (title, " ".join(remarks), "remark" if self.faults else "healthy"),
+            *((f"Fault `{one.code}`.", _with_fix(one), "fault") for one in self.faults),
+            *((f"Advice `{one.code}`.", _with_fix(one), "advice") for one in self.advice),
+            ("Not checked:", "".join(f"\n• {gap}" for gap in self.unchecked), "remark"),
+        ]
 
     def __repr__(self) -> str:
-        lines = "\n\n".join(f"{title} {text}" for title, text, _ in self._sections()).split("\n")
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+        lines = "\n\n".join(f"{title} {text}" for title, text, _ in self.sections()).split("\n")
+        return "\n".join(textwrap.fill(line, LINE_WIDTH, subsequent_indent="  ") for line in lines)
 
     def _repr_html_(self) -> str:
-        *cards, gaps = (card(*section) for section in self._sections())
-        summary = f"What was not checked ({len(self.unchecked)})"
-        return f"{''.join(cards)}<details><summary>{summary}</summary>{gaps}</details>"
+        from feedlab.widgets.diagnosis import diagnosis_html
+
+        return diagnosis_html(self)
+
+
+def _with_fix(finding: Finding) -> str:
+    return f"{finding.message}\nFix: {finding.fix} See lesson {finding.lesson}."

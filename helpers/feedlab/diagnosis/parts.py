@@ -17,16 +17,19 @@ from torch.utils.data import DataLoader
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 ENDS = (str, bytes, int, float, type, types.ModuleType, torch.Tensor, np.ndarray, type(None))
 METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__", "forward")
+# The search must end soon, though a dataset may hold millions of rows. Samplers, generators and
+# transforms lie near the loader, and in short lists.
+MOST_PARTS, DEEPEST, MOST_ITEMS = 5000, 10, 32
 
 
 def parts_of(loader: Any) -> list[Any]:
     """What can be reached through attributes, closures and the globals that a user's code names."""
     found, queue = dict[int, Any](), deque([(loader, 0)])
-    while queue and len(found) < 5000:
+    while queue and len(found) < MOST_PARTS:
         part, depth = queue.popleft()
         if id(part) not in found and not isinstance(part, ENDS):
             found[id(part)] = part
-            if depth < 10:
+            if depth < DEEPEST:
                 queue.extend((child, depth + 1) for child in _children(part))
     return list(found.values())
 
@@ -37,7 +40,7 @@ def is_prepared(part: Any) -> bool:
 
 def _children(part: Any) -> list[Any]:
     if isinstance(part, dict | list | tuple):
-        return list(islice(part.values() if isinstance(part, dict) else part, 32))
+        return list(islice(part.values() if isinstance(part, dict) else part, MOST_ITEMS))
     if isinstance(part, functools.partial):
         return [part.func, part.args, part.keywords]
     if isinstance(part, types.MethodType):

@@ -18,7 +18,19 @@ from feedlab.diagnosis.columns import columns, is_readable
 from feedlab.diagnosis.findings import Finding
 from feedlab.diagnosis.values import Inspection
 
-COPIES, CALLS = 4, 24
+COPIES = 4  # of the sample in a batch: enough for a variance, and cheap
+CALLS = 24  # so many fair flips all come out the same less than once in a million
+FEWEST_CALLS = 8  # with fewer, variances are too rough to compare
+FEWEST_CALLS_PER_WORKER = 3  # a dozen draws each: with fewer, little could beat BY_CHANCE
+MOST_MARKED = 1024  # samples of a batch that are hashed, to bound the time
+SMALLEST_INPUT = 16  # values: less is a label or a box, which mixing may rightly share
+KEPT_VALUES = 8192  # about so many from each sample, since every call's are kept
+ROUNDING = 1e-5  # of the mean square: a variance below it is no augmentation
+SHARED_BELOW = 5  # separate draws vary as much within a batch as overall, not a fifth as much
+MOST_PAIRS = 500  # the binomial's terms overflow a float at about twice as many
+BY_CHANCE = 1e-6  # how often a healthy column may be accused
+ALL_BUT_UNIQUE = 0.98  # a column that identifies samples, though real data has a few duplicates
+FEWEST_SHARED, SHARED_ONE_IN = 4, 10  # more overlap between workers than such duplicates explain
 OUT_OF_TIME = "the time ran out. Allow more `seconds`"
 IDENTIFIER = re.compile(r"(.*_)?(id|path|file_?name)|idx|index|name", re.I)
 Marks = dict[str, list[bytes]]  # a hash of each sample, by column
@@ -47,7 +59,9 @@ def marks(batch: Any) -> Marks:
         return is_readable(value) and value.ndim > 0 and value.numel() > 0
 
     return {
-        name: [*map(mark, value[:1024])] for name, value in columns(batch) if holds_samples(value)
+        name: [*map(mark, value[:MOST_MARKED])]
+        for name, value in columns(batch)
+        if holds_samples(value)
     }
 
 
@@ -95,16 +109,17 @@ def shared_draws(outer: Any, loader: DataLoader, deadline: float) -> Iterator[Fi
         setattr(outer, slots[0], batches)
         batches = outer
     draws = defaultdict(list)
-    for batch in _until(islice(batches, CALLS), deadline, fewest=8):
+    for batch in _until(islice(batches, CALLS), deadline, fewest=FEWEST_CALLS):
         for name, value in _tensors(batch).items():
-            if len(value) == COPIES and value[0].numel() >= 16:
-                draws[name].append(value.flatten(1)[:, :: value[0].numel() // 8192 | 1].double())
+            if len(value) == COPIES and value[0].numel() >= SMALLEST_INPUT:
+                stride = value[0].numel() // KEPT_VALUES | 1
+                draws[name].append(value.flatten(1)[:, ::stride].double())
     for name, values in draws.items():
-        if len(values) < 8 or len({value.shape for value in values}) > 1:
+        if len(values) < FEWEST_CALLS or len({value.shape for value in values}) > 1:
             continue  # a size that is drawn for each batch is deliberate
         stacked = torch.stack(values)
         within, overall = stacked.var(1).mean(), stacked.flatten(0, 1).var(0).mean()
-        if overall > 1e-5 * stacked.square().mean() and within < overall / 5:
+        if overall > ROUNDING * stacked.square().mean() and within < overall / SHARED_BELOW:
             yield Finding(
                 "shared-augmentation",
                 f"Copies of one sample came out alike in `{name}` within each of {len(values)} "
@@ -122,7 +137,7 @@ def repeated_draws(loader: DataLoader, deadline: float) -> Iterator[Finding]:
         draws: list[Marks] = [defaultdict(list) for _ in range(workers)]
         until = perf_counter() + seconds
         with warnings.catch_warnings(action="ignore"):
-            for number, batch in enumerate(_until(probe, until, fewest=3 * workers)):
+            for number, batch in enumerate(_until(probe, until, FEWEST_CALLS_PER_WORKER * workers)):
                 drawn = {name: value for name, value in columns(batch) if not _is_counter(value)}
                 for name, hashes in marks(drawn).items():
                     draws[number % workers][name] += hashes
@@ -136,7 +151,7 @@ def repeated_draws(loader: DataLoader, deadline: float) -> Iterator[Finding]:
 def _echo(first: Marks, second: Marks) -> str | None:
     """Whether two runs agree, draw for draw, far more often than their values would by chance."""
     for name in first:
-        pairs = list(zip(first[name], second[name], strict=False))[:500]
+        pairs = list(zip(first[name], second[name], strict=False))[:MOST_PAIRS]
         ours, theirs = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
         count, hits = len(pairs), sum(a == b for a, b in pairs)
         chance = sum(ours[value] * theirs[value] for value in ours) / max(count, 1) ** 2
@@ -144,7 +159,7 @@ def _echo(first: Marks, second: Marks) -> str | None:
             math.comb(count, k) * chance**k * (1 - chance) ** (count - k)
             for k in range(hits, count + 1)
         )
-        if odds < 1e-6:
+        if odds < BY_CHANCE:
             return f"made the same random changes to `{name}`, in {hits} of {count} draws"
     return None
 
@@ -159,7 +174,8 @@ def repeats_in_stream(batches: list[Marks], workers: int, seen: Inspection) -> I
         shortest, distinct = min(len(one), len(other)), set(one)
         if one[:shortest] == other[:shortest]:
             identical.add(name)
-        if len(distinct) >= 0.98 * len(one) and len(distinct & set(other)) >= max(4, shortest / 10):
+        overlaps = len(distinct & set(other)) >= max(FEWEST_SHARED, shortest / SHARED_ONE_IN)
+        if len(distinct) >= ALL_BUT_UNIQUE * len(one) and overlaps:
             repeated.add(name)
     # Labels and positions repeat in a healthy stream too. The model's input and ids do not.
     inputs = seen.pictures or max(batches[0], key=lambda n: seen.widths.get(n, 0), default="")

@@ -15,6 +15,8 @@ from feedlab.diagnosis.parts import is_prepared, parts_of
 from feedlab.diagnosis.values import Inspection
 
 ARRAYS = (datasets.Array2D, datasets.Array3D, datasets.Array4D, datasets.Array5D)
+LARGE_ROW = 10_000  # bytes: shorter nested lists, such as boxes, cost too little to mention
+SMALL_ARRAY = 5000  # values: below it, the fixed cost of slicing a row outweighs its copying
 
 
 def sharding(parts: list[Any]) -> Iterator[Finding]:
@@ -67,12 +69,12 @@ def storage(loader: DataLoader, seen: Inspection) -> Iterator[Finding]:
                 yield Finding("label-overflow", f"`{name}` goes up to {classes - 1:,}, and {cast}.")
         while hasattr(feature, "feature"):
             feature, depth = feature.feature, depth + 1
-        if depth > 1 and row_bytes > 10_000:
+        if depth > 1 and row_bytes > LARGE_ROW:
             yield Finding("nested-lists", f"`{name}` is stored as lists, {depth} levels deep.")
         if (
             isinstance(feature, ARRAYS)
             and None not in feature.shape
-            and math.prod(feature.shape) < 5000
+            and math.prod(feature.shape) < SMALL_ARRAY
         ):
             kind = f"an `{type(feature).__name__}` of {math.prod(feature.shape):,} values"
             yield Finding("small-arrays", f"`{name}` is {kind}, and is sliced row by row.")

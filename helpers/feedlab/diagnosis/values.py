@@ -11,6 +11,10 @@ from feedlab.diagnosis.pixels import judge_pixels, sample_pixels
 
 SAMPLE_AXES = {"input_values": 1, "input_ids": 1, "input_features": 2}
 RATE_NAMES = ("sampling_rate", "sampling_rates", "sample_rate", "sample_rates", "sr")
+LOWEST_RATE = 1000  # Hz: a smaller `sr` is something else, such as a scale factor
+MOSTLY_PADDING = 0.5  # some padding is normal, but here most of the work is wasted
+FEW_PARTS = 4  # so short a list may be meant as one, such as the edges of a box
+FAR_MORE_PARTS = 8  # times their length: with no batch size to go by, only a clear case counts
 
 
 class Inspection:
@@ -57,7 +61,7 @@ class Inspection:
         if len(self.rates) > 1 or (wanted and self.rates - {wanted}):
             model = f", and the model wants {wanted:,}" if wanted else ""
             self._report("sampling-rate", f"The clips are at {sorted(self.rates)} Hz{model}.")
-        if self.filled and (padding := 1 - sum(self.filled) / len(self.filled)) > 0.5:
+        if self.filled and (padding := 1 - sum(self.filled) / len(self.filled)) > MOSTLY_PADDING:
             self._report("padding", f"By `attention_mask`, {padding:.0%} of each batch is padding.")
         pixels = judge_pixels(self.samples, self.pictures) if self.samples else ()
         return [*pixels, *self.found.values()]
@@ -68,7 +72,7 @@ class Inspection:
     def _note_rates(self, value: Any) -> None:
         rates = value.tolist() if is_readable(value) else value
         rates = rates if isinstance(rates, list | tuple) else [rates]
-        if all(isinstance(rate, int | float) and rate >= 1000 and rate % 1 == 0 for rate in rates):
+        if all(isinstance(r, int | float) and r >= LOWEST_RATE and r % 1 == 0 for r in rates):
             self.rates.update(map(int, rates))
 
     def _note_tensor(self, name: str, value: torch.Tensor) -> None:
@@ -89,7 +93,8 @@ class Inspection:
 
     def _check_list(self, name: str, parts: list[torch.Tensor], size: int | None) -> None:
         """Collating Python lists gives one tensor for each position, with a value per sample."""
-        if len(parts) <= 4 or len({(p.shape, p.dtype) for p in parts}) > 1 or parts[0].ndim != 1:
+        unlike = len({(part.shape, part.dtype) for part in parts}) > 1
+        if len(parts) <= FEW_PARTS or unlike or parts[0].ndim != 1:
             return
         count, length = len(parts), len(parts[0])
         if size and self.default_collation:
@@ -97,7 +102,8 @@ class Inspection:
         elif size:  # a collate function of one's own may keep a tensor for each sample
             transposed = length == size and count > size
         else:
-            transposed = count > 8 * length and parts[0].dtype in (torch.float64, torch.int64)
+            from_python = parts[0].dtype in (torch.float64, torch.int64)
+            transposed = count > FAR_MORE_PARTS * length and from_python
         if transposed:
             held = f"a list of {count:,} tensors of {length} values"
             self._report("list-of-tensors", f"`{name}` is {held}, in place of one tensor.")

@@ -13,6 +13,13 @@ from PIL import Image
 from feedlab.diagnosis.findings import Finding
 
 ORIENTATION = 0x0112
+NOT_UPRIGHT = range(2, 9)  # EXIF's orientations other than 1
+KEPT_CLIPS = 256  # the last that were decoded: a large batch's worth
+DEEP_PEAK = 300  # clearly above 255, which resizing an 8-bit image may overshoot a little
+COMPARED_ROWS = 8  # stereo that is the wrong way round has a row for every sample
+COMPARED_SAMPLES = 256  # about so many of a clip, since each is held against every kept clip
+SHORTEST_CLIP, SILENCE = 100, 1e-4  # shorter or flatter clips could be equal by chance
+SAME_SAMPLE = 1e-6  # float32's rounding, far below a step of 16-bit audio
 
 
 class Watcher:
@@ -20,7 +27,8 @@ class Watcher:
 
     def __init__(self) -> None:
         self.found: dict[str, Finding] = {}
-        self.clips: deque[tuple[np.ndarray, int]] = deque(maxlen=256)  # (channels, samples), rate
+        # Each is an array of (channels, samples), and its rate.
+        self.clips: deque[tuple[np.ndarray, int]] = deque(maxlen=KEPT_CLIPS)
         self.saw_extractor = False
         self.sideways, self.turned = 0, False
 
@@ -60,7 +68,7 @@ class Watcher:
                 if (
                     image.mode[0] in "IF"
                     and mode in ("RGB", "L")
-                    and np.max(np.asarray(image)) > 300
+                    and np.max(np.asarray(image)) > DEEP_PEAK
                 ):
                     clipped = "which clips all above 255 to white"
                     self._report(
@@ -86,7 +94,7 @@ class Watcher:
                             (np.atleast_2d(clip["array"]), int(clip["sampling_rate"]))
                         )
         elif module == "PIL.Image" and function == "open" and result.format in ("JPEG", "MPO"):
-            self.sideways += result.getexif().get(ORIENTATION, 1) in range(2, 9)
+            self.sideways += result.getexif().get(ORIENTATION, 1) in NOT_UPRIGHT
 
     def _on_preprocessor(self, arguments: Mapping[str, Any]) -> None:
         preprocessor = arguments["self"]
@@ -112,7 +120,7 @@ class Watcher:
                     "stereo-as-batch", f"An array of {given.shape} reached the extractor, {taken}."
                 )
             if rate != wanted and any(
-                _is_start_of(row, stored) for row in np.atleast_2d(given)[:8]
+                _is_start_of(row, stored) for row in np.atleast_2d(given)[:COMPARED_ROWS]
             ):
                 self._report(
                     "sampling-rate",
@@ -128,9 +136,9 @@ class Watcher:
 def _is_start_of(given: np.ndarray, stored: np.ndarray) -> bool:
     """Whether these are the stored samples themselves, perhaps cut or padded at the end."""
     length = min(len(given), stored.shape[1])
-    places = slice(0, length, length // 256 | 1)
+    places = slice(0, length, length // COMPARED_SAMPLES | 1)
     ours, theirs = given[places], stored[:, places]
-    varies = length > 100 and np.ptp(ours) > 1e-4
+    varies = length > SHORTEST_CLIP and np.ptp(ours) > SILENCE
     return bool(varies) and any(
-        np.allclose(ours, one, atol=1e-6) for one in (theirs.mean(0), *theirs)
+        np.allclose(ours, one, atol=SAME_SAMPLE) for one in (theirs.mean(0), *theirs)
     )
