@@ -25,13 +25,16 @@ import struct
 import google_crc32c
 import numpy as np
 import torch
+from IPython.display import display
 from PIL import ImageFilter
 from torch.utils.data import DataLoader
+from torchvision.transforms.v2.functional import to_pil_image
 
 import feedlab
 from feedlab import check, compare, expect_error, quiz, show_images, tfrecord, timings
 
-SOURCE = "sky"  # or a folder of your own, or on the Hub: "AI-Lab-Makerere/beans"
+SOURCE = "sky"  # or a folder of your own images, or on the Hub: "AI-Lab-Makerere/beans"
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 HAS_DALI = bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"))
 NO_DALI = 'Skipped: this cell needs DALI. On Linux, in the clone, run: pip install -e ".[dali]"'
@@ -39,18 +42,25 @@ NO_DALI = 'Skipped: this cell needs DALI. On Linux, in the clone, run: pip insta
 # %% [markdown]
 # ## Write a file
 #
+# First the data. Check in the report that the classes and their counts are what you expect.
+
+# %%
+splits = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
+splits.report
+
+# %% [markdown]
 # A **record** is a dict of named **features**. Each is a flat list of one kind: byte strings,
 # integers or floats. We use the names that are customary for ImageNet, which include boxes around
 # objects.
 #
-# Our photographs have no boxes, so we derive some from the pixels: one around the glow, and one
-# around the brightest core. They are not annotations. What matters here is that a record can have
+# We have no boxes, so we derive some from the pixels: one around all that is not dark, and one
+# around all that is bright. They are not annotations. What matters here is that a record can have
 # two, one or none.
 
 
 # %%
 def bright_boxes(image):
-    """Rows of (xmin, ymin, xmax, ymax), as fractions of the picture."""
+    """Rows of (xmin, ymin, xmax, ymax), as fractions of the image."""
     glow = np.asarray(image.convert("L").resize((64, 64)).filter(ImageFilter.GaussianBlur(2)))
     areas = [np.nonzero(glow > level) for level in (60, 160)]
     boxes = [[x.min(), y.min(), x.max() + 1, y.max() + 1] for y, x in areas if len(x)]
@@ -59,8 +69,9 @@ def bright_boxes(image):
 
 # %%
 def to_record(number, row):
-    jpeg, boxes = io.BytesIO(), bright_boxes(row["image"])
-    row["image"].convert("RGB").save(jpeg, "JPEG", quality=90)
+    image = to_pil_image(feedlab.read_image(row["image"]))  # RGB, whatever its mode (lesson 02)
+    jpeg, boxes = io.BytesIO(), bright_boxes(image)
+    image.save(jpeg, "JPEG", quality=90)
     edges = zip(["xmin", "ymin", "xmax", "ymax"], boxes.T)
     return {
         "image/id": number,
@@ -72,12 +83,12 @@ def to_record(number, row):
 
 
 # %% [markdown]
-# We shuffle before we write, as lesson 01 advised. `feedlab.tfrecord` does the writing: in a moment
-# you will see all that there is to it.
+# We shuffle before we write, as lesson 01 advised, and take at most 500 images. `feedlab.tfrecord`
+# does the writing: in a moment you will see all that there is to it.
 
 # %%
-photos = feedlab.load(SOURCE)["train"].shuffle(seed=179)
-path = lab.scratch / "sky.tfrecord"
+photos = splits["train"].shuffle(seed=179).take(min(len(splits["train"]), 500))
+path = lab.scratch / "photos.tfrecord"
 count = tfrecord.write(path, itertools.starmap(to_record, enumerate(photos)))
 print(f"{count} records, {path.stat().st_size / 1e6:.1f} MB")
 feedlab.record_browser(tfrecord.read(path))
@@ -130,12 +141,12 @@ print("length intact: ", masked_crc(header[:8]) == length_checksum)
 print("payload intact:", masked_crc(payload) == payload_checksum)
 
 # %% [markdown]
-# Now we flip a single bit in a copy of the file, in the middle of the second record's JPEG. Errors
-# count records from 0.
+# Now we flip a single bit in a copy of the file, in the middle of the first record's payload.
+# Errors count records from 0.
 
 # %%
 damaged = bytearray(path.read_bytes())
-damaged[length + 16 + 2000] ^= 1
+damaged[len(header) + length // 2] ^= 1
 (lab.scratch / "damaged.tfrecord").write_bytes(damaged)
 with expect_error(tfrecord.TFRecordError):
     list(tfrecord.read(lab.scratch / "damaged.tfrecord"))
@@ -146,8 +157,8 @@ with expect_error(tfrecord.TFRecordError):
 # *7 minutes · easy*
 #
 # Go the other way. Given a payload, return the bytes of its whole record. `struct.pack` is the
-# opposite of `struct.unpack`, and `checksum` is a function like `masked_crc`: bytes in, an integer
-# out.
+# opposite of `struct.unpack`. Compute both checksums with the argument `checksum`. It is a function
+# like `masked_crc`: bytes in, an integer out.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -201,8 +212,9 @@ with expect_error(tfrecord.TFRecordError):
     list(tfrecord.read(longer, index=index_path))
 
 # %% [markdown]
-# A file that is compressed with gzip cannot be indexed at all, since you cannot jump into the
-# middle of it. JPEGs would hardly shrink anyway.
+# TensorFlow can compress a whole file, with GZIP or ZLIB. `tfrecord.read` reads both kinds, but
+# neither can be indexed, since you cannot jump into the middle of such a file. JPEGs would hardly
+# shrink anyway.
 #
 # ### Exercise 2: build the index
 #
@@ -277,7 +289,7 @@ else:
 
 # %% [markdown]
 # A batch in DALI is a list of arrays, whose shapes may differ. PyTorch needs one shape, so the
-# pictures must be resized and cropped, and the boxes padded. (Older tutorials call the reader and
+# images must be resized and cropped, and the boxes padded. (Older tutorials call the reader and
 # the decoder `fn.tfrecord_reader` and `fn.image_decoder`.)
 #
 # ## The recipe
@@ -292,7 +304,7 @@ else:
 #   pipeline, and we have one.
 #
 # `fn.pad` lengthens each list of box edges to `max_boxes`, with -1. It never shortens one, so set
-# that to your largest count. The boxes still refer to the uncropped picture. We come to the
+# that to your largest count. The boxes still refer to the uncropped image. We come to the
 # settings for sharding below.
 
 # %% tags=["recipe"]
@@ -333,12 +345,24 @@ def dali_loader(path, index_path, batch_size, threads=4, training=False, max_box
     return DALIGenericIterator(pipeline(), names, reader_name="reader", last_batch_policy=last)
 
 
+# %% [markdown]
+# To look at a batch, we undo the normalisation.
+
+
+# %%
+def show_batch(batch):
+    for name, values in batch.items():
+        print(f"{name:7}", tuple(values.shape), "on", values.device)
+    mean, std = torch.tensor(MEAN).reshape(3, 1, 1), torch.tensor(STD).reshape(3, 1, 1)
+    names = photos.features["label"].int2str(batch["label"])
+    display(show_images(batch["pixels"].cpu() * std + mean, names))
+
+
 # %%
 threads = min(lab.cores, 4)
 if HAS_DALI:
     dali_batch = next(dali_loader(path, index_path, 12, threads))[0]
-    for name, values in dali_batch.items():
-        print(f"{name:7}", tuple(values.shape), "on", values.device)
+    show_batch(dali_batch)
 else:
     print(NO_DALI)
 
@@ -381,19 +405,25 @@ class Records:
 from records import Records
 
 records = Records(path, index_path, MEAN, STD)
-batch = next(iter(DataLoader(records, batch_size=12)))
-if HAS_DALI:
-    difference = (dali_batch["pixels"].cpu() - batch["pixels"]).abs().mean()
-    print(f"DALI's pixels, shown below, differ from PyTorch's by {difference:.4f} on average")
-    batch = dali_batch
+plain_batch = next(iter(DataLoader(records, batch_size=12)))
+show_batch(plain_batch)
+
+# %% [markdown]
+# A race is fair only if both do the same work. The two libraries resize and round a little
+# differently, so expect a small difference. One level of 255 is about 0.017 after normalising.
 
 # %%
-mean, std = torch.tensor(MEAN).reshape(3, 1, 1), torch.tensor(STD).reshape(3, 1, 1)
-show_images(batch["pixels"].cpu() * std + mean, photos.features["label"].int2str(batch["label"]))
+if not HAS_DALI:
+    print(NO_DALI)
+elif dali_batch["pixels"].shape != plain_batch["pixels"].shape:
+    print("The two crop to different sizes.")
+else:
+    difference = (dali_batch["pixels"].cpu() - plain_batch["pixels"]).abs().mean()
+    print(f"DALI's pixels differ from PyTorch's by {difference:.4f} on average")
 
 # %% [markdown]
 # Now the race. Both get the same number of cores, and both deliver to your device. DALI begins each
-# run with two batches ready, so we time three epochs to make that head start small.
+# run with two batches ready, so we time three epochs to make that head start count for less.
 
 
 # %%
@@ -421,9 +451,18 @@ timings(compare(rivals, repeats=3), per="3 epochs")
 #
 # ## Every record, once
 #
-# As in lesson 08, we test sharding by sample ids. We make the loaders of two ranks, and run each
-# for two epochs: with DALI's defaults, and with the recipe's settings for training and for
-# evaluation.
+# As in lesson 08, we test sharding by sample ids. Faults show when the records do not divide evenly
+# into batches, so we write a file of 225 for the purpose. Only their ids differ.
+
+# %%
+blank = {"image": to_pil_image(torch.zeros(3, 32, 32)), "label": 0}
+numbered = lab.scratch / "numbered.tfrecord"
+total = tfrecord.write(numbered, (to_record(number, blank) for number in range(225)))
+numbered_index = tfrecord.index(numbered)
+
+# %% [markdown]
+# We make the loaders of two ranks, and run each for two epochs: with DALI's defaults, and with the
+# recipe's settings for training and for evaluation.
 
 # %%
 quiz("09-fill")
@@ -432,10 +471,10 @@ quiz("09-fill")
 # %%
 def report_epochs(name, **options):
     shards = [{"shard_id": rank, "num_shards": 2} for rank in (0, 1)]
-    ranks = [dali_loader(path, index_path, 16, 1, **shard, **options) for shard in shards]
+    ranks = [dali_loader(numbered, numbered_index, 16, 1, **shard, **options) for shard in shards]
     for epoch in (1, 2):
         ids = [number for rank in ranks for batch in rank for number in batch[0]["id"].tolist()]
-        repeated, missed = len(ids) - len(set(ids)), count - len(set(ids))
+        repeated, missed = len(ids) - len(set(ids)), total - len(set(ids))
         print(f"{name:10} {epoch=}: {len(ids)} delivered, {repeated} repeats, {missed} missed")
 
 

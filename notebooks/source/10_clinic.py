@@ -42,7 +42,7 @@ warnings.filterwarnings("ignore", "This DataLoader will create")  # two patients
 # ## A healthy pipeline
 #
 # You cannot recognise an illness until you have seen health. We take 2,048 rows of Fashion-MNIST,
-# as `uint8`. `feed` makes a loader that passes each batch of pictures through one function.
+# as `uint8`. `feed` makes a loader that passes each batch of images through one function.
 
 # %%
 fashion = feedlab.load("fashion")["train"].take(2048)
@@ -123,15 +123,15 @@ def patient_1(images, processor):
 
 
 processor = ViTImageProcessor(do_resize=False, image_mean=[0.5], image_std=[0.5])
-ward = {1: feed(partial(patient_1, processor=processor))}
-chart(ward[1])
+loader_1 = feed(partial(patient_1, processor=processor))
+chart(loader_1)
 
 # %% [markdown]
 # Write the cured function, with the same arguments.
 #
 # <details><summary>Hint 1</summary>
 #
-# Run `look(next(iter(ward[1]))["image"])`. How much of the range from -1 to 1 is used?
+# Run `look(next(iter(loader_1))["image"])`. How much of the range from -1 to 1 is used?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -152,7 +152,7 @@ def cured_1(images, processor):
 check("10-flat-loss", cured_1)
 
 # %% [markdown]
-# ### Patient 2: "It learnt until I cached the pictures"
+# ### Patient 2: "It learnt until I cached the images"
 #
 # *6 minutes · medium*
 #
@@ -167,11 +167,11 @@ def patient_2(images):
 
 types = Features(image=Array3D((1, 28, 28), "uint8"), label=fashion.features["label"])
 cached = Dataset.from_dict(default_collate(rows), types).with_format("torch")
-ward[2] = feed(patient_2, cached)
-chart(ward[2])
+loader_2 = feed(patient_2, cached)
+chart(loader_2)
 
 # %% [markdown]
-# Return floats from 0 to 1, for a batch from either source.
+# Return floats from 0 to 1, where 1 stands for 255, for any batch from either source.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -201,7 +201,7 @@ check("10-cached", cured_2)
 #
 # *6 minutes · medium*
 #
-# Each picture is standardised: shifted and scaled to a mean of 0 and a standard deviation of 1. The
+# Each image is standardised: shifted and scaled to a mean of 0 and a standard deviation of 1. The
 # data comes from a camera that now and then misfires. Lowering the learning rate did not help.
 
 
@@ -212,23 +212,23 @@ def patient_3(images):
 
 
 from_camera = [{**row, "image": row["image"] * (n != 1000)} for n, row in enumerate(rows)]
-ward[3] = feed(patient_3, from_camera)
-chart(ward[3])
+loader_3 = feed(patient_3, from_camera)
+chart(loader_3)
 
 # %% [markdown]
 # Standardising helps at first. Then the loss becomes **NaN**, "not a number", which cannot be
-# drawn. Cure the function, and leave the data alone. Ordinary pictures should come out as they do
-# now, and any that cannot be standardised as zeros.
+# drawn. Cure the function, and leave the data alone. Ordinary images, faint ones too, should come
+# out as they do now, and any that cannot be standardised as zeros.
 #
 # <details><summary>Hint 1</summary>
 #
-# One batch is not enough here. Loop over `ward[3]` until `batch["image"].isfinite().all()` fails,
+# One batch is not enough here. Loop over `loader_3` until `batch["image"].isfinite().all()` fails,
 # and show that batch with `show_images`.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A blank picture has a standard deviation of 0. Dividing 0 by 0 gives NaN, and one NaN in a
+# A blank image has a standard deviation of 0. Dividing 0 by 0 gives NaN, and one NaN in a
 # gradient spoils the weights for good. Keep the divisor a little above zero.
 #
 # </details>
@@ -263,12 +263,12 @@ def patient_4(files, extractor):
 
 files = sorted(feedlab.sample_path("speech").glob("test/*/*"))
 extractor = Wav2Vec2FeatureExtractor()
-ward[4] = DataLoader(files, batch_size=4, collate_fn=partial(patient_4, extractor=extractor))
+loader_4 = DataLoader(files, batch_size=4, collate_fn=partial(patient_4, extractor=extractor))
 print(f"The first file lasts {soundfile.info(files[0]).duration:.2f} s.")
-listen(next(iter(ward[4]))[0], extractor.sampling_rate)
+listen(next(iter(loader_4))[0], extractor.sampling_rate)
 
 # %% [markdown]
-# Your cure must work for any mono files.
+# Your cure must work for the paths of any mono files, and follow the settings of `extractor`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -309,7 +309,7 @@ quiz("10-copies")
 #
 # *5 minutes · easy*
 #
-# The pictures are turned by up to 40 degrees.
+# The images are turned by up to 40 degrees.
 
 
 # %%
@@ -318,16 +318,17 @@ def patient_5(images):
 
 
 torch.manual_seed(3)
-ward[5] = feed(patient_5)
-shown = [image for _ in range(3) for image in next(iter(ward[5]))["image"][:8]]
+loader_5 = feed(patient_5)
+shown = [image for _ in range(3) for image in next(iter(loader_5))["image"][:8]]
 show_images(shown, [f"batch {1 + place // 8}" for place in range(24)], columns=8)
 
 # %% [markdown]
-# Cure it. A Python loop is allowed.
+# Cure it. Keep the scaling, and let any angle from -40 to 40 degrees stay as likely as any other.
+# A Python loop is allowed.
 #
 # <details><summary>Hint 1</summary>
 #
-# Give it eight copies of one picture: `rows[0]["image"].repeat(8, 1, 1, 1)`.
+# Give it eight copies of one image: `rows[0]["image"].repeat(8, 1, 1, 1)`.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -353,7 +354,7 @@ check("10-lean", cured_5)
 # *6 minutes · medium*
 #
 # This pipeline adds noise with a standard deviation of 0.1. On the big machine it runs in workers.
-# We feed it blank pictures for three epochs, and count how many different results there are.
+# We feed it blank images for three epochs, and count how many different results there are.
 
 # %%
 # %%writefile "{lab.scratch}/noise.py"
@@ -372,16 +373,17 @@ def patient_6(images):
 from noise import patient_6
 
 for workers in (0, 2):
-    ward[6] = DataLoader(torch.zeros(64, 1, 28, 28), 8, collate_fn=patient_6, num_workers=workers)
-    seen = torch.cat([batch for epoch in range(3) for batch in ward[6]])
-    print(f"{workers} workers: {len(seen.unique(dim=0))} different pictures of {len(seen)}")
+    loader_6 = DataLoader(torch.zeros(64, 1, 28, 28), 8, collate_fn=patient_6, num_workers=workers)
+    seen = torch.cat([batch for epoch in range(3) for batch in loader_6])
+    print(f"{workers} workers: {len(seen.unique(dim=0))} different images of {len(seen)}")
 
 # %% [markdown]
-# Write a collate function that does the same job. The check runs it in two real workers.
+# Write a collate function that does the same job. Like the patient, it gets a list of the dataset's
+# own tensors, and must not change them. The check runs it in two real workers, and with none.
 #
 # <details><summary>Hint 1</summary>
 #
-# By what factor are the pictures too few? How many workers, and how many epochs, were there?
+# By what factor are the images too few? How many workers, and how many epochs, were there?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -434,17 +436,18 @@ class Stream(IterableDataset):
 from stream import Stream
 
 for workers in (0, 2):
-    ward[7] = DataLoader(Stream(), batch_size=8, num_workers=workers)
-    print(f"{workers} workers: {len(list(ward[7]))} batches")
+    loader_7 = DataLoader(Stream(), batch_size=8, num_workers=workers)
+    print(f"{workers} workers: {len(list(loader_7))} batches")
 
 # %% [markdown]
-# Write a generator that shares the rows out between any number of workers, and is right with none.
-# `rows` is a sequence. To know where it is running, it can call `get_worker_info()`. In a worker,
-# that has the worker's `id`, from 0, and `num_workers`. Outside one, it is `None`.
+# Write a generator that shares the rows out about evenly between any number of workers, and is
+# right with none. `rows` is any sequence. To know where it is running, the generator can call
+# `get_worker_info()`. In a worker, that has the worker's `id`, from 0, and `num_workers`. Outside
+# one, it is `None`.
 #
 # <details><summary>Hint 1</summary>
 #
-# Print the first four batches of `ward[7]`.
+# Print the first four batches of `loader_7`.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -483,11 +486,12 @@ def patient_8(dataset, rank, ranks):
 
 
 for ranks in (1, 2):
-    ward[8] = patient_8(range(64), 0, ranks)
-    print(f"{ranks} rank(s): {len(ward[8])} steps in an epoch")
+    loader_8 = patient_8(range(64), 0, ranks)
+    print(f"{ranks} rank(s): {len(loader_8)} steps in an epoch")
 
 # %% [markdown]
-# Return a loader for this rank, with the same batch size and no shuffling.
+# Return a `DataLoader` for this rank's share of any dataset, with the same batch size and no
+# shuffling. Where the samples do not divide evenly, a few may be repeated, but none may be lost.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -520,15 +524,16 @@ check("10-ranks", cured_8)
 # first patient, and then its verdict on the whole ward.
 
 # %%
-diagnose(ward[1])
+diagnose(loader_1)
 
 # %%
-for name, loader in {**ward, "healthy": healthy}.items():
+ward = [loader_1, loader_2, loader_3, loader_4, loader_5, loader_6, loader_7, loader_8]
+for name, loader in [*enumerate(ward, 1), ("healthy", healthy)]:
     faults = diagnose(loader, seconds=60).faults  # it stops as soon as it has finished
     print(f"{name:>7}:", ", ".join(fault.code for fault in faults) or "no fault")
 
 # %% [markdown]
-# One more patient. Its pictures were put in another order, and its labels were not.
+# One more patient. Its images were put in another order, and its labels were not.
 
 # %%
 quiz("10-labels")
@@ -541,7 +546,7 @@ diagnose(last_patient)
 
 # %% [markdown]
 # "No fault found" means only that those tests passed. Unfold the list of what was not checked. No
-# tool knows what your pictures *should* show, so always look at a few beside their labels.
+# tool knows what your images *should* show, so always look at a few beside their labels.
 #
 # ## The recipe
 #
@@ -579,7 +584,7 @@ def examine(loader, batches=100):
 
 
 # %%
-examine(ward[3])
+examine(loader_3)
 
 # %% [markdown]
 # There is patient 3's one bad sample. Labels repeat, of course, but inputs should not: too few
@@ -621,22 +626,22 @@ print(sorted(row["id"] for row in DataLoader(stream, batch_size=None, num_worker
 # **"`datasets` ignores EXIF."** It obeys the tag, so rows need no turning of your own:
 
 # %%
-picture, file = fashion[0]["image"].resize((40, 20)), io.BytesIO()
-tags = picture.getexif()
+image, file = fashion[0]["image"].resize((40, 20)), io.BytesIO()
+tags = image.getexif()
 tags[0x0112] = 6
-picture.save(file, "JPEG", exif=tags)
+image.save(file, "JPEG", exif=tags)
 row = Image().decode_example({"bytes": file.getvalue(), "path": None})
-print("stored as", picture.size, "and decoded as", row.size)
+print("stored as", image.size, "and decoded as", row.size)
 
 # %% [markdown]
-# **"Grey pictures crash an image processor."** A processor has two implementations, or
+# **"Grey images crash an image processor."** A processor has two implementations, or
 # **backends**. The default one, built on torchvision, copes. The one built on PIL does not. Convert
 # to RGB all the same, for the sake of the other modes (lesson 02).
 
 # %%
-print("torchvision:", ViTImageProcessor()(picture, return_tensors="pt")["pixel_values"].shape)
+print("torchvision:", ViTImageProcessor()(image, return_tensors="pt")["pixel_values"].shape)
 with expect_error(ValueError):
-    ViTImageProcessorPil()(picture)
+    ViTImageProcessorPil()(image)
 
 # %% [markdown]
 # **"Call `flatten_indices` after `shuffle`, or reading is slow."** It rewrites the table in the
@@ -658,7 +663,7 @@ for way, read in reads.items():
 
 # %% [markdown]
 # The advice is right for slices. A shuffling loader jumps from row to row in either table. All that
-# it saves is looking up each row's number, which is little beside decoding a picture.
+# it saves is looking up each row's number, which is little beside decoding a image.
 #
 # ## What to remember
 #

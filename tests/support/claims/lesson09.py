@@ -1,11 +1,26 @@
 CLAIMS = [
     ("length_checksum = struct", "the payload shows its JPEG", r"image/id.*JFIF"),
     ("length intact", "the checksums agree", r"True.*True"),
-    ("damaged[", "one bit is noticed", r"record 1: the checksum"),
-    ("longer.write_bytes", "an old index is noticed", r"record 225: the index"),
-    ("first_pipeline().run", "shapes differ in a batch", r"512, 512, 3.*256, 256, 3|Skipped"),
-    ("dali_batch = next", "the batch has one shape", r"12, 3, 224, 224.*12, 2, 4|Skipped"),
-    ("records = Records(", "both pipelines agree", r"by 0\.0[012]|^$"),
+    ("damaged[len(header)", "one bit is noticed", r"record 0: the checksum of its payload"),
+    ("longer.write_bytes", "an old index is noticed", r"record \d+: the index"),
+    ("dali_batch = next", "the batch has one shape", r"\((\d+), 3, 224, 224.*\(\1, 2, 4|Skipped"),
+    ("plain_batch = next", "PyTorch crops alike", r"3, 224, 224"),
+    ("difference = (dali", "both pipelines agree", r"by 0\.0[012]|Skipped"),
     ('report_epochs("defaults"', "only the recipe misses nothing", r"256 del.* [1-9]\d* missed.*(training[^\n]* 0 missed.*){2}(225 delivered, 0 repeats, 0 missed.*){2}|Skipped"),
     ("del record[", "DALI ignores defaults", r"labels: \[(?!-1, -1, -1, -1)|Skipped"),
+]  # fmt: skip
+
+ON_SAMPLE = [
+    ("count = tfrecord.write", "all the photographs are written", r"225 records"),
+    ("longer.write_bytes", "the old index ends with the old file", r"record 225: the index"),
+    ("first_pipeline().run", "shapes differ in a batch", r"512, 512, 3.*256, 256, 3|Skipped"),
+    ("dali_batch = next", "the batch is full", r"12, 3, 224, 224.*12, 2, 4|Skipped"),
+]
+
+ON_UNLIKE = [
+    ("splits.report", "the report names the classes", r"amber disc.*blue cross.*grüner Balken"),
+    ("count = tfrecord.write", "the folder's images are written", r"\b71 records"),
+    ("longer.write_bytes", "the old index ends with the old file", r"record 71: the index"),
+    ("first_pipeline().run", "the images keep their sizes", r"(427, 640|500, 300|110, 150|600, 801), 3|Skipped"),
+    ("plain_batch = next", "the titles are the folder's", r"12, 3, 224, 224.*amber disc"),
 ]  # fmt: skip
