@@ -19,7 +19,6 @@
 import os
 
 import matplotlib.pyplot as plt
-import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
@@ -152,36 +151,27 @@ show_images(flips(crop(copies)))
 # whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the
 # queued work to finish.
 #
-# A CPU wants the opposite. It has no queue, and its time goes on moving pixels, which `where` does
-# several times over for the whole batch. Here a loop is better: it flips only the images that
-# need it, each while it is in the CPU's own fast memory, straight into its place in the result.
-
-
-# %%
-def flips_on_cpu(images):
-    result = torch.from_numpy(np.empty_like(images.numpy()))  # NumPy gets large blocks quicker
-    coins = (torch.rand(len(images), 2) < 0.5).tolist()
-    for place, image, (down, across) in zip(result, images, coins):
-        axes = [axis for axis, heads in [(1, down), (2, across)] if heads]
-        place.copy_(image.flip(axes) if axes else image)
-    return result
-
+# Now time it against a call per sample.
 
 # %%
 on_device = images.to(lab.device)
 ways = {
     f"a call per sample ({lab.device})": lambda: torch.stack(list(map(flip_and_crop, on_device))),
     f"flips ({lab.device})": lambda: flips(crop(on_device)),
-    "flips_on_cpu (cpu)": lambda: flips_on_cpu(crop(images)),
     "one plain copy": lambda: crop(on_device).contiguous(),
 }
 timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
 
 # %% [markdown]
 # The last bar is a yardstick: any method has to write its result once, so near it there is little
-# left to gain. If you have no GPU, `flips` may gain little here, or lose. On a GPU, moving pixels
-# is cheap, and the time goes on launching operations: a handful for the batch, against a few for
-# each sample. We go on with `flips`, which runs on any device.
+# left to gain.
+#
+# **Augmenting whole batches pays on a GPU, and often loses on a CPU.** On a GPU, moving pixels is
+# cheap, and the time goes on launching operations: a handful for the batch, against a few for each
+# sample. On a CPU, the time goes on moving pixels. `where` passes over the whole batch several
+# times, while a call per sample flips only the images that need it. So if you train on a CPU, leave
+# the augmentation in the dataset's transform, where workers can share it out. The rest of this
+# lesson runs on either, and is written for the GPU.
 #
 # ### Exercise 1: a brightness for each sample
 #
@@ -273,7 +263,7 @@ def random_crop(images, size):
 
 
 def add_noise(batch, strength):
-    return torch.randn_like(batch).mul_(strength).add_(batch)  # in place: one new tensor, not three
+    return batch + strength * torch.randn_like(batch)
 
 
 # %% [markdown]
@@ -371,11 +361,18 @@ plt.show()
 # ## The recipe
 #
 # That generator is used up after one epoch, and has no length. The recipe is the same loop as a
-# class, with one addition: its own seed. `fork_rng` saves PyTorch's random state and restores it
-# afterwards, so the augmentation neither depends on the model's randomness, such as dropout, nor
-# disturbs it. `non_blocking=True` lets Python carry on during the copy (lesson 06).
+# class. It also moves tensors that lie deeper, such as a detector's list of dicts, and it passes on
+# the loader's attributes, such as `dataset` and `set_epoch`. `non_blocking=True` lets Python carry
+# on during the copy (lesson 06).
+#
+# It has a seed of its own. `fork_rng` saves PyTorch's random state and restores it afterwards, so
+# the augmentation neither depends on the model's randomness, such as dropout, nor disturbs it. If
+# you give no seed, the wrapper draws one when it is made, so `torch.manual_seed` fixes it too. To
+# that it adds `RANK`, the number of this process when there is one for each GPU (lesson 08), so
+# that no two of them make the same draws.
 
 # %% tags=["recipe"]
+import os
 import random
 from collections.abc import Mapping
 
@@ -387,9 +384,12 @@ class OnDevice:
 
     Batches are dicts, or tuples whose columns are named 0, 1, ... Columns that must share a
     draw go together: {("image", "mask"): function} passes both, and expects both back.
+    With no `seed`, each rank draws differently. A `seed` is used as it is, on any rank.
     """
 
-    def __init__(self, loader, device, transforms, seed=0):
+    def __init__(self, loader, device, transforms, seed=None):
+        if seed is None:
+            seed = torch.randint(2**62, ()).item() + int(os.getenv("RANK", "0"))
         self.loader, self.transforms, self.seeds = loader, transforms, random.Random(seed)
         self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
         self.gpus = [self.device.index] if self.device.type == "cuda" else []
@@ -397,15 +397,27 @@ class OnDevice:
     def __len__(self):
         return len(self.loader)
 
+    def __getattr__(self, name):  # called only for names that the wrapper itself lacks
+        if name == "loader" or name.startswith("_"):  # pickle and copy ask before there is a loader
+            raise AttributeError(name)
+        return getattr(self.loader, name)
+
     def move(self, value):
-        return value.to(self.device, non_blocking=True) if torch.is_tensor(value) else value
+        if isinstance(value, Mapping):
+            return {name: self.move(item) for name, item in value.items()}
+        if hasattr(value, "to"):
+            return value.to(self.device, non_blocking=True)
+        if isinstance(value, list | tuple):
+            rebuild = getattr(value, "_make", type(value))  # a named tuple has `_make`
+            return rebuild([self.move(item) for item in value])
+        return value
 
     def __iter__(self):
         for batch in self.loader:
             if not isinstance(batch, Mapping | tuple | list):
                 raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
             named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
-            columns = {name: self.move(value) for name, value in named.items()}
+            columns = self.move(named)
             with torch.random.fork_rng(self.gpus):
                 seed = self.seeds.getrandbits(32)
                 torch.default_generator.manual_seed(seed)
@@ -457,7 +469,7 @@ constant = torch.tensor(galaxies["test"]["redshift"][:]) - stored["redshift"].me
 # %%
 model = new_model()
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
-train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a, seed=0)
+train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a)
 print(f"guessing: mean test error {constant.abs().mean():.3f}")
 for epoch in range(1, 13):
     for batch in train_loader:
@@ -514,33 +526,6 @@ figure.supxlabel("time (frames)", size=10)
 plt.show()
 
 # %% [markdown]
-# ### Cheaper noise on a CPU
-#
-# On a CPU, most of the time of `add_noise` goes on turning random bits into bell-shaped numbers. We
-# can do that once: `ndtri` gives 65,536 values that are spread like Gaussian noise, and 16 random
-# bits pick one of them. Every pixel still gets its own draw. The price is that no value lies beyond
-# 4.3 standard deviations, where `randn` puts about one in 65,000.
-
-
-# %%
-def add_noise_on_cpu(batch, strength):
-    """Changes `batch` in place, so give it a copy, such as the result of random_crop."""
-    table = (strength * torch.special.ndtri((torch.arange(2**16) + 0.5) / 2**16)).numpy()
-    bits = np.random.SFC64(torch.randint(2**62, ()).item())  # so that torch's seed still rules
-    for sample in batch.numpy():
-        picks = bits.random_raw(sample.size // 4 + 1).view(np.uint16)[: sample.size]
-        sample += table.take(picks, mode="wrap").reshape(sample.shape)
-    return batch
-
-
-# %%
-noises = {
-    "add_noise": lambda: add_noise(random_crop(images, 96), 0.1),
-    "add_noise_on_cpu": lambda: add_noise_on_cpu(random_crop(images, 96), 0.1),
-}
-timings(compare(noises, repeats=9), per=f"batch of {len(images)}, on the CPU")
-
-# %% [markdown]
 # ### Send bytes, not floats
 #
 # Every batch has to cross from the CPU's memory to the GPU's. Photographs start as `uint8`, so send
@@ -566,6 +551,7 @@ else:
 #   with copies of one sample: they should come out different.
 # - Draw N numbers on the batch's device, and broadcast them. On a GPU, never branch on them in
 #   Python.
+# - That pays on a GPU. On a CPU, a call per sample is often faster.
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
 # **When this does not hold.** Samples must have one size before they can be batched, so decoding

@@ -1,10 +1,19 @@
 """Lesson 07's functions and wrapper, on the CPU, the meta device and a GPU where there is one."""
 
+import copy
+import itertools
+import pickle
+import random
 import re
+import sys
+from collections import UserDict, namedtuple
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.utils.data import DataLoader
 from torchaudio.transforms import FrequencyMasking, TimeMasking
+from torchvision import tv_tensors
 
 from answers import written
 from answers.lesson07 import together_by_indexing
@@ -12,7 +21,7 @@ from feedlab import check
 from lessons import definitions, recipe
 
 OnDevice = recipe("07")["OnDevice"]
-taught = definitions("07", "random_flip", "flips", "flips_on_cpu", "random_crop", "add_noise")
+taught = definitions("07", "random_flip", "flips", "random_crop", "add_noise")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 
 
@@ -24,18 +33,11 @@ def copies(count, device="cpu"):
     return torch.arange(3 * 6 * 7.0, device=device).reshape(3, 6, 7).repeat(count, 1, 1, 1)
 
 
-@pytest.mark.parametrize(
-    ("name", "device"),
-    [
-        ("flips", "cpu"),
-        ("flips_on_cpu", "cpu"),
-        pytest.param("flips", "cuda", marks=pytest.mark.cuda),
-    ],
-)
-def test_each_sample_gets_its_own_flips(name, device):
+@devices
+def test_each_sample_gets_its_own_flips(device):
     torch.manual_seed(0)
     images = copies(2000, device)
-    flipped = taught[name](images)
+    flipped = taught["flips"](images)
     ways = [images, images.flip(-1), images.flip(-2), images.flip(-1, -2)]
     counts = [int((flipped == way).flatten(1).all(1).sum()) for way in ways]
     assert sum(counts) == 2000
@@ -54,20 +56,13 @@ def test_each_sample_gets_its_own_crop_and_every_place_is_reached(device):
     assert len(corners) == 3 * 4
 
 
-def test_the_quick_noise_is_gaussian_independent_and_follows_torchs_seed():
-    def draw(seed):
-        torch.manual_seed(seed)
-        return add_noise_on_cpu(torch.ones(64, 3, 37, 37), 0.5).flatten(1)
-
-    add_noise_on_cpu = definitions("07", "add_noise_on_cpu")["add_noise_on_cpu"]
-    noise = (draw(0) - 1) / 0.5
-    levels = torch.tensor([0.001, 0.1, 0.5, 0.9, 0.999])
-    torch.testing.assert_close(
-        noise.quantile(levels), torch.special.ndtri(levels), atol=0.06, rtol=0
-    )
+def test_the_noise_has_the_strength_asked_for_and_leaves_the_batch_alone():
+    torch.manual_seed(0)
+    batch = torch.ones(64, 3, 37, 37)
+    noise = (taught["add_noise"](batch, 0.5) - 1).flatten(1)
+    assert (noise.mean().item(), noise.std().item()) == pytest.approx((0, 0.5), abs=0.01)
     assert (noise.corrcoef() - torch.eye(64)).abs().max() < 0.08
-    assert draw(0).equal(draw(0))
-    assert not draw(0).equal(draw(1))
+    assert batch.eq(1).all()
 
 
 def test_everything_happens_on_the_batchs_device():
@@ -101,9 +96,81 @@ def test_the_wrapper_leaves_the_models_randomness_and_the_source_alone(device):
     torch.manual_seed(0)
     expected = torch.rand(3, device=device)
     torch.manual_seed(0)
-    list(OnDevice(batches, device, {"image": everything}))
+    list(OnDevice(batches, device, {"image": everything}, seed=0))
     assert torch.equal(torch.rand(3, device=device), expected)
     assert torch.equal(batches[0]["image"], copies(4))
+
+
+def draws(loader):
+    return tuple(batch["x"].item() for batch in loader)
+
+
+def noise_wrapper(loader=({"x": torch.zeros(1)},) * 3, **options):
+    return OnDevice(loader, "cpu", {"x": torch.rand_like}, **options)
+
+
+def test_with_no_seed_the_draws_follow_torchs_seed_and_the_rank(monkeypatch):
+    def run(program_seed, rank, **options):
+        monkeypatch.setenv("RANK", str(rank))
+        torch.manual_seed(program_seed)
+        return draws(noise_wrapper(**options))
+
+    cases = list(itertools.product(range(3), range(3)))
+    assert len({draw for case in cases for draw in run(*case)}) == 3 * len(cases)
+    assert run(1, 2) == run(1, 2)
+    assert len({run(*case, seed=0) for case in cases}) == 1
+
+
+def test_a_given_seed_starts_the_sequence_that_it_always_has():
+    generator = torch.Generator().manual_seed(random.Random(7).getrandbits(32))
+    assert draws(noise_wrapper(seed=7))[0] == torch.rand(1, generator=generator).item()
+
+
+def test_with_no_seed_the_wrapper_takes_one_draw_from_torch_and_none_from_python():
+    torch.manual_seed(0)
+    torch.randint(2**62, ())
+    expected = torch.get_rng_state(), random.getstate()
+    torch.manual_seed(0)
+    draws(noise_wrapper())
+    assert torch.equal(torch.get_rng_state(), expected[0])
+    assert random.getstate() == expected[1]
+
+
+def test_tensors_are_moved_at_any_depth_and_keep_their_containers():
+    Pair = namedtuple("Pair", "values name")
+    boxes = tv_tensors.BoundingBoxes(torch.ones(2, 4), format="XYXY", canvas_size=(9, 9))
+    targets = [UserDict(boxes=boxes, more=(Pair(torch.ones(1), "a"), None))]
+    ((moved,),) = OnDevice([[targets]], "meta", {})
+    pair, nothing = moved[0]["more"]
+    assert (type(moved), type(moved[0]["more"]), nothing) == (list, tuple, None)
+    assert (pair.values.is_meta, pair.name) == (True, "a")
+    assert (moved[0]["boxes"].is_meta, moved[0]["boxes"].canvas_size) == (True, (9, 9))
+    assert not targets[0]["boxes"].is_meta
+
+
+def test_the_loaders_attributes_are_reached_through_the_wrapper():
+    loader, epochs = DataLoader(range(10), 4), []
+    loader.set_epoch = epochs.append
+    wrapped = noise_wrapper(noise_wrapper(loader))
+    wrapped.set_epoch(3)
+    assert (wrapped.dataset, wrapped.batch_size, len(wrapped), epochs) == (range(10), 4, 3, [3])
+    with pytest.raises(AttributeError, match="datset"):
+        wrapped.datset  # noqa: B018
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
+def test_a_copy_of_the_wrapper_goes_on_with_the_same_draws(clone, monkeypatch):
+    monkeypatch.setitem(sys.modules, "recipe", SimpleNamespace(OnDevice=OnDevice))
+    wrapped = noise_wrapper(DataLoader([{"x": 0.0}] * 3))
+    first = draws(wrapped)
+    assert draws(clone(wrapped)) == draws(wrapped) != first
+    assert copy.copy(wrapped).loader is wrapped.loader
+
+
+def test_the_wrapper_never_fetches_ahead():
+    fetched = []
+    source = ({"x": torch.zeros(1), "fetched": fetched.append(n)} for n in range(3))
+    assert [len(fetched) for _ in noise_wrapper(source)] == [1, 2, 3]
 
 
 def test_columns_that_share_a_draw_go_through_together():
