@@ -18,12 +18,14 @@ dependencies:
   - nbval>=0.11
   - numpy>=2.0
   - packaging>=23
+  - pandas>=2.2
   - pillow>=11.3
   - pip
   - platformdirs>=4.0
   - protobuf>=5.26
   - psutil>=5.9
   - pyarrow>=15
+  - pyinstrument>=5.0
   - pysoundfile>=0.13
   - pytorch>=2.10
   - torchaudio>=2.10
