@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 from feedlab.diagnosis import randomness, structure
-from feedlab.diagnosis.findings import FAULTS, Diagnosis, Finding
+from feedlab.diagnosis.findings import ADVICE, FAULTS, Diagnosis, Finding
 from feedlab.diagnosis.parts import is_prepared, parts_of, state_kept
 from feedlab.diagnosis.randomness import CannotTell
 from feedlab.diagnosis.values import Inspection
@@ -191,6 +191,7 @@ class Examination:
             unchecked.append(f"The values in {sorted(seen.opaque)}: they are not ordinary tensors.")
         if not seen.pictures:
             unchecked.append("The range of the pixels: no column looks like pictures.")
+        found = [Finding(f.code, f.message, *(FAULTS | ADVICE)[f.code][::-1]) for f in found]
         faults = list(
             {finding.code: finding for finding in found if finding.code in FAULTS}.values()
         )

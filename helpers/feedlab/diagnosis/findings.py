@@ -1,14 +1,14 @@
-"""What `diagnose` can say, and the report that holds it."""
+"""The result of `diagnose`."""
 
-import textwrap
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-Section = tuple[str, str, Literal["healthy", "fault", "advice", "remark"]]  # title, text, kind
+if TYPE_CHECKING:
+    from feedlab.diagnosis.preview import Preview
+    from feedlab.diagnosis.stages import Stage, StageProfile
 
 LEAST_WORK = 1e-6  # of the time: a step that takes none would make the ceiling infinite
-MOSTLY_WAITING = 0.5  # from here the ceiling is 2× or more, and a second decimal is noise
-LINE_WIDTH = 100  # of the report as plain text
+NOTABLE_WAIT = 0.2  # of the time: below it, a perfect loader would gain less than a quarter
 
 # Each code's lesson and fix. Codes are permanent.
 FAULTS = {
@@ -46,23 +46,37 @@ ADVICE = {
 
 @dataclass(frozen=True)
 class Finding:
-    """`message` is the evidence."""
+    """`message` is the evidence. `lesson` is a number such as "02", or "" where none teaches it."""
 
     code: str
     message: str
+    fix: str = ""
+    lesson: str = ""
 
-    @property
-    def lesson(self) -> str:
-        return (FAULTS | ADVICE)[self.code][0]
 
-    @property
-    def fix(self) -> str:
-        return (FAULTS | ADVICE)[self.code][1]
+@dataclass(frozen=True)
+class Column:
+    """One column, over all the batches that were inspected.
+
+    `shape` includes the batch axis, and has None for an axis whose length varies. A list with an
+    entry for each sample counts as such an axis. `dtype` reads like "float32" or "str". `range`
+    is the lowest and highest finite value, or None where the column has no numbers.
+    """
+
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: str
+    range: tuple[float, float] | None
 
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """`waiting` is the share of the time that the step spent waiting, if there was a step."""
+    """`waiting` is the share of the time that the step spent waiting, if there was a step.
+
+    `class_counts` has the inspected samples of each class, by name where the dataset has names,
+    in the order of the classes. It is empty if no column holds classes. `preview` shows the first
+    batch. `profile` is None where the stages could not be measured.
+    """
 
     faults: list[Finding]
     advice: list[Finding]
@@ -70,41 +84,43 @@ class Diagnosis:
     batches: int
     consumed: bool
     waiting: float | None
+    columns: list[Column] = field(default_factory=list)
+    class_counts: dict[int | str, int] = field(default_factory=dict)
+    preview: "Preview | None" = None
+    profile: "StageProfile | None" = None
 
     @property
     def ceiling(self) -> float | None:
         """The most that a faster loader could speed up training."""
         return None if self.waiting is None else 1 / max(1 - self.waiting, LEAST_WORK)
 
-    def sections(self) -> list[Section]:
-        """The report's words, for a view to lay out. The last says what was not checked."""
+    @property
+    def stages(self) -> "list[Stage]":
+        """Where a batch's time goes, slowest first."""
+        return list(self.profile.stages) if self.profile else []
+
+    def batches_per_second(self, workers: int) -> float | None:
+        """The throughput that the stages predict for so many workers, if they were measured."""
+        return self.profile.batches_per_second(workers) if self.profile else None
+
+    @property
+    def headline(self) -> str:
+        """Whether the data is right, and whether the model waits for it."""
         count = {0: "No fault", 1: "1 fault"}.get(len(self.faults), f"{len(self.faults)} faults")
-        remarks = []
-        if self.consumed:
-            remarks.append("They came from a one-shot iterable, and are consumed: make a new one.")
-        if self.waiting is not None:
-            gain = f"{self.ceiling:,.{2 if self.waiting < MOSTLY_WAITING else 1}f}×"
-            remarks.append(
-                f"The step waited for data {self.waiting:.0%} of the time. So the ceiling, with a "
-                f"perfect loader, is {gain} the present speed."
-            )
-        title = f"{count} found in {self.batches:,} batch{'es' * (self.batches != 1)}."
-        return [
-            (title, " ".join(remarks), "remark" if self.faults else "healthy"),
-            *((f"Fault `{one.code}`.", _with_fix(one), "fault") for one in self.faults),
-            *((f"Advice `{one.code}`.", _with_fix(one), "advice") for one in self.advice),
-            ("Not checked:", "".join(f"\n• {gap}" for gap in self.unchecked), "remark"),
-        ]
+        data = f"{count} found in {self.batches:,} batch{'es' * (self.batches != 1)}"
+        if self.waiting is None:
+            return f"{data}. Whether the model waits was not measured."
+        if self.waiting <= NOTABLE_WAIT:
+            return f"{data}. The model hardly waits for data: {self.waiting:.0%} of the time."
+        joint = "and" if self.faults else "but"
+        return f"{data}, {joint} the model waits for data {self.waiting:.0%} of the time."
 
     def __repr__(self) -> str:
-        lines = "\n\n".join(f"{title} {text}" for title, text, _ in self.sections()).split("\n")
-        return "\n".join(textwrap.fill(line, LINE_WIDTH, subsequent_indent="  ") for line in lines)
+        from feedlab.diagnosis.text import diagnosis_text
+
+        return diagnosis_text(self)
 
     def _repr_html_(self) -> str:
         from feedlab.widgets.diagnosis import diagnosis_html
 
         return diagnosis_html(self)
-
-
-def _with_fix(finding: Finding) -> str:
-    return f"{finding.message}\nFix: {finding.fix} See lesson {finding.lesson}."
