@@ -27,11 +27,11 @@ jobs:
   full:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
-        part: [workflow, clone, teach, wheel, conda, colab]
+        part: [workflow, clone, heavy, teach, wheel, conda, colab]
     steps:
       - uses: actions/checkout@v4
         with:

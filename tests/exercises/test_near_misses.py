@@ -1,8 +1,4 @@
-"""A wrong answer that matches no known mistake is told what was observed, and no more.
-
-A lesson's answers file may have NEAR_MISSES. They are written like WRONG, but each ends in a
-pattern, which can say where the message must stop.
-"""
+"""A wrong answer that matches no known mistake is told what was observed, and no more."""
 
 import re
 from importlib import import_module

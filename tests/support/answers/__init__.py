@@ -1,8 +1,10 @@
-"""Answers that the checks must judge correctly. Each lesson's file has two dicts, by exercise id.
+"""Answers that the checks must judge correctly. Each lesson's file has these dicts, by exercise id.
 
 - WRONG: `(old, new, message)`, an edit to the lesson's solution, or `(function, message)`.
   The check must refuse it, with `message` in what it says.
 - RIGHT: `(old, new)`, or a function: right answers, written differently from the solution.
+- NEAR_MISSES, if it needs them: like WRONG, but each matches no known mistake, and ends in a
+  pattern that says where the message must stop.
 """
 
 from importlib import import_module

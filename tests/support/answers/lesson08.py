@@ -41,18 +41,14 @@ WRONG = {
         ("steps * per_step - n_samples", "n_samples % per_step", "16 samples between them"),
         ("steps, steps * per_step - n_samples", "steps * per_step - n_samples, steps", "swapped"),
         ("batch_size * ranks", "batch_size * 2", "ranks=4 you say 5 steps"),
-        (" + per_step - 1", " + per_step", "you say 3 steps, but each rank takes 2."),
         (lambda *_: (2, 6), "you say 6 repeats"),
-        (lambda *_: (1, 6), "you say 1 steps, but each rank takes 2."),
         (lambda *_: 2, "two numbers"),
         (lambda *_: ("2", "6"), "should be two numbers"),
     ],
     "08-deal": [
         ("list(range(n_samples))", "list(range(n_samples))[rank::ranks]", "Accelerate gives it"),
         ("ids[start : start + batch_size]", "list(range(start, start + batch_size))", "do not exist"),
-        ("rank::ranks", "::ranks", "Accelerate gives it [[4, 5, 6, 7]]."),
         ("rank::ranks", "rank::2", "(25, 3, 4, 0)"),
-        ("range(0, n_samples,", "range(0, n_samples - batch_size + 1,", "Accelerate gives it [[0, 1, 2, 3], [8, 9]]."),
         (dealt_and_filled, "not filled up"),
         (lambda *_: [[0, 1, 2, 3], [8, 9]], "(10, 4, 2, 1)"),
         (lambda *_: [0, 1, 2, 3, 8, 9], "a list of ids"),
@@ -61,12 +57,9 @@ WRONG = {
         ("[:n_samples]", "", "repeats that filled the last step"),
         ("zip(*saved)", "saved", "all of one rank's batches before"),
         ("[:n_samples]", ".unique()", "same prediction"),
-        ("[:n_samples]", "[-n_samples:]", "in its place."),
         ("zip(*saved)", "zip(*saved[:2])", "on 4 ranks"),
         ("[:n_samples]", "[:n_samples].tolist()", "a tensor"),
         (lambda saved, n: stacked(saved), "has the shape (2, 2, 4)"),
-        (lambda saved, n: stacked(saved).permute(1, 2, 0).flatten()[:n], "in its place."),
-        (lambda saved, n: torch.arange(n), "in its place."),
     ],
 }  # fmt: skip
 
@@ -86,3 +79,23 @@ RIGHT = {
         written_into_place,
     ],
 }  # fmt: skip
+
+NEAR_MISSES = {
+    "08-steps": [
+        (" + per_step - 1", " + per_step", r"you say 3 steps, but each rank takes 2\.$"),
+        (lambda *_: (1, 6), r"you say 1 steps, but each rank takes 2\.$"),
+    ],
+    "08-deal": [
+        ("rank::ranks", "::ranks", r"Accelerate gives it \[\[4, 5, 6, 7\]\]\.$"),
+        (
+            "range(0, n_samples,",
+            "range(0, n_samples - batch_size + 1,",
+            r"Accelerate gives it \[\[0, 1, 2, 3\], \[8, 9\]\]\.$",
+        ),
+    ],
+    "08-reorder": [
+        ("[:n_samples]", "[-n_samples:]", r"in its place\.$"),
+        (lambda saved, n: stacked(saved).permute(1, 2, 0).flatten()[:n], r"in its place\.$"),
+        (lambda saved, n: torch.arange(n), r"in its place\.$"),
+    ],
+}

@@ -65,8 +65,6 @@ WRONG = {
         ("round(share *", "round((1 - share) *", "is the test list second"),
         ("round(share *", "int(share *", "You round down"),
         ("round(share * len(everyone))", "-int(-share * len(everyone) // 1)", "You round up"),
-        ("round(share *", "round(0.2 *", "you hold out 2 of 9 groups, and not 3."),
-        ("round(share * len(everyone))", "max(1, round(share * len(everyone)))", "you hold out 1 of 16 groups, and not 0."),
         ("sorted(set(groups))", "list(set(groups))", "every restart"),
         ("    everyone =", "    groups.sort()\n    everyone =", "changed `groups`"),
         ("[row for row, group in enumerate(groups) if group not", "[group for group in groups if group not", "row numbers"),
@@ -90,7 +88,6 @@ WRONG = {
         ("guesses[labels == n]", "labels[guesses == n]", "divided by the guesses"),
         (".mean().item()", ".sum().item() / len(labels)", "samples of all classes"),
         (".item()", ".item() * 100", "not a percentage"),
-        (".mean().item()", ".sum().item()", "and you say 7."),
         ("labels.unique().tolist()", "range(len(names))", "Leave it out"),
         ("of_class.items()", "of_class.items() if (guessed == n).any()", "no entry for it"),
         ("names[n]:", "n:", "Your keys include [0, 2]"),
@@ -106,5 +103,19 @@ RIGHT = {
         recalls_by_counting,
         recalls_in_numpy,
         ("(guessed == n).float().mean().item()", "round((guessed == n).float().mean().item(), 2)"),
+    ],
+}
+
+NEAR_MISSES = {
+    "11-groups": [
+        ("round(share *", "round(0.2 *", r"you hold out 2 of 9 groups, and not 3\.$"),
+        (
+            "round(share * len(everyone))",
+            "max(1, round(share * len(everyone)))",
+            r"you hold out 1 of 16 groups, and not 0\.$",
+        ),
+    ],
+    "11-recall": [
+        (".mean().item()", ".sum().item()", r"and you say 7\.$"),
     ],
 }
