@@ -24,6 +24,8 @@ from feedlab.widgets.cache_chart import cache_chart as cache_chart
 from feedlab.widgets.confusion import confusion as confusion
 from feedlab.widgets.expected_error import expect_error as expect_error
 from feedlab.widgets.images import show_images as show_images
+from feedlab.widgets.pipeline_stages import stage_costs as stage_costs
+from feedlab.widgets.pipeline_stages import stage_viewer as stage_viewer
 from feedlab.widgets.processor_steps import processor_steps as processor_steps
 from feedlab.widgets.quiz import quiz as quiz
 from feedlab.widgets.record_browser import record_browser as record_browser

@@ -627,13 +627,16 @@ fine_tune(remove_unused_columns=False)
 # - Whatever gives the same result in every epoch can be done once, even a frozen model.
 # - Prove a speed-up harmless with the same seed and the same batches, not with one accuracy.
 #
-# **When this does not hold.** Stored embeddings rule out augmentation as well as fine-tuning. If
-# you need either, store small `uint8` images (lessons 04 and 05), and augment on the device
-# (lesson 07). A frozen backbone also works best on data like that which it was trained on: this
-# wav2vec2 knows English speech, and not birdsong.
+# **When this does not hold.** Stored embeddings rule out augmentation as well as fine-tuning: with
+# either, the embedding of a sample changes from one epoch to the next. If you need either, augment on
+# the device (lesson 07). Lesson 12 builds that whole pipeline for images. A frozen backbone also
+# works best on data like that which it was trained on: this wav2vec2 knows English speech, and not
+# birdsong.
 #
 # **Read more:** `transformers` on [`Trainer`](https://huggingface.co/docs/transformers/trainer),
 # and Accelerate's [quick tour](https://huggingface.co/docs/accelerate/quicktour).
 #
-# That is the end of the course. Now set `SOURCE` to a folder of your own, restart the kernel, and
+# That is the end of part one. Now set `SOURCE` to a folder of your own, restart the kernel, and
 # run this notebook again.
+#
+# **Next:** [12 · How do I feed a real fine-tune?](12_fine_tuning.ipynb)

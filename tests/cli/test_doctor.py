@@ -21,7 +21,7 @@ def test_doctor_fetches_every_checkpoint_that_a_lesson_names():
     named = {
         word
         for word in code.split('"')
-        if word.startswith(("microsoft/", "google/", "facebook/", "openai/"))
+        if word.startswith(("microsoft/", "google/", "facebook/", "openai/", "timm/"))
     }
     assert named == set(checkpoints.CHECKPOINTS)
 

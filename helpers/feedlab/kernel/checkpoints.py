@@ -17,6 +17,7 @@ CHECKPOINTS = {
     "google/vit-base-patch16-224": SETTINGS,
     "microsoft/resnet-50": SETTINGS,
     "openai/whisper-tiny": SETTINGS,
+    "timm/resnet18.a1_in1k": ("config.json", "model.safetensors"),
 }
 PATIENCE = {"all cached": 4.0, "some missing": 30.0}  # seconds to wait for the Hub to answer
 NO_ANSWER = 0  # in place of an HTTP status
