@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,14 +71,6 @@ def explain_cache_error(error: BaseException | None) -> OSError | None:
 
 def datasets_cache_dir() -> Path:
     return cache_dir() / "datasets"
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A draft that becomes `target` only when it is whole, so that kernels can share the cache."""
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        yield Path(folder, "draft")
-        Path(folder, "draft").replace(target)
 
 
 def digest(*things: object) -> str:

@@ -21,8 +21,8 @@ from feedlab.base.paths import (
     datasets_cache_dir,
     digest,
     explaining_cache_errors,
-    replacing,
 )
+from feedlab.base.scratch import replacing
 from feedlab.loading import galaxies, packed
 from feedlab.loading.decoding.images import check_white
 from feedlab.loading.folders import load_folder

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 from datasets import Audio, ClassLabel, Dataset, Features, Image, NamedSplit
 
-from feedlab.base.paths import digest, replacing
+from feedlab.base.paths import digest
+from feedlab.base.scratch import replacing
 from feedlab.loading.folders.entries import Entry, class_names
 from feedlab.loading.folders.names import SPLITS
 from feedlab.loading.folders.vetting import FileFacts, folder_cache

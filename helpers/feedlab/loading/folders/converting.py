@@ -6,7 +6,8 @@ from pathlib import Path
 
 import soundfile
 
-from feedlab.base.paths import digest, replacing
+from feedlab.base.paths import digest
+from feedlab.base.scratch import replacing
 from feedlab.loading.decoding import audio, images
 from feedlab.loading.folders.notes import Notes, some
 from feedlab.loading.folders.vetting import FileFacts, folder_cache, in_threads

@@ -16,7 +16,8 @@ import soundfile
 from PIL import Image, ImageFile, ImageOps
 from tqdm.auto import tqdm
 
-from feedlab.base.paths import cache_dir, digest, replacing
+from feedlab.base.paths import cache_dir, digest
+from feedlab.base.scratch import replacing
 from feedlab.loading.decoding import audio, images
 from feedlab.loading.decoding.sources import UnknownFormat, Unreadable
 from feedlab.loading.folders.names import is_document, suffix_of
