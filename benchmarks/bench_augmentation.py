@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torchvision.transforms import v2
 
@@ -35,23 +34,18 @@ def kornia_noise() -> Augment:
 def measure(scratch: Path) -> Report:
     batch = next(iter(feedlab.batch_loader(feedlab.load("galaxies")["train"], 256)))
     images = batch["image"].permute(0, 3, 1, 2).contiguous()
-    names = ["random_flip", "flips", "flips_on_cpu", "random_crop", "add_noise", "add_noise_on_cpu"]
-    lesson = taught("07", *names, torch=torch, np=np)
+    lesson = taught("07", "random_flip", "flips", "random_crop", "add_noise", torch=torch)
     crop, both = v2.CenterCrop(96), [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()]
     flips = {
         "torchvision, flips first": per_sample(*both, crop),
         "torchvision, crop first": per_sample(crop, *both),
         **available({"Kornia": kornia_flips}),
         "lesson 07's flips": lambda x: lesson["flips"](crop(x)),
-        "lesson 07's flips_on_cpu": lambda x: lesson["flips_on_cpu"](crop(x)),
     }
     noisy = {
         "torchvision": per_sample(v2.RandomCrop(96), v2.GaussianNoise(sigma=0.1, clip=False)),
         **available({"Kornia": kornia_noise}),
         "lesson 07": lambda x: lesson["add_noise"](lesson["random_crop"](x, 96), 0.1),
-        "lesson 07's add_noise_on_cpu": lambda x: lesson["add_noise_on_cpu"](
-            lesson["random_crop"](x, 96), 0.1
-        ),
     }
     copies, centre = images[:1].repeat(64, 1, 1, 1), crop(images[0])
     ways = torch.stack([centre, centre.flip(-1), centre.flip(-2), centre.flip(-1, -2)])

@@ -74,8 +74,7 @@ def first_epoch(files: list[str], processed: Any, wanted: torch.Tensor) -> Repor
         ),
     }
     verify(epochs, wanted)  # this starts the workers, before any peer has threads to be forked
-    names = {"DALI": "dali", "SPDL": "spdl", "tf.data": "tf_data", "torchcodec": "torchcodec"}
-    peers = available({name: partial(getattr(jpeg_peers, n), files) for name, n in names.items()})
+    peers = available({name: partial(peer, files) for name, peer in jpeg_peers.FROM_FILES.items()})
     verify(peers, wanted)
 
     def decode(file: str, size: tuple[int, int] | None) -> None:

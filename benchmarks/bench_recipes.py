@@ -17,7 +17,7 @@ from harness import Report, drain, race, recipe, taught
 
 
 def wrapper() -> Report:
-    flips = taught("07", "flips_on_cpu", torch=torch, np=np)["flips_on_cpu"]
+    flips = taught("07", "random_flip", "flips", torch=torch)["flips"]
     batches = [{"image": torch.rand(32, 3, 96, 96)}] * 100
     wrapped = recipe("07")["OnDevice"](batches, "cpu", {"image": flips})
     torch.testing.assert_close(next(iter(wrapped))["image"].sum(), batches[0]["image"].sum())

@@ -1,16 +1,18 @@
 """What the benchmark sections share."""
 
-import ast
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.append(str(ROOT / "helpers"))  # the CUDA section runs where feedlab is not installed
+from lesson_code import ROOT
+from lesson_code import recipe as recipe
+from lesson_code import recipe_source as recipe_source
+from lesson_code import taught as taught
 
-from feedlab.measuring.timing import Comparison, compare  # noqa: E402
+sys.path.append(str(ROOT / "helpers"))  # the GPU sections run where feedlab is not installed
+
+import feedlab
 
 Report = dict[str, Any]
 
@@ -30,12 +32,14 @@ def race(
 
     `shares` names rivals that are too slow to do all the work, and the share that they do.
     """
-    measured = compare(rivals, repeats=repeats).runs
+    measured = feedlab.compare(rivals, repeats=repeats).runs
     scale = {name: 1 / (shares or {}).get(name, 1) for name in measured}
     return report(title, {n: tuple(s * scale[n] for s in runs) for n, runs in measured.items()})
 
 
 def report(title: str, runs: dict[str, tuple[float, ...]]) -> Report:
+    from feedlab.measuring.timing import Comparison  # it needs psutil, and `resnet50` must not
+
     result = Comparison(runs)
     print(f"\n{title}\n{result}", flush=True)
     timings = {
@@ -58,26 +62,3 @@ def available(makers: Mapping[str, Callable[[], Any]]) -> dict[str, Any]:
 
 def drain(batches: Iterable[object]) -> None:
     deque(batches, maxlen=0)
-
-
-def recipe(lesson: str) -> dict[str, Any]:
-    """Everything that a lesson's recipe cell defines, as it stands."""
-    names: dict[str, Any] = {}
-    exec(recipe_source(lesson), names)
-    return names
-
-
-def recipe_source(lesson: str) -> str:
-    return _source(lesson).split('# %% tags=["recipe"]\n')[1].split("\n# %%")[0]
-
-
-def _source(lesson: str) -> str:
-    (path,) = (ROOT / "notebooks" / "source").glob(f"{lesson}_*.py")
-    return path.read_text(encoding="utf-8")
-
-
-def taught(lesson: str, *wanted: str, **known: Any) -> dict[str, Any]:
-    """Functions and classes from a lesson's source, as they stand. `known` is what they import."""
-    chosen = [n for n in ast.parse(_source(lesson)).body if getattr(n, "name", None) in wanted]
-    exec(compile(ast.Module(chosen, []), f"lesson {lesson}", "exec"), known)
-    return {name: known[name] for name in wanted}

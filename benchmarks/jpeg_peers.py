@@ -100,6 +100,22 @@ def torchcodec(files: list[str]) -> Epoch:
     )
 
 
+def opencv(files: list[str]) -> Epoch:
+    import cv2
+
+    cv2.setNumThreads(0)  # the pool has a thread for each core
+
+    def load(name: str) -> torch.Tensor:
+        image = cv2.resize(cv2.imread(name, cv2.IMREAD_REDUCED_COLOR_2), (SIDE, SIDE))
+        return torch.from_numpy(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
+
+    pool = ThreadPoolExecutor(CORES)
+    return lambda: (
+        normalise(torch.stack(list(pool.map(load, names))).permute(0, 3, 1, 2))
+        for names in in_batches(files)
+    )
+
+
 def litdata(pixels: Iterable[torch.Tensor], folder: Path) -> Callable[[bool], Epoch]:
     """Pre-decoded uint8 images in LitData's own format. Takes whether to shuffle."""
     from litdata import StreamingDataLoader, StreamingDataset
@@ -118,3 +134,12 @@ def litdata(pixels: Iterable[torch.Tensor], folder: Path) -> Callable[[bool], Ep
         return lambda: map(normalise, loader)
 
     return epochs
+
+
+FROM_FILES = {
+    "DALI": dali,
+    "SPDL": spdl,
+    "tf.data": tf_data,
+    "torchcodec": torchcodec,
+    "OpenCV": opencv,
+}

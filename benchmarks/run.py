@@ -16,13 +16,14 @@ import torch
 from harness import Report, Skipped
 
 SECTIONS = [
-    "fashion", "scaling", "jpegs", "augmentation", "audio", "tfrecord", "recipes", "ranks", "cuda",
-    "startup", "redraws", "folders", "lessons",
+    "fashion", "scaling", "jpegs", "crops", "accuracy", "augmentation", "audio", "tfrecord",
+    "recipes", "ranks", "cuda", "resnet50", "startup", "redraws", "folders", "lessons",
 ]  # fmt: skip
 LIBRARIES = {
     "accelerate", "datasets", "ipywidgets", "matplotlib", "numpy", "pillow", "pyarrow", "torch",
     "torchaudio", "torchcodec", "torchvision", "transformers",
-    "kornia", "litdata", "nvidia-dali-cuda130", "spdl", "tensorflow-cpu", "tfrecord",
+    "kornia", "litdata", "nvidia-dali-cuda130", "opencv-python-headless", "spdl", "tensorflow-cpu",
+    "tfrecord", "timm",
 }  # fmt: skip
 QUIET = {
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from datasets import Dataset
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 Batch = dict[str, torch.Tensor]
 SMALL_ROW = 2**14  # bytes: beside copying a larger row, a turn of a Python loop costs little
@@ -51,12 +51,13 @@ def batch_loader(
         raise ValueError(f"There is no column {missing[0]!r}. Choose from {dataset.column_names}.")
     mapped = _MemoryMapped(dataset, names)
     source = _InMemory(mapped.tensors, len(dataset)) if in_memory else mapped
-    loader_options.setdefault("collate_fn", _already_collated)
+    loader_options.setdefault("collate_fn", _collate_once)
     return DataLoader(source, int(batch_size), shuffle and len(dataset) > 0, **loader_options)
 
 
-def _already_collated(batch: Batch) -> Batch:
-    return batch
+def _collate_once(fetched: Batch | list[Batch]) -> Batch:
+    """A wrapper that knows nothing of `__getitems__`, such as ConcatDataset, fetches a list."""
+    return fetched if isinstance(fetched, dict) else default_collate(fetched)
 
 
 class _WholeBatches(torch.utils.data.Dataset):

@@ -408,6 +408,12 @@ check("00-speedup", epoch_speedup)
 #
 # Every lesson ends with one cell to paste into your own project. This one finds the ceiling for any
 # loader and step. It takes real training steps, so use it on a model that you can throw away.
+#
+# It bends one of our rules: it goes through the loader only **once**. The operating system keeps
+# files that have just been read in memory, where they are **warm**. A second pass would time that
+# memory, while a long epoch has to read most of its files cold, from the disk or the network. So
+# the first batch alone is the warm-up, the next ones are timed as they arrive, and only their
+# replay is repeated.
 
 # %% tags=["recipe"]
 import itertools
@@ -420,24 +426,29 @@ import torch
 def loader_headroom(loader, step, batches=50, repeats=3):
     """The distance to the ceiling: how many times as fast would training be with free batches?"""
 
-    def seconds(source):
-        start = time.perf_counter()
-        for batch in itertools.islice(source, batches):
+    def run(source):
+        seen, start = [], time.perf_counter()
+        for batch in source:
             step(batch)
+            seen.append(batch)
         if torch.cuda.is_available():
             torch.cuda.synchronize()
-        return time.perf_counter() - start
+        return time.perf_counter() - start, seen
 
-    replayed = list(itertools.islice(loader, batches))
-    seconds(replayed)  # warm up
-    return statistics.median(seconds(loader) / seconds(replayed) for _ in range(repeats))
+    one_pass = iter(loader)
+    run(itertools.islice(one_pass, 1))  # warms up the step, and starts any workers
+    loading, fetched = run(itertools.islice(one_pass, batches))
+    if not fetched:
+        raise ValueError("The loader must have at least two batches: one warms up the step.")
+    return loading / statistics.median(run(fetched)[0] for _ in range(repeats))
 
 
 # %%
 print(f"the small model's ceiling is {loader_headroom(loader, small_step):.1f}× its present speed")
 
 # %% [markdown]
-# A result near 1, on either side of it, means that the loader is not what holds you back.
+# A result near 1, on either side of it, means that the loader is not what holds you back. Workers
+# fetch ahead during the warm-up, so ask for many more `batches` than you have workers.
 #
 # ## Where you are
 #
@@ -457,9 +468,10 @@ feedlab.progress()
 # - Replay fetched batches to find the ceiling. If you are already near it, leave the loader alone.
 #
 # **When this does not hold.** Our few files sit in the operating system's memory after the first
-# epoch. A dataset that is larger than memory, or lies on a network drive, also waits for the disk,
-# and a short test on warm files will not show that. And the replay still copies each batch to the
-# device, so it counts that copy as part of the step. Lesson 07 looks at it.
+# epoch. A dataset that is larger than memory, or lies on a network drive, also waits for the disk.
+# The recipe shows that wait only on files that nothing has read lately, so shuffle, with a new seed
+# each time. And the replay still copies each batch to the device, so it counts that copy as part of
+# the step. Lesson 07 looks at it.
 #
 # **Read more:** PyTorch on [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) and
 # on
@@ -473,5 +485,6 @@ feedlab.progress()
 # | 04 to 06 | getting them fast: converting once, the size of the cache, and the `DataLoader`'s settings |
 # | 07 to 09 | scaling up: augmenting on the GPU, sharing data between GPUs, and TFRecord with DALI |
 # | 10 and 11 | on your own: a clinic of faults that raise no error, and a project from a folder to a trained model |
+# | 12 | the work that comes next: the random crops and mixing of a real fine-tune |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

@@ -83,7 +83,10 @@ browse(train)
 # your classes, and are the counts what you expect?
 
 # %%
-feedlab.load(SOURCE, **LOAD_OPTIONS).report
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "Left out")  # `hub_layout` has already named those files
+    as_read = feedlab.load(SOURCE, **LOAD_OPTIONS)
+as_read.report
 
 # %% [markdown]
 # ### Exercise 1: describe a table

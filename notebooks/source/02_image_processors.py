@@ -275,6 +275,22 @@ ours = model(normalised[None].to(lab.device)).logits
 print(f"largest difference in the logits: {(ours[0] - logits[0]).abs().max():.4f}")
 
 # %% [markdown]
+# Do not combine `with_transform` with `with_format`. A dataset keeps both in one place, so
+# **whichever comes later erases the other**, with no warning. Here is one row, with the two calls
+# in either order.
+
+# %%
+orders = {
+    "format, then transform": photos.with_format("torch").with_transform(to_inputs),
+    "transform, then format": photos.with_transform(to_inputs).with_format("torch"),
+}
+for order, both in orders.items():
+    print(f"{order}:", {name: type(value).__name__ for name, value in both[0].items()})
+
+# %% [markdown]
+# In the first line the label is a plain `int`: the format is gone. In the second there are no
+# `pixel_values`: the processor never ran. So use one transform, and let it return the tensors.
+#
 # You might still prefer `map`, since it does the work only once. Let us see what reading its result
 # costs.
 
@@ -349,8 +365,10 @@ for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
 #
 # ## The recipe
 #
-# One call per batch, on images that have been made RGB ("Going further" shows why). To use it
-# with workers on Windows or macOS, save it in a module.
+# One call per batch, on images that have been made RGB ("Going further" shows why). Whether they
+# are squashed or cropped is up to the checkpoint's processor. A `transform` of your own, such as a
+# random flip, gets each PIL image before the processor does. To use the recipe with workers on
+# Windows or macOS, save it in a module.
 
 # %% tags=["recipe"]
 from torch.utils.data import DataLoader
@@ -358,19 +376,23 @@ from transformers import AutoImageProcessor
 
 
 class ProcessImages:
-    def __init__(self, checkpoint, column):
-        self.processor, self.column = AutoImageProcessor.from_pretrained(checkpoint), column
+    def __init__(self, checkpoint, column, *, transform=None):
+        self.processor = AutoImageProcessor.from_pretrained(checkpoint)
+        self.column, self.transform = column, transform
 
     def __call__(self, rows):
         images = [image.convert("RGB") for image in rows[self.column]]
+        if self.transform:
+            images = [self.transform(image) for image in images]
         inputs = self.processor(images, return_tensors="pt")
         labels = rows.get("label", rows.get("labels"))
         return {**inputs} if labels is None else {**inputs, "labels": labels}
 
 
-def image_loader(dataset, checkpoint, column="image", **options):
+def image_loader(dataset, checkpoint, column="image", *, transform=None, **options):
     """Batches that `model(**batch)` takes. A column `label` or `labels` becomes `labels`."""
-    return DataLoader(dataset.with_transform(ProcessImages(checkpoint, column)), **options)
+    process = ProcessImages(checkpoint, column, transform=transform)
+    return DataLoader(dataset.with_transform(process), **options)
 
 
 # %%

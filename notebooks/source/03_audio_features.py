@@ -105,7 +105,22 @@ spectrogram_explorer(samples, rate)
 # %% [markdown]
 # A clip can hold frequencies only up to half its rate. Resample to a higher rate, and the new band
 # at the top stays empty: resampling keeps the speed, and cannot add what was never recorded.
-# Resample to a lower rate, and what lay above the new limit is gone.
+#
+# Resample to a lower rate, and what lies above the new limit has to be filtered out. Whatever the
+# filter lets through comes back as a lower tone that was never there, an **alias**. At 16 kHz the
+# limit is 8 kHz, so a tone of 9 kHz should vanish. We try torchaudio's `resample`, with its default
+# filter and with a wider one.
+
+# %%
+tone = torch.sin(2 * torch.pi * 9_000 * torch.arange(48_000) / 48_000)  # one second at 48 kHz
+for name, setting in {"default filter": {}, "wider filter": {"lowpass_filter_width": 16}}.items():
+    remains = resample(tone, 48_000, 16_000, **setting)
+    hertz, level = torch.fft.rfft(remains).abs().argmax(), remains.std() / tone.std()
+    print(f"{name:14} leaves a tone of {hertz:,} Hz, with {level:.1%} of the amplitude")
+
+# %% [markdown]
+# The default filter is short, and so it is quick, but it lets some aliasing through just above the
+# limit. Speech has little energy there. For music or birdsong, pay for the wider one.
 #
 # ## What the model makes of it
 #
@@ -410,7 +425,9 @@ check("03-normalise", normalise)
 #
 # Decode, mix to mono, resample from each clip's own rate, then call the extractor once per batch.
 # It needs no FFmpeg, and reads WAV, FLAC, MP3 and OGG. Because every clip has just been resampled,
-# the rate that it states is true. The cell after it tries it on your `SOURCE`.
+# the rate that it states is true. A `transform` of your own, such as added noise, gets each clip
+# before the extractor does, as a mono tensor at the model's rate. The cell after the recipe tries
+# it on your `SOURCE`.
 
 # %% tags=["recipe"]
 import functools
@@ -427,16 +444,16 @@ resampler = functools.cache(Resample)  # builds its filter once for each pair of
 
 
 class ProcessAudio:
-    def __init__(self, checkpoint, seconds):
+    def __init__(self, checkpoint, seconds, *, transform=None):
         self.extractor = AutoFeatureExtractor.from_pretrained(checkpoint)
-        self.rate = self.extractor.sampling_rate
+        self.rate, self.transform = self.extractor.sampling_rate, transform
         self.cut = {"max_length": round(seconds * self.rate), "truncation": True}
 
     def read(self, clip):
         file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
         recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        mono = recording[:, 0] if recording.shape[1] == 1 else recording.mean(axis=1)
-        return resampler(rate, self.rate)(torch.from_numpy(mono)).numpy()
+        mono = resampler(rate, self.rate)(torch.from_numpy(recording.mean(axis=1)))
+        return (self.transform(mono) if self.transform else mono).numpy()
 
     def __call__(self, rows):
         clips = [self.read(clip) for clip in rows["audio"]]
@@ -447,13 +464,14 @@ class ProcessAudio:
         return {**inputs} if labels is None else {**inputs, "labels": labels}
 
 
-def audio_loader(dataset, checkpoint, seconds, **options):
+def audio_loader(dataset, checkpoint, seconds, *, transform=None, **options):
     """Batches of clips that are cut or padded to `seconds`. Whisper needs seconds=30.
 
     A column `label` or `labels` is passed on as `labels`. Other columns are left out.
     """
     undecoded = dataset.cast_column("audio", Audio(decode=False))
-    return DataLoader(undecoded.with_transform(ProcessAudio(checkpoint, seconds)), **options)
+    process = ProcessAudio(checkpoint, seconds, transform=transform)
+    return DataLoader(undecoded.with_transform(process), **options)
 
 
 # %%

@@ -24,7 +24,7 @@ import numpy as np
 import torch
 from datasets import Array2D, Array3D, Features, List, Value
 from torch import nn
-from torch.utils.data import DataLoader, RandomSampler
+from torch.utils.data import DataLoader, RandomSampler, Subset
 
 import feedlab
 from feedlab import batch_loader, break_even, check, compare, quiz, show_images, timings
@@ -448,39 +448,66 @@ check("04-pay-off", epochs_to_pay_off)
 # ## The recipe
 #
 # This is the version to keep: `WholeBatches`, for images of any shape. It converts once to
-# `uint8`, as an `Array3D`, which is `Array2D` with one more axis. A batch is its rows' bytes,
-# joined and viewed as a tensor. Divide by 255 on the device. `size` is a height and a width, and
-# `collate_fn=dict` passes the finished dict through. Put the cell in a module if you use it with
-# workers.
+# `uint8`, as an `Array3D`, which is `Array2D` with one more axis. Divide by 255 on the device.
+#
+# All rows must have one `size`, a height and a width, and `fit` says how an image of other
+# proportions gets there. `"squash"`, the default, stretches it. `"crop"` cuts off two edges, and
+# `"pad"` adds black bars. A `transform` of your own gets each sample whenever it is read, so it may
+# be random. It brings back some Python work per row, which matters only for tiny images.
+#
+# On Windows and macOS a worker is sent a copy of the dataset, and to copy a view is to copy its
+# pixels. `__reduce__` tells Python to send the table instead, which travels as the name of its
+# file. The worker then maps that file again. (A dataset from `from_dict` has no file: pass it
+# through `save_to_disk` and `load_from_disk` first.) With workers, put the cell in a module.
 
 # %% tags=["recipe"]
 import numpy as np
 import torch
 from datasets import Array3D, Features
-from torch.utils.data import DataLoader
+from PIL import ImageOps
+from torch.utils.data import DataLoader, default_collate
 
 
-class ArrowBatches:
-    def __init__(self, table, shape):
+class ArrowBatches(torch.utils.data.Dataset):
+    def __init__(self, table, shape, transform=None):
+        self.table, self.shape, self.transform = table, shape, transform
         self.labels, self.rows = torch.tensor(table["label"].to_numpy()), []
         for chunk in table["pixels"].chunks:
             values = chunk.storage.flatten().flatten().flatten().to_numpy()
             self.rows.extend(values.reshape(-1, *shape))  # a view of each row
 
+    def __reduce__(self):
+        return type(self), (self.table, self.shape, self.transform)
+
     def __len__(self):
         return len(self.rows)
 
     def __getitems__(self, indices):
-        joined = bytearray().join([self.rows[index] for index in indices])  # quicker than np.stack
-        pixels = torch.frombuffer(joined, dtype=torch.uint8).view(-1, *self.rows[0].shape)
-        return {"pixels": pixels, "label": self.labels[indices]}
+        pixels = torch.from_numpy(np.array([self.rows[index] for index in indices]))
+        if self.transform:
+            pixels = torch.stack([self.transform(image) for image in pixels])
+        return {"pixels": pixels, "label": self.labels[torch.as_tensor(indices)]}
+
+    def __getitem__(self, index):
+        return {name: values[0] for name, values in self.__getitems__([index]).items()}
 
 
-def converted_loader(dataset, size, mode="RGB", **options):
-    """Batches of uint8 (N, C, H, W) from the columns `image` and `label`. Grey is mode="L"."""
+def collate_once(fetched):
+    """Passes a whole batch on. Some wrappers, such as ConcatDataset, fetch a list of samples."""
+    return fetched if isinstance(fetched, dict) else default_collate(fetched)
+
+
+def converted_loader(dataset, size, mode="RGB", *, fit="squash", transform=None, **options):
+    """Batches of uint8 (N, C, H, W) from the columns `image` and `label`. Grey is mode="L".
+
+    `fit` is "squash", "crop" or "pad". `transform` gets each sample, as uint8 (C, H, W).
+    """
+    fits = {"squash": lambda image, to: image.resize(to), "crop": ImageOps.fit, "pad": ImageOps.pad}
+    if fit not in fits:
+        raise ValueError(f"fit must be one of {list(fits)}, not {fit!r}.")
 
     def decode(rows):
-        images = [image.convert(mode).resize(size[::-1]) for image in rows["image"]]
+        images = [fits[fit](image.convert(mode), size[::-1]) for image in rows["image"]]
         return {"pixels": [np.atleast_3d(image).transpose(2, 0, 1) for image in images]}
 
     shape, plain = (len(mode), *size), dataset.with_format(None).select_columns(["image", "label"])
@@ -488,7 +515,8 @@ def converted_loader(dataset, size, mode="RGB", **options):
     stored = plain.map(
         decode, batched=True, batch_size=256, features=features, remove_columns="image"
     )
-    return DataLoader(ArrowBatches(stored.data, shape), collate_fn=dict, **options)
+    samples = ArrowBatches(stored.data, shape, transform)
+    return DataLoader(samples, collate_fn=collate_once, **options)
 
 
 # %%
@@ -497,6 +525,24 @@ recipe_loader = converted_loader(train, (28, 28), "L", **shuffled())
 for _ in range(4):
     train_epoch(model, recipe_loader)
 print(f"test accuracy after four epochs: {accuracy(model):.1%}")
+
+# %% [markdown]
+# Here is a square photograph, brought to a wide `size` in each of the three ways. The loader's
+# `dataset` can be indexed like any other.
+
+# %%
+square, fits = feedlab.load("sky")["train"].select([100]), ["squash", "crop", "pad"]
+fitted = [converted_loader(square, (120, 200), fit=fit).dataset[0]["pixels"] for fit in fits]
+show_images([square[0]["image"], *fitted], ["original", *fits])
+
+# %% [markdown]
+# So it works with PyTorch's samplers, which go in the `options`, and with `Subset`. If you build a
+# `DataLoader` of your own on it, pass `collate_fn=collate_once`: the default would try to collate
+# a batch that is already finished.
+
+# %%
+first_ten = Subset(recipe_loader.dataset, range(10))
+[batch["label"].tolist() for batch in DataLoader(first_ten, 4, collate_fn=collate_once)]
 
 # %% [markdown]
 # ## Going further

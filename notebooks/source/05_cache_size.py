@@ -332,20 +332,34 @@ check("05-jpeg", to_small_jpeg)
 # ## The recipe
 #
 # Store `uint8` in CHW order, write a few rows at a time, and scale each batch on the device. Memory
-# use does not grow with the dataset. The result is still a `Dataset`. If reading it is your
-# bottleneck, `batch_loader` or lesson 04's recipe reads the same layout with less work.
+# use does not grow with the dataset.
+#
+# All rows must have one `size`. So far we have **squashed** each image to it, whatever its
+# proportions, and that is the default here too. `fit="crop"` keeps the proportions by cutting off
+# two edges, and `fit="pad"` by adding black bars.
+#
+# The result is still a `Dataset`, with a format that `with_transform` would erase (lesson 02). For
+# a transform of your own on each sample, or if reading is your bottleneck, take lesson 04's recipe.
+# It stores the same layout, and reads it with less work.
 
 # %% tags=["recipe"]
 import numpy as np
 import torch
 from datasets import Array3D, Features
+from PIL import ImageOps
 
 
-def store_small(dataset, size=(256, 256)):
-    """`image` becomes `pixels`, uint8 (3, height, width). Other columns are kept."""
+def store_small(dataset, size=(256, 256), *, fit="squash"):
+    """`image` becomes `pixels`, uint8 (3, height, width). Other columns are kept.
+
+    `fit` is "squash", "crop" or "pad".
+    """
+    fits = {"squash": lambda image, to: image.resize(to), "crop": ImageOps.fit, "pad": ImageOps.pad}
+    if fit not in fits:
+        raise ValueError(f"fit must be one of {list(fits)}, not {fit!r}.")
 
     def shrink(images):
-        resized = [image.convert("RGB").resize(size[::-1]) for image in images]
+        resized = [fits[fit](image.convert("RGB"), size[::-1]) for image in images]
         return {"pixels": [np.asarray(image).transpose(2, 0, 1) for image in resized]}
 
     kept = {name: kind for name, kind in dataset.features.items() if name != "image"}

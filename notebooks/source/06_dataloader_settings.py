@@ -314,52 +314,86 @@ with ThreadPoolExecutor(threads) as pool:
 # ## The recipe
 #
 # Threads decode each batch's files at reduced size, and the batch stays `uint8`. As in lesson 04,
-# `__getitems__` returns a finished batch. `interpolate` is the function that `F.resize` calls.
+# `__getitems__` gets all the indices of a batch, so it can share them out. Here it returns a list
+# of samples, which the `DataLoader` collates as usual. So the dataset works with `Subset` and with
+# any sampler.
+#
+# `fit` says how an image becomes a square. `"squash"`, the default, stretches it, as we have done
+# so far. `"crop"` resizes the shorter side to `size`, and cuts off the rest. `"pad"` resizes the
+# longer side, and `center_crop` fills what is missing with black.
+#
+# A `transform` of your own then gets each sample. It runs after the threads have finished: they
+# work in no fixed order, so on them a seed would not fix which image gets which random draw.
+#
 # Fetching still alternates with the step. To overlap them, save the cell as a module and add
-# `num_workers=1, persistent_workers=True`.
+# `num_workers=1, persistent_workers=True`. If your transform is costly, use more workers, with
+# `threads=1`.
 
 # %% tags=["recipe"]
-import functools
-import os
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import torch
 from PIL import Image, ImageOps
-from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader
+from torchvision.transforms.v2 import functional as F
 
 
-@functools.cache
-def pool_of(process, threads):  # a worker does not inherit threads, so each process has its own
-    return ThreadPoolExecutor(threads)
-
-
-class ThreadedImages:
-    def __init__(self, files, labels, size, threads):
-        self.files, self.labels = files, torch.as_tensor(labels)
-        self.size, self.threads = (size, size), threads
+class ThreadedImages(torch.utils.data.Dataset):
+    def __init__(self, files, labels, size, threads, *, fit="squash", transform=None):
+        fits = {
+            "squash": {"size": [size, size]},
+            "crop": {"size": size},
+            "pad": {"size": None, "max_size": size},
+        }
+        if fit not in fits:
+            raise ValueError(f"fit must be one of {list(fits)}, not {fit!r}.")
+        if len(files) != len(labels):
+            raise ValueError(f"There are {len(files)} files, but {len(labels)} labels.")
+        self.files, self.labels, self.size = files, torch.as_tensor(labels), (size, size)
+        self.threads, self.resizing, self.transform = threads, fits[fit], transform
 
     def __len__(self):
         return len(self.files)
 
     def decode(self, index):
-        with Image.open(self.files[index]) as image:
-            image.draft("RGB", self.size)  # does nothing to other formats than JPEG
-            ImageOps.exif_transpose(image, in_place=True)
-            pixels = np.array(image if image.mode == "RGB" else image.convert("RGB"))
-        batch_of_one = torch.from_numpy(pixels[None]).permute(0, 3, 1, 2)
-        return interpolate(batch_of_one, self.size, mode="bicubic", antialias=True)
+        try:
+            with Image.open(self.files[index]) as image:
+                image.draft("RGB", self.size)  # does nothing to other formats than JPEG
+                ImageOps.exif_transpose(image, in_place=True)
+                pixels = F.pil_to_tensor(image.convert("RGB"))
+        except OSError as error:
+            raise OSError(f"Cannot read {self.files[index]}: {error}") from error
+        resized = F.resize(pixels, interpolation=F.InterpolationMode.BICUBIC, **self.resizing)
+        return F.center_crop(resized, self.size)
 
     def __getitems__(self, indices):
-        pixels = pool_of(os.getpid(), self.threads).map(self.decode, indices)
-        return {"pixels": torch.cat(list(pixels)), "label": self.labels[indices]}
+        with ThreadPoolExecutor(self.threads) as pool:
+            images = list(pool.map(self.decode, indices))
+        if self.transform:
+            images = [self.transform(image) for image in images]
+        return [{"pixels": image, "label": self.labels[i]} for image, i in zip(images, indices)]
+
+    def __getitem__(self, index):
+        return self.__getitems__([index])[0]
 
 
-def threaded_loader(files, labels, size=224, threads=4, **options):
-    """Batches of uint8 (N, 3, size, size). Rescale and normalise them on the device."""
-    return DataLoader(ThreadedImages(files, labels, size, threads), collate_fn=dict, **options)
+def threaded_loader(files, labels, size=224, threads=4, *, fit="squash", transform=None, **options):
+    """Batches of uint8 (N, 3, size, size). Rescale and normalise them on the device.
 
+    `fit` is "squash", "crop" or "pad". `transform` gets each sample, as uint8 (3, size, size).
+    """
+    images = ThreadedImages(files, labels, size, threads, fit=fit, transform=transform)
+    return DataLoader(images, **options)
+
+
+# %% [markdown]
+# Here is one file in each of the three ways, and once more with a transform.
+
+# %%
+choices = {fit: {"fit": fit} for fit in ["squash", "crop", "pad"]}
+choices["crop, then flip"] = {"fit": "crop", "transform": F.vertical_flip}
+fitted = [threaded_loader(files[:1], [0], **choice).dataset[0] for choice in choices.values()]
+show_images([sample["pixels"] for sample in fitted], list(choices))
 
 # %%
 fast = threaded_loader(files, [0] * len(files), threads=cores, batch_size=16)
@@ -372,9 +406,9 @@ timings(compare(loaders), per="epoch")
 
 # %% [markdown]
 # Other routes are worth knowing. PyTorch's decoding library, torchcodec, has a `decode_jpeg` that
-# releases the lock too. In the course's benchmarks (`docs/performance.md`) it was level with this
-# recipe while decoding every pixel. So was TensorFlow's `tf.data`. And a GPU can do the decoding
-# itself (lesson 09).
+# releases the lock too. OpenCV and TensorFlow's `tf.data` can decode at reduced size. The course's
+# benchmarks (`docs/performance.md`) race them against this recipe, and say where they win. And a
+# GPU can do the decoding itself (lesson 09). For random crops, see lesson 12.
 #
 # ## The last hop: `pin_memory` and `non_blocking`
 #

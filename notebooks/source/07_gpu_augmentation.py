@@ -544,6 +544,35 @@ else:
     print("There is no GPU here, so there is no transfer to time.")
 
 # %% [markdown]
+# Stay in bytes for as long as you can on the device, too. The recipes of lessons 04 to 06 yield
+# `uint8` in a column called `pixels`, and crops and flips only move values about. Convert first,
+# and each of them has four times the bytes to move, and makes a new tensor of that size. On a CPU
+# that can cost more than decoding the JPEGs did.
+
+
+# %%
+def floats_first(pixels):
+    return flips(random_crop(pixels / 255, 128))
+
+
+def floats_last(pixels):
+    return flips(random_crop(pixels, 128)) / 255
+
+
+def augmented_by(transform):
+    (batch,) = OnDevice([{"pixels": as_bytes}], lab.device, {"pixels": transform}, seed=0)
+    return batch["pixels"]
+
+
+# %%
+print("the same values:", augmented_by(floats_first).equal(augmented_by(floats_last)))
+orders = {"floats first": floats_first, "floats last": floats_last}
+timings(compare({n: lambda f=f: augmented_by(f) for n, f in orders.items()}), per="batch")
+
+# %% [markdown]
+# If you train on a CPU, give the random steps to the `transform` of lesson 04's or 06's recipe,
+# which calls it for each sample, and leave only the conversion to `OnDevice`.
+#
 # ## What to remember
 #
 # - `set_transform` runs on the CPU, in whichever process reads the rows.
@@ -552,6 +581,7 @@ else:
 # - Draw N numbers on the batch's device, and broadcast them. On a GPU, never branch on them in
 #   Python.
 # - That pays on a GPU. On a CPU, a call per sample is often faster.
+# - Crop and flip while the pixels are `uint8`, and convert to floats last.
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
 # **When this does not hold.** Samples must have one size before they can be batched, so decoding

@@ -105,8 +105,8 @@ def draws(loader):
     return tuple(batch["x"].item() for batch in loader)
 
 
-def noise_wrapper(loader=({"x": torch.zeros(1)},) * 3, **options):
-    return OnDevice(loader, "cpu", {"x": torch.rand_like}, **options)
+def noise_wrapper(loader=None, **options):
+    return OnDevice(loader or [{"x": torch.zeros(1)}] * 3, "cpu", {"x": torch.rand_like}, **options)
 
 
 def test_with_no_seed_the_draws_follow_torchs_seed_and_the_rank(monkeypatch):

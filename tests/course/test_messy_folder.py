@@ -67,7 +67,7 @@ def test_a_lesson_runs_on_a_messy_folder(lesson, files, tmp_path):
     execute(changed)
     outputs = [output for cell in changed.cells for output in cell.get("outputs", ())]
     noise = [output.text for output in outputs if output.get("name") == "stderr"]
-    assert len(noise) == (2 if lesson == "01" else 1)  # 01 packs the folder, then reports on it
+    assert len(noise) == 1
     for warning in noise:
         assert re.search(r"Left out 1 file\(s\):\s+cut\.", warning)
         assert warning.count("Warning:") == 1, warning

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
+import torch
 from datasets import ClassLabel, Dataset, Features, Image
+from torch.overrides import TorchFunctionMode
 
 from feedlab.exercises.judging import (
     Answer,
@@ -97,11 +99,25 @@ def _expect_flat_types(got: Any, label: ClassLabel) -> None:
     )
 
 
+class _LargestTensor(TorchFunctionMode):
+    """tracemalloc sees NumPy's memory and not PyTorch's, so this watches what PyTorch returns."""
+
+    nbytes = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self.nbytes = max(self.nbytes, result.untyped_storage().nbytes())
+        return result
+
+
 def _peak_bytes(work: Callable[[], object]) -> int:
+    largest = _LargestTensor()
     tracemalloc.start()
     try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
+        with largest:
+            work()
+        return max(tracemalloc.get_traced_memory()[1], largest.nbytes)
     finally:
         tracemalloc.stop()
 

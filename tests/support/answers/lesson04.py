@@ -46,6 +46,12 @@ def gather_by_ranges(views, indices):
     return batch
 
 
+def gather_with_torch(views, indices):
+    chunks, rows = np.divmod(indices, len(views[0]))
+    parts = [torch.from_numpy(view[rows[chunks == number]]) for number, view in enumerate(views)]
+    return torch.cat(parts)[np.argsort(chunks, kind="stable").argsort()].numpy()
+
+
 def pay_off_by_counting(convert, before, after):
     if after < before:
         return next(n for n in itertools.count() if convert + n * after < n * before)
@@ -73,6 +79,8 @@ WRONG = {
         ("return batch", "return batch.squeeze()", "is (5,), but should be (1, 5)"),
         ("return batch", "indices %= len(views[0])\n    return batch", "changed `indices`"),
         ("return batch", "return np.concatenate(views)[indices]", "copy the whole dataset"),
+        ("return batch", "return torch.cat([torch.tensor(v) for v in views])[indices].numpy()", "copy the whole dataset"),
+        ("return batch", "return torch.vstack([torch.tensor(v) for v in views]).numpy()[indices]", "copy the whole dataset"),
         ("return batch", "return np.stack([views[c][r] for c, r in zip(chunks, rows)])", "still loop"),
     ],
     "04-pay-off": [
@@ -87,7 +95,7 @@ WRONG = {
 
 RIGHT = {
     "04-flat-list": [flat_from_dict, flat_by_casting],
-    "04-gather": [gather_by_sorting, gather_by_ranges],
+    "04-gather": [gather_by_sorting, gather_by_ranges, gather_with_torch],
     "04-pay-off": [
         pay_off_by_counting,
         ("int(convert // (before - after)) + 1", "np.floor(convert / (before - after)) + 1"),

@@ -18,13 +18,13 @@ CLAIMS = [
 ]  # fmt: skip
 ON_SAMPLE = [
     ("total_allocated_bytes", "the copy is as large as the table", r"reserved 5\.(1[5-9]|2[0-4])"),
-    ("**LOAD_OPTIONS).report", "the report counts the classes", r"10,000 rows.*'Coat' \d"),
+    ("as_read.report", "the report counts the classes", r"10,000 rows.*'Coat' \d"),
     ("stored = undecoded[0]", "the table holds a PNG file", r"x89PNG"),
     ("picked.data.num_rows", "select shares the table", r"8 rows on show.*10,000"),
 ]  # fmt: skip
 ON_UNLIKE = [
     ("info = load_dataset_builder", "the card describes the folder", r"train +71 rows.*'grüner Balken'"),
-    ("**LOAD_OPTIONS).report", "the report counts the classes", r"71 rows.*'amber disc' 31.*'grüner Balken' 17"),
+    ("as_read.report", "the report counts the classes", r"71 rows.*'amber disc' 31.*'grüner Balken' 17"),
     ("stored = undecoded[0]", "the table holds a JPEG file", r"xff.xd8"),
     ("picked.data.num_rows", "select shares the table", r"8 rows on show.*of 71"),
     ("first_class = ", "filter finds the first class", r"31 rows of amber disc"),

@@ -7,6 +7,8 @@ CLAIMS = [
     ('mapped.remove_columns("img")', "batches get a stray axis", r"\[8, 1, 3, 224, 224\]"),
     ("on_the_fly = ", "Swin takes the batch", r"\[8, 3, 224, 224\].*\[8, 1000\]"),
     ("ours = model(", "the logits agree", r": 0\.00\d"),
+    ("for order, both in", "the transform erases the format", r"then transform: \{'pixel_values': 'Tensor', 'labels': 'int'\}"),
+    ("for order, both in", "the format erases the transform", r"then format: (?!.*pixel_values).*'img': 'Tensor'"),
     ("twice = processor(", "the image collapses", r"twice: red from -2\.1[012] to -2\.1[012]"),
     ("variation = ", "the images look alike", shrinks(r"varies by ([\d.]+)", 2)),
     ("iter(image_loader(", "the recipe gives images and labels", r"\(32, 3, 224, 224\), 'labels': \(32,\)"),

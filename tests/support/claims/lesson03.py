@@ -1,5 +1,6 @@
 CLAIMS = [
     ("the clip: ", "the model has a rate of its own", r"the model: 16,000 Hz"),
+    ("tone = torch.sin", "only the default filter leaves much of an alias", r"default.* 7,000 Hz, with 1\d\.\d%.*wider.* with [01]\.\d%"),
     ("as stored:", "the prompt's rate is not the model's", r"recorded at 8,000 Hz"),
     ("as stored:", "only resampled speech is read", r"stored: '(?!ALL).*'ALL CIRCUITS ARE BUSY"),
     ("resampling = ", "`Audio` resamples or needs FFmpeg", r"16000 Hz.*CIRCUITS|no FFmpeg"),

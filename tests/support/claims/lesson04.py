@@ -11,6 +11,7 @@ CLAIMS = [
     ("squeezed, squeeze_seconds", "the second map makes a flat list", r"^List\(Value"),
     ("still_2d, _", "this one stays an Array2D", r"^Array2D"),
     ("ladder, models = ", "every rung reaches the same accuracy", one_accuracy),
+    ("first_ten = ", "a Subset gives its own rows", r"^\[\[\d, \d, \d, \d\], \[\d, \d, \d, \d\], \[\d, \d\]\]$"),
     ("guessed = ", "map guesses nested lists", r"List\(List\(List.*Array3D"),
     ("read as", "the torch format widens bytes", r"as torch\.int64.*torch\.uint8"),
     ("again = ", "tensors turn back into images", r"^Image.*ImageFile"),

@@ -5,5 +5,6 @@ CLAIMS = [
     ("def same(", "a seed fixes the run, not the epoch", r"True.*False.*True"),
     ("guessing: ", "the model learns", shrinks(r"error ([\d.]+)", 1.5)),
     ("guessing: ", "each run starts from an untrained model", shrinks(r"epoch .*error ([\d.]+)", 1.5)),
+    ("the same values:", "converting last changes no value", r"values: True"),
     ("different mask(s)", "only the single steps share a draw by default", r"steps +1 .*True +4 .*SpecAugment +4 "),
 ]  # fmt: skip

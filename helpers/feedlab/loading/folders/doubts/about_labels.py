@@ -20,7 +20,9 @@ def doubt_values(entries: list[Entry], stated: Stated, options: Options, notes: 
     counts, column = Counter(entry.label for entry in entries if entry.label), stated.label_column
     source = f"The column {column!r} of {stated.name}" if column else "The function `label`"
     if column and not counts:
-        notes.say(f"{source} is empty, and gives no labels.", ("If there are none", "label_column=False"))
+        notes.say(
+            f"{source} is empty, and gives no labels.", ("If there are none", "label_column=False")
+        )
     as_classes = (
         "If they are classes",
         f"label_column={column!r}" + ", edit_table=lambda rows: rows" * (not stated.literal),
