@@ -58,7 +58,7 @@ def ours(job: Job, **options: Any) -> DataLoader:
 
 def cached(job: Job, side: int = CACHE_SIDE, **options: Any) -> DataLoader:
     """The cache is written beside the folder, on first use."""
-    names = {**LESSON, "choose_crop": partial(LESSON["choose_crop"], scale=job.scale)}
+    names = {**LESSON, "Path": Path, "choose_crop": partial(LESSON["choose_crop"], scale=job.scale)}
     images = taught("12", "CachedImages", **names)["CachedImages"]
     dataset = images(*write_cache(job.folder, side), job.listing[1], job.size)
     return DataLoader(dataset, job.batch, collate_fn=LESSON["channels_last"], **options)
@@ -67,7 +67,7 @@ def cached(job: Job, side: int = CACHE_SIDE, **options: Any) -> DataLoader:
 @cache
 def write_cache(folder: Path, side: int) -> tuple[Path, Any]:
     path = folder.with_name(f"{folder.name}-{side}.bin")
-    write = taught("12", "write_cache", **LESSON)["write_cache"]
+    write = taught("12", "write_cache", Path=Path, **LESSON)["write_cache"]
     return path, write(Job(folder).listing[0], path, side)
 
 

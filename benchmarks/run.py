@@ -17,7 +17,7 @@ from harness import Report, Skipped
 
 SECTIONS = [
     "fashion", "scaling", "jpegs", "crops", "accuracy", "augmentation", "audio", "tfrecord",
-    "recipes", "ranks", "cuda", "resnet50", "startup", "redraws", "folders", "lessons",
+    "recipes", "ranks", "cuda", "resnet50", "stages", "startup", "redraws", "folders", "lessons",
 ]  # fmt: skip
 LIBRARIES = {
     "accelerate", "datasets", "ipywidgets", "matplotlib", "numpy", "pillow", "pyarrow", "torch",

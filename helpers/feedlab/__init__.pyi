@@ -31,6 +31,7 @@ from feedlab.widgets.quiz import quiz as quiz
 from feedlab.widgets.record_browser import record_browser as record_browser
 from feedlab.widgets.report import save_report as save_report
 from feedlab.widgets.shard_map import shard_map as shard_map
+from feedlab.widgets.simulator import loader_simulator as loader_simulator
 from feedlab.widgets.sound import listen as listen
 from feedlab.widgets.sound import spectrogram_explorer as spectrogram_explorer
 from feedlab.widgets.timeline import timeline as timeline

@@ -485,6 +485,6 @@ feedlab.progress()
 # | 04 to 06 | getting them fast: converting once, the size of the cache, and the `DataLoader`'s settings |
 # | 07 to 09 | scaling up: augmenting on the GPU, sharing data between GPUs, and TFRecord with DALI |
 # | 10 and 11 | on your own: a clinic of faults that raise no error, and a project from a folder to a trained model |
-# | 12 | the work that comes next: the random crops and mixing of a real fine-tune |
+# | 12 and 13 | the work that comes next: feeding a real fine-tune, and finding a loader's slowest stage |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

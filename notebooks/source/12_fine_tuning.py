@@ -937,3 +937,5 @@ for side in (256, 375, 512, 1024):
 # **Read more:** PyTorch's [ImageNet example](https://github.com/pytorch/examples/tree/main/imagenet),
 # torchvision on [transforms](https://docs.pytorch.org/vision/stable/transforms.html), and Pillow on
 # [`draft`](https://pillow.readthedocs.io/en/stable/reference/Image.html#PIL.Image.Image.draft).
+#
+# **Next:** [13 · Where does the time go?](13_profiling.ipynb)

@@ -43,6 +43,7 @@ USES = {
     "10": ("sky", "examine([{'x': torch.tensor([1.0, 1.0, torch.nan]), 'y': 'a'}])", "1 sample(s) not finite\n  2 different values in 3 samples"),
     "11": ("commands", "assert torch.load(file)['names'] == names", "on 4 samples"),
     "12": ("sky", "import glob\nfiles = glob.glob(sys.argv[1] + '/test/*/*')\nprint(next(iter(cropped_loader(files, range(56), batch_size=4)))['pixels'].shape)", "[4, 3, 224, 224]"),
+    "13": ("sky", "from torch.utils.data import DataLoader\nprofile_loader(DataLoader(range(99), num_workers=1, collate_fn=lambda _: time.sleep(0.01)))", "sleep"),
 }  # fmt: skip
 
 

@@ -46,6 +46,13 @@ def timeline():
     return panel
 
 
+def loader_simulator():
+    panel = feedlab.loader_simulator(definitions("13", "simulate")["simulate"])
+    panel.controls["uneven"].value = 1  # with even batches, prefetching changes nothing
+    panel.controls["workers"].value = 6  # and with few workers, nor do the cores
+    return panel
+
+
 def as_read(records):
     return [tfrecord.decode(tfrecord.encode(record)) for record in records]
 
@@ -64,6 +71,7 @@ WIDGETS = {
     "record_browser": lambda: feedlab.record_browser(as_read(photo_records(3))),
     "augmentation_explorer": augmentation_explorer,
     "shard_map": feedlab.shard_map,
+    "loader_simulator": loader_simulator,
 }
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from feedlab.cli.copying import copy_lessons
+from feedlab.cli.diagnosing import diagnose_target
 from feedlab.cli.starting import open_jupyterlab
 from feedlab.kernel.progress import progress
 
@@ -26,6 +27,8 @@ def main(argv: list[str] | None = None) -> int:
         from feedlab.cli.doctor import examine  # it imports PyTorch, which takes seconds
 
         return examine()
+    if options.command == "diagnose":
+        return diagnose_target(options)
     if options.command == "progress":
         try:  # JupyterLab's terminal starts inside the workbook
             print(progress(options.dir or (WORKBOOK if WORKBOOK.is_dir() else ".")))
@@ -60,4 +63,12 @@ def _parser() -> argparse.ArgumentParser:
         "dir", nargs="?", type=Path, help="default: workbook, or else the current folder"
     )
     add("doctor", "check this machine, and fetch the checkpoints so that the course works offline")
+    examine = add("diagnose", "look for faults in a loader, and for its slowest stage")
+    examine.epilog = "It exits with 1 if it finds a fault, and with 2 if it cannot run."
+    examine.add_argument(
+        "target", metavar="module:function", help="it returns a loader, or a loader and a step"
+    )
+    examine.add_argument("--training", action="store_true", help="the loader is for training")
+    examine.add_argument("--seconds", type=float, default=10, help="the budget; default: 10")
+    examine.add_argument("--sampling-rate", type=int, metavar="HZ", help="the model's rate")
     return parser

@@ -16,11 +16,13 @@ def diagnose(
     *,
     seconds: float = 10,
     sampling_rate: int | None = None,
+    training: bool = False,
 ) -> Diagnosis:
     """Examine a DataLoader, or any iterable of batches, for about `seconds` at most.
 
     `step(batch)` is one training step, to measure the wait against. It really runs, so give it a
     model that you can spare. `sampling_rate` is the model's, for batches that state their own.
+    `training` says that the loader is for training, so that it should shuffle.
     """
     indexed = hasattr(loader, "__getitem__") and hasattr(loader, "__len__")
     not_batches = (Mapping, str, bytes, torch.Tensor, datasets.Dataset)
@@ -33,4 +35,4 @@ def diagnose(
         raise TypeError("step must be a function that takes a batch, such as your training step.")
     if not seconds > 0:
         raise ValueError(f"seconds must be above zero, not {seconds}.")
-    return Examination(loader, seconds, sampling_rate).carry_out(step)
+    return Examination(loader, seconds, sampling_rate, training).carry_out(step)

@@ -2,17 +2,20 @@
 
 import functools
 import random
+import sys
 import sysconfig
 import types
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any
 
+import datasets
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Subset
 
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 ENDS = (str, bytes, int, float, type, types.ModuleType, torch.Tensor, np.ndarray, type(None))
@@ -20,6 +23,8 @@ METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__", "forward")
 # The search must end soon, though a dataset may hold millions of rows. Samplers, generators and
 # transforms lie near the loader, and in short lists.
 MOST_PARTS, DEEPEST, MOST_ITEMS = 5000, 10, 32
+LONGEST_GIST = 200  # characters of an error that are quoted
+BATCHES_ON_RANKS = 8  # ranks must agree on when to stop, so they count and ignore the clock
 
 
 def parts_of(loader: Any) -> list[Any]:
@@ -30,15 +35,54 @@ def parts_of(loader: Any) -> list[Any]:
         if id(part) not in found and not isinstance(part, ENDS):
             found[id(part)] = part
             if depth < DEEPEST:
-                queue.extend((child, depth + 1) for child in _children(part))
+                queue.extend((child, depth + 1) for child in children(part))
     return list(found.values())
+
+
+def on_ranks() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
+def with_the_hook_free(job: Callable[[], object]) -> None:
+    """A thread has room for one profiler, and one that is written in C cannot be put back."""
+    if sys.getprofile() is None:
+        job()
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(job).result()
+
+
+def gist_of(error: Exception) -> str:
+    last_line = str(error).strip().rpartition("\n")[2][:LONGEST_GIST]
+    return f"{type(error).__name__} ({last_line})"
 
 
 def is_prepared(part: Any) -> bool:
     return type(part).__module__ == "accelerate.data_loader" and hasattr(part, "base_dataloader")
 
 
-def _children(part: Any) -> list[Any]:
+def table_behind(loader: Any) -> Any:
+    """The `datasets` table that a DataLoader reads, if it reads one that has rows."""
+    dataset = getattr(loader, "dataset", None)
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    return dataset if isinstance(dataset, datasets.Dataset) and len(dataset) else None
+
+
+def class_names(parts: list[Any]) -> dict[str, list[str]]:
+    """By column. Under "" are those that belong to no column, such as `ImageFolder.classes`."""
+    found: dict[str, list[str]] = {}
+    for part in reversed(parts):  # the nearest to the loader counts
+        if isinstance(part, datasets.Dataset | datasets.IterableDataset):
+            features = (part.features or {}).items()
+            found |= {n: one.names for n, one in features if isinstance(one, datasets.ClassLabel)}
+        elif hasattr(type(part), "__getitem__") and hasattr(part, "__dict__"):
+            names = vars(part).get("classes")
+            found |= {"": [*map(str, names)]} if isinstance(names, list | tuple) else {}
+    return found
+
+
+def children(part: Any) -> list[Any]:
     if isinstance(part, dict | list | tuple):
         return list(islice(part.values() if isinstance(part, dict) else part, MOST_ITEMS))
     if isinstance(part, functools.partial):

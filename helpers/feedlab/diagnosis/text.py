@@ -1,38 +1,101 @@
 """A diagnosis as plain text."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import Literal
 
-from feedlab.diagnosis.findings import Diagnosis, Finding
+from feedlab.diagnosis.findings import Column, Diagnosis, Finding
+from feedlab.measuring.timing import format_seconds
 
 Section = tuple[str, str, Literal["healthy", "fault", "advice", "remark"]]  # title, text, kind
 
 MOSTLY_WAITING = 0.5  # from here the ceiling is 2× or more, and a second decimal is noise
-LINE_WIDTH = 100
+LINE_WIDTH, BAR_WIDTH = 100, 30
+SHOWN_ROWS = 12  # of columns, and of classes
 
 
 def diagnosis_text(found: Diagnosis) -> str:
     """What `print` shows for the result of `diagnose`."""
-    lines = "\n\n".join(f"{title} {text}" for title, text, _ in sections(found)).split("\n")
-    return "\n".join(textwrap.fill(line, LINE_WIDTH, subsequent_indent="  ") for line in lines)
+    *findings, gaps = (_wrapped(f"{title} {text}") for title, text, _ in sections(found))
+    parts = []
+    if found.columns:
+        parts.append(_table("Columns:", column_rows(found)))
+    if found.class_counts:
+        parts.append(_wrapped(f"Classes: {classes_text(found)}"))
+    if rows := stage_rows(found):
+        bars = [
+            (name, time, f"{share:4.0%} {'#' * round(BAR_WIDTH * share)}")
+            for name, time, share in rows
+        ]
+        parts.append(f"{_table('The time of a batch:', bars)}\n{_wrapped(forecast_text(found))}")
+    return "\n\n".join([*findings, *parts, gaps])
 
 
 def sections(found: Diagnosis) -> list[Section]:
     """The report's words, for a view to lay out. The last says what was not checked."""
     remarks = []
     if found.consumed:
-        remarks.append("They came from a one-shot iterable, and are consumed: make a new one.")
+        remarks.append(
+            "The batches came from a one-shot iterable, and are consumed: make a new one."
+        )
     if found.waiting is not None:
         gain = f"{found.ceiling:,.{2 if found.waiting < MOSTLY_WAITING else 1}f}×"
         remarks.append(f"So the ceiling, with a perfect loader, is {gain} the present speed.")
+    is_well = not found.faults and not any(one.code == "waiting" for one in found.advice)
     return [
-        (found.headline, " ".join(remarks), "remark" if found.faults else "healthy"),
+        (found.headline, " ".join(remarks), "healthy" if is_well else "remark"),
         *((f"Fault `{one.code}`.", _with_fix(one), "fault") for one in found.faults),
         *((f"Advice `{one.code}`.", _with_fix(one), "advice") for one in found.advice),
         ("Not checked:", "".join(f"\n• {gap}" for gap in found.unchecked), "remark"),
     ]
 
 
+def column_rows(found: Diagnosis) -> list[tuple[str, ...]]:
+    def row(column: Column) -> tuple[str, ...]:
+        shape = ", ".join("?" if side is None else str(side) for side in column.shape)
+        span = "{:.4g} to {:.4g}".format(*column.range) if column.range else ""
+        return column.name, f"({shape})", column.dtype, span
+
+    more = len(found.columns) - SHOWN_ROWS
+    return [*map(row, found.columns[:SHOWN_ROWS])] + [(f"and {more} more", "", "", "")] * (more > 0)
+
+
+def classes_text(found: Diagnosis) -> str:
+    counts = found.class_counts
+    if len(counts) <= SHOWN_ROWS:
+        return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+    rarest, *_, commonest = sorted(counts, key=counts.__getitem__)
+    ends = f"from {counts[rarest]:,} ({rarest}) to {counts[commonest]:,} ({commonest})"
+    return f"{len(counts):,} were seen, with counts {ends}"
+
+
+def stage_rows(found: Diagnosis) -> list[tuple[str, str, float]]:
+    """Each stage's label, time and share."""
+    rows = found.profile.rows() if found.profile else []
+    total = sum(seconds for _, seconds in rows)
+    return [(label, format_seconds(seconds), seconds / total) for label, seconds in rows]
+
+
+def forecast_text(found: Diagnosis) -> str:
+    if not found.profile or not found.profile.costs:
+        return ""
+    cores = found.profile.costs.cores
+    counts = sorted({0, 1, 2, cores // 2, cores, found.profile.workers})
+    rates = ", ".join(f"{found.profile.batches_per_second(n):,.1f} with {n}" for n in counts)
+    return f"Batches a second to expect on {cores} cores: {rates} workers."
+
+
 def _with_fix(finding: Finding) -> str:
     lesson = f" See lesson {finding.lesson}." if finding.lesson else ""
     return f"{finding.message}\nFix: {finding.fix}{lesson}"
+
+
+def _wrapped(text: str) -> str:
+    wrapper = textwrap.TextWrapper(LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.split("\n")))
+
+
+def _table(title: str, rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n  ".join([title, *lines])

@@ -1,8 +1,6 @@
 """One pass over a loader, to find its stages."""
 
-import sys
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from statistics import fmean
@@ -14,7 +12,15 @@ import torch
 from torch.utils.data import DataLoader
 
 from feedlab.base.machine import usable_cores
-from feedlab.diagnosis.parts import is_prepared, parts_of, state_kept
+from feedlab.diagnosis.parts import (
+    BATCHES_ON_RANKS,
+    gist_of,
+    is_prepared,
+    on_ranks,
+    parts_of,
+    state_kept,
+    with_the_hook_free,
+)
 from feedlab.diagnosis.stages.naming import THREADS, WORKERS, Stage
 from feedlab.diagnosis.stages.profile import Costs, StageProfile
 from feedlab.diagnosis.stages.sampling import Mode, Record, Recorder
@@ -22,10 +28,8 @@ from feedlab.diagnosis.stages.summing import merged, stages_of, steady
 from feedlab.diagnosis.stages.workers import in_one_worker
 from feedlab.measuring.timing import wait_for_gpu
 
-BATCHES_ON_RANKS = 8  # ranks must agree on when to stop, so they count and ignore the clock
 FEWEST_BATCHES = 3  # one to warm up, one with the sampler and one without
 NOTABLE = 0.05  # of a batch's time: less is not worth a remark
-LONGEST_GIST = 200  # characters of an error that are quoted
 # What a batch costs to hand from a worker to the main process, as measured on Linux. Each tensor
 # gets a file in shared memory, whose pages are all new. Other values are pickled, which is similar.
 SECONDS_PER_TENSOR, SECONDS_PER_BYTE = 4e-4, 6e-10
@@ -48,11 +52,7 @@ def measure_stages(
     with state_kept(parts), ExitStack() as stack:
         parallel = (one for one in loaders if one.num_workers)
         in_workers = [(one, stack.enter_context(in_one_worker(one))) for one in parallel]
-        if sys.getprofile() is None:
-            run.take(has_workers=bool(in_workers))
-        else:  # a thread has room for one profiler, and one written in C cannot be put back
-            with ThreadPoolExecutor(1) as thread:
-                thread.submit(run.take, has_workers=bool(in_workers)).result()
+        with_the_hook_free(lambda: run.take(has_workers=bool(in_workers)))
     used = [(one, records) for one, records in in_workers if records]
     workers = max((one.num_workers for one, _ in used), default=0)
     if not run.records:
@@ -67,10 +67,9 @@ def measure_stages(
 
 class _Pass:
     def __init__(self, loader: Any, batches: int, seconds: float) -> None:
-        on_ranks = torch.distributed.is_available() and torch.distributed.is_initialized()
         self.loader = loader
-        self.batches = min(batches, BATCHES_ON_RANKS) if on_ranks else batches
-        self.seconds = float("inf") if on_ranks else seconds
+        self.batches = min(batches, BATCHES_ON_RANKS) if on_ranks() else batches
+        self.seconds = float("inf") if on_ranks() else seconds
         self.records: list[Record] = []
         self.tensors = self.bytes = 0
         self.problem = ""
@@ -91,8 +90,7 @@ class _Pass:
             except StopIteration:
                 pass
             except Exception as error:
-                gist = str(error).strip().rpartition("\n")[2][:LONGEST_GIST]
-                self.problem = f"the loader raised {type(error).__name__} ({gist})"
+                self.problem = f"the loader raised {gist_of(error)}"
 
     def _batches(self) -> Any:
         loader = self.loader

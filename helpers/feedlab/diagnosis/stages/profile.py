@@ -60,7 +60,7 @@ class Advice:
     lesson: str
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class StageProfile:
     """A loader's stages, slowest first, in seconds per batch in one process."""
 
@@ -69,6 +69,11 @@ class StageProfile:
     workers: int
     unchecked: list[str]
     costs: Costs | None = None
+
+    @property
+    def busy_seconds(self) -> float:
+        """The time of all the batches that were taken, without any start of workers."""
+        return self.batches * self.seconds
 
     @property
     def seconds(self) -> float:
@@ -112,17 +117,13 @@ class StageProfile:
         gain = rates[best] / self.batches_per_second(self.workers, step)
         return f" With `num_workers={best}`, expect about {gain:,.1f}×." * (gain >= WORTHWHILE)
 
-    def __repr__(self) -> str:
-        total = self.seconds
-        rows = [(s.label, s.seconds) for s in self.stages if s.seconds >= SHOWN_SHARE * total]
-        if small := self.stages[len(rows) :]:
-            rows.append(("the rest", sum(stage.seconds for stage in small)))
-        width = max((len(label) for label, _ in rows), default=0)
-        lines = [
-            f"{label:{width}}  {format_seconds(seconds):>8}  {seconds / total:4.0%}"
-            for label, seconds in rows
+    def rows(self) -> list[tuple[str, float]]:
+        """Each stage's label and seconds, with the smallest summed up."""
+        rows = [
+            (s.label, s.seconds) for s in self.stages if s.seconds >= SHOWN_SHARE * self.seconds
         ]
-        return "\n".join([*lines, *(f"Not checked: {gap}" for gap in self.unchecked)])
+        small = self.stages[len(rows) :]
+        return rows + [("the rest", sum(stage.seconds for stage in small))] * bool(small)
 
 
 def _without(stage: Stage, costs: Costs) -> Costs:

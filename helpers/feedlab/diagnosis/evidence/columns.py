@@ -1,6 +1,7 @@
 """Walk through a batch of any shape."""
 
 import dataclasses
+import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ import torch
 WIDENED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
 MOST_COLUMNS = 32  # a batch that is a longer list has an entry for each sample, or position
 MOST_VIEWS = 12  # multi-crop training makes two large views of an image, and up to ten small
+MOST_MARKED = 1024  # samples of a batch that are hashed, to bound the time
+
+Marks = dict[str, list[bytes]]  # a hash of each sample, by column
 
 
 def columns(batch: Any, name: str = "batch") -> Iterator[tuple[str, Any]]:
@@ -29,6 +33,15 @@ def columns(batch: Any, name: str = "batch") -> Iterator[tuple[str, Any]]:
         yield name, batch.to(WIDENED[batch.dtype])
     else:
         yield name, batch
+
+
+def fields(batch: Any) -> Iterator[tuple[str, Any]]:
+    """The columns, with a list of dicts, such as a detector's targets, as a list for each key."""
+    for name, value in columns(batch):
+        if isinstance(value, list | tuple) and value and all(isinstance(v, Mapping) for v in value):
+            yield from ((f"{name}.{key}", [one.get(key) for one in value]) for key in value[0])
+        else:
+            yield name, value
 
 
 def _holds_columns(values: list[Any] | tuple[Any, ...], name: str) -> bool:
@@ -57,3 +70,23 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
         for _, part in columns(value, "part"):
             if part is not value:
                 yield from tensors_in(part)
+
+
+def mark(sample: Any) -> bytes:
+    if is_readable(sample):
+        flat = sample.detach().cpu().clone(memory_format=torch.contiguous_format).view(-1)
+        return hashlib.sha1(flat.view(torch.uint8).numpy(), usedforsecurity=False).digest()
+    return repr(sample).encode()
+
+
+def marks(batch: Any) -> Marks:
+    def holds_samples(value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            return all(isinstance(item, str | int) or is_readable(item) for item in value)
+        return is_readable(value) and value.ndim > 0 and value.numel() > 0
+
+    return {
+        name: [*map(mark, value[:MOST_MARKED])]
+        for name, value in fields(batch)
+        if holds_samples(value)
+    }
