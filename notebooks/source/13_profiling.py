@@ -118,7 +118,8 @@ three = {
 
 # %%
 loaders = {name: DataLoader(photos, batch_size=8) for name, photos in three.items()}
-timings(compare({name: one.__iter__ for name, one in loaders.items()}, repeats=3), per="epoch")
+epochs = {name: lambda one=one: list(one) for name, one in loaders.items()}
+timings(compare(epochs, repeats=3), per="epoch")
 
 # %% [markdown]
 # From the outside there is little to choose between them.
@@ -201,8 +202,8 @@ def stacks_of(job):
 
 
 # %%
-for name, loader in loaders.items():
-    stacks = stacks_of(lambda: list(loader))  # noqa: B023
+for name, epoch in epochs.items():
+    stacks = stacks_of(epoch)
     innermost, count = Counter(stack[-1] for stack in stacks).most_common(1)[0]
     print(f"{name:12} {count / len(stacks):4.0%} of {len(stacks)} notes end in {innermost}")
 
@@ -247,9 +248,7 @@ check("13-total", total_shares)
 # %%
 with pyinstrument.Profiler(async_mode="disabled") as profiler:
     [three["denoised"][index] for index in range(len(sky))]
-print(
-    profiler.output_text(unicode=True, show_all=True, processor_options={"filter_threshold": 0.1})
-)
+print(profiler.output_text(unicode=True, processor_options={"filter_threshold": 0.1}))
 
 # %% [markdown]
 # ## What `torch.profiler` sees
@@ -261,6 +260,7 @@ print(
 quiz("13-profiler")
 
 # %%
+os.environ["KINETO_LOG_LEVEL"] = "6"  # keeps the profiler's own log out of the notebook
 for workers in (0, 1):
     with torch.profiler.profile(acc_events=True) as recording:
         list(DataLoader(three["denoised"], batch_size=8, num_workers=workers))
@@ -503,7 +503,7 @@ def profile_loader(loader, batches=20):
     if not count:
         raise ValueError("The loader must have at least two batches.")
     wall, cpu = (time.perf_counter() - wall) / count, (time.process_time() - cpu) / count
-    print(profiler.output_text(show_all=True, processor_options={"filter_threshold": 0.1}))
+    print(profiler.output_text(processor_options={"filter_threshold": 0.1}))
     print(f"A batch takes {1000 * wall:.1f} ms, and {1000 * cpu:.1f} ms of CPU time.")
     return max(wall - cpu, 0), cpu
 

@@ -10,12 +10,16 @@ from accelerate import Accelerator
 from datasets import Array2D, Array3D, Dataset, Features
 from torch.utils.data import DataLoader
 
+import diagnose_manual
+import everyday_loaders
 import sample_loaders
 from feedlab import diagnose
-from feedlab.base.paths import course_dir
-from feedlab.diagnosis import examination, structure
-from feedlab.diagnosis.findings import ADVICE, FAULTS, Diagnosis, Finding
-from feedlab.diagnosis.values import Inspection
+from feedlab.diagnosis import examination
+from feedlab.diagnosis.evidence import Evidence, rereading
+from feedlab.diagnosis.evidence.inspection import Inspection
+from feedlab.diagnosis.findings import Diagnosis, Finding
+from feedlab.diagnosis.rules import RULES, apply_rules
+from feedlab.diagnosis.stages import measuring
 from feedlab.widgets.markup import BLUE, GREEN, RED
 from lessons import recipe
 from sample_loaders import FAULTY, HEALTHY, each, numpy_noise, own_noise, stored_photos
@@ -25,12 +29,6 @@ PLENTY = 600  # seconds: each check ends long before, so no verdict depends on t
 
 def codes(findings):
     return [finding.code for finding in findings]
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    for seed in (random.seed, np.random.seed, torch.manual_seed):
-        seed(0)
 
 
 @pytest.mark.parametrize("kind", HEALTHY)
@@ -52,9 +50,13 @@ def test_a_seeded_fault_is_found_and_no_other(wanted, make):
 
 
 def test_every_code_is_seeded_and_documented():
-    assert {code for wanted, _ in FAULTY for code in wanted.split()} == set(FAULTS)
-    manual = (course_dir() / "docs/diagnose.md").read_text(encoding="utf-8")
-    assert not [code for code in FAULTS | ADVICE if f"| `{code}` |" not in manual]
+    seeded = {code for wanted, _ in FAULTY for code in wanted.split()} | set(
+        everyday_loaders.FAULTS
+    )
+    assert seeded == {rule.code for rule in RULES if rule.is_fault}
+    manual = diagnose_manual.MANUAL.read_text(encoding="utf-8")
+    assert diagnose_manual.with_tables(manual) == manual, "run tools/diagnose_manual.py"
+    assert not [rule.code for rule in RULES if f"| `{rule.code}` |" not in manual]
 
 
 def test_slow_storage_and_settings_get_advice():
@@ -73,7 +75,7 @@ def test_slow_storage_and_settings_get_advice():
     assert not diagnose(HEALTHY["batch_loader"]()).advice
     busy = DataLoader(range(4), multiprocessing_context="spawn", num_workers=1)
     busy.num_workers = 999
-    found = structure.settings(busy, Inspection(busy, None))
+    found = apply_rules(Evidence([busy], busy, False, None, Inspection({})), faults=False)
     assert codes(found) == ["too-many-workers", "workers-restart"]
 
 
@@ -96,14 +98,15 @@ def test_the_wait_and_the_budget_on_a_clock_of_our_own(monkeypatch):
         now[0] += seconds
         return torch.ones(2)
 
-    monkeypatch.setattr(examination, "perf_counter", lambda: now[0])
+    for module in (examination, measuring, rereading):
+        monkeypatch.setattr(module, "perf_counter", lambda: now[0])
     found = diagnose((spend(0.3) for _ in itertools.count()), lambda _: spend(0.1), seconds=5)
     assert (found.waiting, found.ceiling) == pytest.approx((0.75, 4))
     assert codes(found.advice) == ["waiting"]
     assert 4 < now[0] < 6
     now[0] = 0
     slow = diagnose(DataLoader(range(99), collate_fn=lambda _: spend(4)), id, seconds=10)
-    assert now[0] <= 12
+    assert now[0] <= 5 * 4  # a read of a few samples, and the fewest batches of each pass
     assert "the time ran out" in " ".join(slow.unchecked)
     assert not diagnose((spend(0.01) for _ in range(9)), lambda _: spend(0.1)).advice
 

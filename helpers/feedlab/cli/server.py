@@ -20,7 +20,7 @@ NEWS = "@jupyterlab/apputils-extension:announcements"
 class Contents(AsyncLargeFileManager):
     """Opens and saves notebooks with each widget's picture in place of its dead view."""
 
-    async def get(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+    async def get(self, *arguments: Any, **options: Any) -> Any:
         return without_dead_views(await super().get(*arguments, **options))
 
     async def save(self, model: Any, path: str = "") -> Any:

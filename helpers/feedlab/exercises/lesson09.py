@@ -17,7 +17,8 @@ PEEK = 64  # bytes that may be read for each record: its frame twice over, and a
 def frame(answer: Answer) -> str:
     rng = random.Random(0)
     payloads = [b"hello", *(rng.randbytes(length) for length in (300, 70_000, 0))]
-    for checksum, payload in product((framing.masked_crc, zlib.crc32), payloads):
+    checksums: list[Callable[[bytes], int]] = [framing.masked_crc, zlib.crc32]
+    for checksum, payload in product(checksums, payloads):
         got = answer(payload, checksum)
         expect_type(got, bytes | bytearray | memoryview, "bytes")
         got, length = bytes(got), len(payload).to_bytes(8, "little")
@@ -85,7 +86,7 @@ class _CountingFile(io.BytesIO):
     def readline(self, size: int | None = -1, /) -> bytes:
         return self._counted("readline", size)
 
-    def readlines(self, hint: int = -1, /) -> list[bytes]:
+    def readlines(self, hint: int | None = -1, /) -> list[bytes]:
         return self._counted("readlines", hint)
 
     def __next__(self) -> bytes:

@@ -29,7 +29,7 @@ def opened(path: Path, compression: Compression) -> io.BufferedIOBase:
         return gzip.open(path)
     if compression == "zlib":
         return io.BufferedReader(_ZlibFile(path))
-    return path.open("rb", buffering=BUFFER)
+    return io.BufferedReader(io.FileIO(path), BUFFER)
 
 
 class _ZlibFile(io.RawIOBase):

@@ -1,6 +1,7 @@
 """What if? A simulated epoch as a timeline, under sliders for its stages and settings."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import ipywidgets
 import numpy as np
@@ -26,14 +27,14 @@ def loader_simulator(simulate: Simulate) -> Panel:
         idle_from = np.r_[0, ended[:-1]]
         with drawing(3.2) as figure:
             axes = figure.add_axes((0.11, 0.16, 0.86, 0.73))
-            edges = {"edgecolor": "white", "linewidth": 0.5, "height": 0.8}
+            edges: dict[str, Any] = {"edgecolor": "white", "linewidth": 0.5, "height": 0.8}
             rows = 1 + np.arange(len(begun)) % workers if workers else np.ones(len(begun))
             axes.barh(rows, ready - begun, left=begun, color=SKY, label="making a batch", **edges)
             axes.barh(0, ended - began, left=began, color=GREEN, label="step", **edges)
             axes.barh(0, began - idle_from, 0.3, idle_from, color=RED, label="the model waits")
             names = [f"worker {number}" for number in range(workers)] or ["loader"]
             axes.set_yticks(range(1 + len(names)), ["model", *names], size=9)
-            axes.set(xlim=(0, ended[-1]), ylim=(max(len(names), 4) + 0.6, -0.6), xlabel="time (s)")
+            axes.set(xlim=(0, ended[-1]), ylim=(len(names) + 0.6, -0.6), xlabel="time (s)")
             figure.legend(loc="upper center", ncols=3, frameon=False)
             waits = float((began - idle_from)[1:].sum() / (ended[-1] - began[0]))
             caption = (

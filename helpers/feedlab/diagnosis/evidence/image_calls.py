@@ -38,7 +38,7 @@ class ImageCalls:
             if not frame.f_locals["apply_exif_orientation"]:
                 given = frame.f_locals["input"]
                 with Image.open(
-                    io.BytesIO(given.numpy()) if torch.is_tensor(given) else given
+                    io.BytesIO(given.numpy().tobytes()) if torch.is_tensor(given) else given
                 ) as one:
                     self.sideways += _is_sideways(one)
         elif module.startswith(LIBRARIES) and NEEDS_0_TO_1.match(function):
@@ -47,14 +47,19 @@ class ImageCalls:
             self._on_processor(frame.f_locals)
 
     def on_return(self, module: str, function: str, result: Any) -> None:
-        if function == "normalize" and module.startswith(LIBRARIES) and not self.normalised:
+        if (
+            function.startswith("normalize")
+            and module.startswith(LIBRARIES)
+            and not self.normalised
+        ):
             self.normalised = bool(result.min() < -OVERSHOOT)
 
     def _on_pillow(self, module: str, function: str, frame: FrameType) -> None:
         if function in ("getexif", "_getexif"):
             caller: Any = frame.f_back
             by_pillow = caller.f_globals["__name__"].startswith("PIL.")
-            self.read_exif |= not by_pillow or caller.f_code.co_name == "exif_transpose"
+            if not by_pillow or caller.f_code.co_name == "exif_transpose":
+                self.read_exif |= _is_sideways(frame.f_locals["self"])
         elif (module, function) == ("PIL.ImageFile", "load") and frame.f_locals["self"].tile:
             self.sideways += _is_sideways(frame.f_locals["self"])
         elif (module, function) == ("PIL.Image", "convert"):

@@ -64,7 +64,8 @@ class Inspection:
         self.samples = Samples()
         self.classes: Counter[Any] = Counter()
         self.class_runs: list[tuple[int, int]] = []  # each batch's samples and different classes
-        self.classes_rise, self._last_class = True, []
+        self.classes_rise = True
+        self._last_class: list[Any] = []
         self.padding: dict[str, list[float]] = {}
         self.boxes: dict[str, Boxes] = {}
         self.masks: dict[str, Masks] = {}
@@ -168,11 +169,11 @@ class Inspection:
                     masks.ids_over_255 = whole and len(levels) <= MOST_IDS_IN_A_MASK
 
     def _note_padding(self, named: dict[str, Any]) -> None:
-        mask, ids = named.get("attention_mask"), named.get("input_ids")
+        mask: Any = named.get("attention_mask")
         if is_readable(mask) and mask.ndim == 2 and not mask.is_floating_point():
             self.padding.setdefault("attention_mask", []).append(1 - float(mask.float().mean()))
         elif self.batches <= PADDED_BATCHES:
-            name = self.input if ids is None else "input_ids"
+            name = "input_ids" if "input_ids" in named else self.input
             value: Any = named.get(name)
             long = is_readable(value) and max(value.shape[1:], default=0) >= SHORTEST_SEQUENCE
             if long and value.ndim in (2, 3):

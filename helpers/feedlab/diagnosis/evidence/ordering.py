@@ -48,7 +48,7 @@ def order_of(loader: DataLoader) -> Order | None:
         return indices, batches
 
     first, batches = epoch(MOST_INDICES)
-    if not first or not hasattr(first[0], "__index__") or getattr(first[0], "ndim", 0):
+    if not first or not hasattr(first[0], "__index__") or getattr(first[0], "ndim", 0) > 0:
         return None
     first = [*map(int, first)]
     repeats = first[:COMPARED] == [*map(int, epoch(COMPARED)[0][:COMPARED])] and len(first) > SPREAD

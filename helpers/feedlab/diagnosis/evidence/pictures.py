@@ -1,5 +1,7 @@
 """What is kept of a column of pictures. Its size does not grow with the batches."""
 
+from typing import Any
+
 import torch
 
 from feedlab.diagnosis.evidence.roles import Stacks
@@ -7,6 +9,9 @@ from feedlab.diagnosis.evidence.roles import Stacks
 VALUES_PER_BATCH, KEPT_BATCHES = 2048, 32  # from each channel; later batches replace earlier ones
 LAYOUTS_TRIED = 24  # pictures
 FEWEST_PIXELS = 256  # in a picture whose layout is tried
+# The most roughness left, and the least gain in the channels' agreement. One pair must hold.
+CLEARLY = (0.9, 0.2), (0.7, 0.02)
+THREES = 0.7  # of the difference between neighbouring columns
 
 
 class Pictures:
@@ -17,6 +22,9 @@ class Pictures:
         self._ends = torch.tensor([[torch.inf, -torch.inf]] * self.channels, dtype=torch.float64)
         self._batches = 0
         self.smoother_if_reordered: list[bool] = []
+        some = first[:LAYOUTS_TRIED].float()
+        spread = (some - some.mean((-2, -1), keepdim=True)).abs().mean()
+        self.is_noise = bool(some.diff().abs().mean() > spread)  # neighbours have nothing in common
 
     def add(self, stacks: Stacks) -> None:
         if not (stacks := [stack for stack in stacks if stack.shape[1] == self.channels]):
@@ -45,7 +53,8 @@ def _scattered(stack: torch.Tensor, count: int) -> torch.Tensor:
     planes = stack.movedim(1, 0)
     draws = torch.Generator().manual_seed(0)
     places = [torch.randint(side, (count,), generator=draws) for side in planes.shape[1:]]
-    return planes[(slice(None), *places)].cpu().double()
+    index: Any = (slice(None), *places)
+    return planes[index].cpu().double()
 
 
 def _smoother_if_reordered(picture: torch.Tensor) -> bool | None:
@@ -58,15 +67,15 @@ def _smoother_if_reordered(picture: torch.Tensor) -> bool | None:
         return None
     # Interleaved colours survive a later crop, as columns that repeat in threes.
     next_column, third = ((picture[..., n:] - picture[..., :-n]).abs().mean() for n in (1, 3))
-    if third < 0.7 * next_column:
+    if third < THREES * next_column:
         return True
     others = (
         picture.reshape(height, width, 3).permute(2, 0, 1),
         picture.permute(1, 2, 0).reshape(3, height, width),
     )
-    agreement = _agreement(picture)
+    gains = [(_roughness(one) / rough, _agreement(one) - _agreement(picture)) for one in others]
     return any(
-        _roughness(one) < 0.9 * rough and _agreement(one) > agreement + 0.2 for one in others
+        share < most and better > least for share, better in gains for most, least in CLEARLY
     )
 
 

@@ -39,6 +39,8 @@ def changed_column(source: Source, indices: Any, seconds: float) -> str:
         with state_kept(parts):
             return {name: _contents(value) for name, value in fields(source.read(which))}
 
+    original = _Memory(source, indices)
+    deadline += original.seconds
     first = read(indices)
     before = _Memory(source, indices)
     deadline += before.seconds
@@ -50,7 +52,7 @@ def changed_column(source: Source, indices: Any, seconds: float) -> str:
     except CannotTell:
         raise
     except Exception:  # as when a stored image has been replaced by its tensor
-        if before.data - _Memory(source, indices).data:
+        if original.data - _Memory(source, indices).data:
             return next(iter(first))
         raise
     if again == first:
@@ -99,7 +101,7 @@ class _Memory:
         elif isinstance(part, dict | list | tuple):
             return self._note_entries(part)
         elif isinstance(part, CACHE):
-            return [one for one in gc.get_referents(part) if not isinstance(one, dict)]
+            return gc.get_referents(part)
         elif not isinstance(part, ENDS):
             return children(part)
         return []

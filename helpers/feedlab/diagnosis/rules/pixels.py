@@ -31,7 +31,8 @@ RESCALED_HIGH = 0.75, 1.1  # near white, with room for an interpolation's oversh
 OFF_STEP = 1e-3  # of a step: float32's rounding, and no more
 
 TWICE_LOW, TWICE_HIGH = -30, 25  # normalising twice with a deviation of 0.15 or more stays inside
-BELOW_ANY_BLACK, FAR_BELOW = -2.7, -5
+BELOW_ANY_BLACK, FAR_BELOW, ABOVE_ANY_WHITE = -2.7, -5, 4
+ROUNDED = 0.02  # people round the usual statistics
 HARD_FLOOR = 0.05  # of the span: black is a limit that many pixels near, and noise has a long tail
 OFF_CENTRE, WIDE = -0.5, 2  # a mean and a deviation that the data's own statistics would not give
 AT_THE_LIMIT = 0.05  # of the values
@@ -169,8 +170,11 @@ def _at_twice_black(pixels: Pixels) -> bool:
     lows, highs = pixels.values.amin(1, keepdim=True), pixels.values.amax(1, keepdim=True)
     for mean, std in candidates(pixels.evidence.parts, len(lows)):
         black, white = (((end - mean) / std - mean) / std for end in (0, 1))
-        moved = (black + mean / std).abs().min() > -OFF_CENTRE  # or once looks like twice
-        if moved and lows.allclose(black, rtol=OFF_STEP) and (highs < white + OFF_STEP).all():
+        fits = (
+            lows.allclose(black, rtol=ROUNDED) and (highs < white + ROUNDED * (white - black)).all()
+        )
+        unlike_once = (lows < BELOW_ANY_BLACK).all() or (highs > ABOVE_ANY_WHITE).all()
+        if fits and unlike_once and _is_off_centre(pixels.values):
             return True
     return False
 
@@ -186,7 +190,11 @@ def _far_below_black(pixels: Pixels) -> bool:
     below = dark < FAR_BELOW or (
         dark < BELOW_ANY_BLACK and darkest - low < HARD_FLOOR * (high - low)
     )
-    return bool(below and (values.mean() < OFF_CENTRE or values.std() > WIDE))
+    return bool(below) and _is_off_centre(values)
+
+
+def _is_off_centre(values: torch.Tensor) -> bool:
+    return bool(values.mean() < OFF_CENTRE or values.std() > WIDE)
 
 
 def _in_steps_of(values: torch.Tensor, count: int) -> bool:

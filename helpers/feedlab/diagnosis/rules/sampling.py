@@ -43,11 +43,13 @@ def blank_samples(evidence: Evidence) -> Messages:
     widest = max(sample.span for sample in others)
     nearly = sum(one.commonest > MOSTLY_FLAT or one.span < FAINT * widest for one in others)
     apart = len(blank) >= max(2, BLANK_SHARE * len(others), 2 * nearly)
-    low, _ = seen.columns[seen.input].range or (0, 0)
+    low, high = seen.columns[seen.input].range or (0, 0)
     unnormalised = seen.pictures and low < 0 and any(sample.is_zero for sample in blank)
     labels = {sample.label for sample in blank}
     silence_class = not seen.pictures and not labels & {-1, *(one.label for one in others), None}
-    if (apart or (unnormalised and not nearly)) and not silence_class:
+    exempt = silence_class or (high <= 1 and "int" in seen.columns[seen.input].dtype)
+    in_colour = seen.pictures and seen.pictures.channels == 3
+    if (apart or (unnormalised and (in_colour or not nearly))) and not exempt:
         yield f"{len(blank):,} of {len(seen.samples):,} samples of `{seen.input}` are blank."
 
 
@@ -69,7 +71,8 @@ def few_samples(evidence: Evidence) -> Messages:
     has_few = 0 < len(inputs) <= FEW and len(inputs) * REPEATS <= len(varied) and len(varied) >= FEW
     if has_few and (evidence.training or len(labelled) > len(inputs)):
         yield f"{len(varied):,} samples of `{seen.input}` have only {len(inputs)} value(s)."
-    if varied and spread and len(set(spread.inputs)) == 1 and len(set(spread.labels)) > 1:
+    is_real = varied and seen.pictures and not seen.pictures.is_noise  # dummy data is only draws
+    if is_real and spread and len(set(spread.inputs)) == 1 and len(set(spread.labels)) > 1:
         found = f"With the same draws, {len(spread.inputs)} indices gave the same `{seen.input}`"
         yield f"{found}, though their labels differ."
 

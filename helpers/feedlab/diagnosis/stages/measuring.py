@@ -59,7 +59,8 @@ def measure_stages(
         reason = run.problem or "the loader delivered no batch"
         return StageProfile([], 0, workers, [f"Where the time goes: {reason}."])
     stages, costs = _with_workers(run, used) if used else _without_workers(run)
-    shards = [one.dataset.n_shards for one in loaders if _has_shards(one.dataset)]
+    sources: list[Any] = [one.dataset for one in loaders]
+    shards = [data.n_shards for data in sources if isinstance(data, datasets.IterableDataset)]
     costs = replace(costs, cores=usable_cores(), most_workers=min(shards, default=None))
     stages = merged(stages)
     return StageProfile(stages, len(run.records), workers, _gaps(stages, run), costs)
@@ -157,10 +158,6 @@ def _gaps(stages: list[Stage], run: _Pass) -> list[str]:
     if len(run.records) < FEWEST_BATCHES:
         gaps.append("The stages' usual times: there were too few batches, so these are rough.")
     return gaps
-
-
-def _has_shards(dataset: Any) -> bool:
-    return isinstance(dataset, datasets.IterableDataset)
 
 
 def _weigh(batch: Any) -> tuple[int, int]:

@@ -148,7 +148,8 @@ def _roles(loader: Any) -> dict[CodeType, Role]:
                 call = type(held).__call__ if is_object else None
                 roles |= dict.fromkeys(_codes([held, call]), "collate")
             elif HOLDS_TRANSFORMS.search(str(name)):
-                roles = dict.fromkeys(_codes(held), "transform") | roles
+                for code in _codes(held):
+                    roles.setdefault(code, "transform")
     return roles
 
 
