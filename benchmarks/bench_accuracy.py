@@ -18,7 +18,7 @@ from crop_pipelines import Job, Pipeline, as_pair, cached, normalised, ours, sto
 from harness import ROOT, Report
 
 CHECKPOINT, CROP_PCT = "timm/resnet18.a1_in1k", 0.95
-SEEDS, EPOCHS, SIZE, BATCH = 5, 4, 96, 16
+SEEDS, EPOCHS, SIZE, BATCH = 12, 4, 96, 16
 # Shrunk in step with the crops, the cache loses as much as one of 256 px does for crops of 224.
 CACHE_SIDE = round(SIZE * 256 / 224)
 PIPELINES = {"stock": stock, "ours": ours, "ours, from the cache": partial(cached, side=CACHE_SIDE)}

@@ -73,3 +73,15 @@ def test_where_it_cannot_tell_no_sample_is_read_over_and_over():
 def test_memory_is_the_same_after_500_batches_as_after_50():
     growth = int(subprocess.check_output([sys.executable, "-c", GROWTH]))
     assert growth < 15 * 16 * 3 * 96 * 96 * 4  # of the 450 batches, the room of 15
+
+
+def test_a_loader_that_keeps_its_first_iterator_does_not_keep_ours():
+    class KeepsGoing(torch.utils.data.DataLoader):
+        def __iter__(self):
+            self.running = self.running or super().__iter__()
+            return (next(self.running) for _ in range(4))
+
+    loader = KeepsGoing(range(10_000), 2, num_workers=1)
+    loader.running = None
+    assert diagnose(loader, id, seconds=600).batches == 4
+    assert torch.cat(list(loader)).tolist() == list(range(8))

@@ -131,9 +131,17 @@ def state_kept(parts: list[Any]) -> Iterator[None]:
                 # The user's persistent workers must be neither started nor advanced.
                 restore.callback(setattr, part, "_iterator", part._iterator)
                 part._iterator = None
+            if isinstance(attributes, dict):
+                unset = [name for name, value in attributes.items() if value is None]
+                restore.callback(_drop_iterators, attributes, unset)
             if is_prepared(part):
                 restore.callback(_end_epoch, part)
         yield
+
+
+def _drop_iterators(attributes: dict[str, Any], names: list[str]) -> None:
+    """A loader that keeps its first iterator for all epochs must not keep ours."""
+    attributes.update({name: None for name in names if isinstance(attributes.get(name), Iterator)})
 
 
 def _end_epoch(prepared: Any) -> None:
