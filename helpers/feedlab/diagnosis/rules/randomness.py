@@ -35,7 +35,11 @@ def samples_per_worker(evidence: Evidence) -> Messages:
         yield f"Two workers delivered the same samples, {times}."
 
 
-@fault("repeated-across-workers", "06", "Draw from torch's or NumPy's global generator.")
+@fault(
+    "repeated-across-workers",
+    "06",
+    "Draw from a global generator, or reseed yours (such as Albumentations') in `worker_init_fn`.",
+)
 def repeated_across_workers(evidence: Evidence) -> Messages:
     """two workers make the same draws, far more often than by chance"""
     if evidence.draws and len(evidence.draws[0]) > 1 and (echo := _echo(*evidence.draws[0])):
