@@ -458,7 +458,7 @@ show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "
 # ResNet-50's processor keeps proportions. It resizes the image so that its *shorter* side is 256,
 # with bicubic interpolation, and cuts out the central 224 × 224, all in `uint8`. Then it rescales
 # and normalises. Write it, for an RGB PIL image of any shape, without calling a processor. `mean`
-# and `std` are lists. Return `(3, 224, 224)`.
+# and `std` are lists. Return a tensor of shape `(3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #

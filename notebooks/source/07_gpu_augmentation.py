@@ -287,7 +287,8 @@ feedlab.augmentation_explorer(
 #
 # Another common augmentation blanks out a square in each image. `slow_erase` is the
 # specification: `tops` and `lefts` are tensors with one corner for each sample, on the same device
-# as the batch. Write `erase` for any device, with no loop and no `if` on a tensor's values.
+# as the batch. A square may hang over the bottom or the right edge. Write `erase` for any device,
+# with no loop and no `if` on a tensor's values.
 #
 # <details><summary>Hint 1</summary>
 #

@@ -663,7 +663,7 @@ for way, read in reads.items():
 
 # %% [markdown]
 # The advice is right for slices. A shuffling loader jumps from row to row in either table. All that
-# it saves is looking up each row's number, which is little beside decoding a image.
+# it saves is looking up each row's number, which is little beside decoding an image.
 #
 # ## What to remember
 #

@@ -205,7 +205,8 @@ quiz("12-draft")
 
 # %% [markdown]
 # It is the *box* that must keep 224 pixels each way. If it spans a quarter of the image's width, we
-# must ask for a width of 4 × 224. Then we shrink the box to match what `draft` chose.
+# must ask for a width of 4 × 224. `draft` returns a mode, and the image's outline at the size that
+# it chose. We shrink the box to match.
 #
 # `exif_transpose` turns the crop upright if the camera was held sideways. That is our one
 # deliberate change: the stock pipeline leaves such images lying on their side.
@@ -286,12 +287,12 @@ for kind in sorted({decoded for decoded, _ in gaps}):
 #
 # *5 minutes · easy*
 #
-# Return the largest of 1, 2, 4 and 8 by which `box` can be divided, and still be at least `size`
-# wide and `size` high. If it is too small as it is, return 1.
+# `box` is `(left, top, right, bottom)`. Return the largest of 1, 2, 4 and 8 by which it can be divided,
+# and still be at least `size` wide and `size` high. If it is too small as it is, return 1.
 #
 # <details><summary>Hint 1</summary>
 #
-# A box is `(left, top, right, bottom)`. Its shorter side decides.
+# The box's shorter side decides.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -548,8 +549,8 @@ print("training is still random:", not torch.equal(training[0]["pixels"], traini
 
 # %% [markdown]
 # A `Subset` is only a list of indices and a reference to the dataset. We have switched off the
-# augmentation for training too. Without that line, the fault is the opposite: we would evaluate on
-# random crops. Split the *lists*, as we did at the start, and make two datasets.
+# augmentation for training too. Had we set no transform, the fault would be the opposite: we would
+# evaluate on random crops. Split the *lists*, as we did at the start, and make two datasets.
 #
 # ### Exercise 4: a transform for one subset
 #
@@ -589,6 +590,11 @@ check("12-own-transform", with_own_transform)
 # It begins with our three functions, unchanged. The rest decodes a batch on threads, as in lesson
 # 06. Each image gets a generator of its own, seeded from PyTorch's, so `torch.manual_seed` repeats
 # a run whichever thread finishes first. It is a module, so that spawned workers can import it.
+#
+# Two names need a word. If a dataset has `__getitems__`, the `DataLoader` hands it a whole batch of
+# indices, which we share among the threads. And `channels_last` stacks the images as they lie in
+# memory, with each pixel's three values together. That saves reordering them, and changes neither
+# their shape nor their values.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/cropping.py"
@@ -779,6 +785,7 @@ class OnDevice:
 #           RandAugment      batches for each rank MixUp or CutMix
 # ```
 #
+# The sampler is `balanced` and the two mixes are `mixes`, from the sections above.
 # Prepare first, and then wrap: `prepare` can shard a `DataLoader`, but not a wrapper (lesson 08).
 # Without an NVIDIA GPU we stay on the CPU, also on a Mac, and train on smaller crops to save time.
 # Evaluation must then use that size too.

@@ -297,15 +297,19 @@ quiz("13-workers")
 def simulate(waiting, computing, step, workers, cores, prefetch=2, uneven=0, batches=48):
     """For each batch: when it was begun, when it was ready, and when its step began and ended."""
     worker_free, core_free, rng = [0] * max(workers, 1), [0] * cores, random.Random(0)
-    ahead, trained, rows = workers * prefetch, 0, []
+    on_order, trained, step_began, rows = workers * prefetch, 0, [], []
     for n in range(batches):
-        asked = trained if not workers else rows[n - ahead][2] if n >= ahead else 0
-        begun = max(asked, worker_free[n % len(worker_free)])
+        asked = 0 if workers else trained
+        if workers and n >= on_order:  # taking one batch orders another
+            asked = step_began[n - on_order]
+        worker, core = n % len(worker_free), core_free.index(min(core_free))
+        begun = max(asked, worker_free[worker])
         luck = rng.lognormvariate(-(uneven**2) / 2, uneven)  # 1 on average
-        ready = max(begun + luck * waiting, min(core_free)) + luck * computing
-        core_free[core_free.index(min(core_free))] = worker_free[n % len(worker_free)] = ready
-        rows.append((begun, ready, max(ready, trained), max(ready, trained) + step))
-        trained = rows[-1][3]
+        ready = max(begun + luck * waiting, core_free[core]) + luck * computing
+        worker_free[worker] = core_free[core] = ready
+        step_began.append(max(ready, trained))
+        trained = step_began[n] + step
+        rows.append((begun, ready, step_began[n], trained))
     return rows
 
 
@@ -434,7 +438,7 @@ for dtype in (torch.float32, torch.uint8):
 #
 # Return the bytes that one rank needs: `workers × prefetch` batches on order, and the one that is
 # being trained on. With no workers nothing is shared. A batch is a tensor, or dicts, lists and
-# tuples of them to any depth. Other values, such as text, travel another way and count for nothing.
+# tuples of them to any depth. Other values, such as text or NumPy arrays, travel another way and count for nothing.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -468,8 +472,9 @@ check("13-shared", shared_bytes)
 # %% [markdown]
 # ## All of it in one call
 #
-# `diagnose` (lesson 10) does what we did by hand. It samples stacks with pyinstrument, inside a worker
-# if the loader has any, reads both clocks, and predicts from the stages. Try the other two loaders.
+# `diagnose` (lesson 10) does what we did by hand. It samples stacks with pyinstrument, reads both
+# clocks, and predicts from the stages. If the loader has workers, it starts the profiler inside one.
+# Try the other two loaders.
 
 # %%
 shuffled = DataLoader(three["denoised"], batch_size=8, shuffle=True)

@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +21,7 @@ def test_doctor_fetches_every_checkpoint_that_a_lesson_names():
     code = "\n".join(cell for lesson in LESSONS for cell in code_cells(lesson))
     named = {
         word
-        for word in code.split('"')
+        for word in re.sub("#.*", "", code).split('"')  # comments name datasets too
         if word.startswith(("microsoft/", "google/", "facebook/", "openai/", "timm/"))
     }
     assert named == set(checkpoints.CHECKPOINTS)

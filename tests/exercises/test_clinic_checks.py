@@ -103,7 +103,8 @@ def test_a_right_answer_passes_however_workers_start(exercise, cure, start_metho
 @pytest.mark.parametrize("exercise", lesson10.CHECKS)
 def test_diagnose_agrees_with_the_solution_and_no_file_is_left(exercise):
     before = set(cache_dir().glob("check*"))
-    assert check(exercise, answer(exercise)).message.endswith("finds no fault in your version.")
+    remains = "which you left alone." if exercise == "10-stops" else "no fault in your version."
+    assert check(exercise, answer(exercise)).message.endswith(remains)
     assert set(cache_dir().glob("check*")) == before
 
 

@@ -52,3 +52,10 @@ def test_a_mistake_is_named(exercise, case):
 def test_another_right_way_passes(exercise, case):
     verdict = check(exercise, written(exercise, case))
     assert verdict.passed, verdict.message
+
+
+@pytest.mark.parametrize("exercise", ["03-one-second", "10-speech"])
+def test_resampling_with_no_filter_passes_with_a_word_on_aliasing(exercise):
+    (unfiltered,) = [f for f in RIGHT[exercise] if "interpolated" in getattr(f, "__name__", "")]
+    assert "alias" in check(exercise, unfiltered, strict=True).message
+    assert "alias" not in check(exercise, answer(exercise), strict=True).message

@@ -109,6 +109,10 @@ def balanced(answer: Answer) -> str:
             isinstance(got.features.get("image"), Image) and "label" in got.features,
             f"Your dataset has the columns {got.features}. Keep `image` and `label` as they were.",
         )
+        expect(
+            got.features["image"].decode,
+            "Your `image` column is left with `decode=False`, so its rows give bytes, not images.",
+        )
         table, labels = got.with_format("arrow")[:], dataset["label"][:]
         rows = [int(image["bytes"].removeprefix(b"row ")) for image in table["image"].to_pylist()]
         expect(

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from transformers import Wav2Vec2FeatureExtractor
 
+from feedlab.exercises.devices import Elsewhere
 from feedlab.exercises.judging import (
     Answer,
     Wrong,
@@ -85,7 +86,18 @@ def one_second(answer: Answer) -> str:
             f"{what} is off by up to {(got - wanted).abs().max():.2f}. Yours {_sound(got)}, "
             f"and the clip's first second {_sound(wanted)}.{''.join(causes[:1])}"
         )
-    return "The pitch and the length are right at every rate."
+    too_high = torch.sin(2 * torch.pi * 12_000 * torch.arange(48_000) / 48_000)
+    remains = as_float32(answer(too_high[:, None], 48_000)).std() / too_high.std()
+    return "The pitch and the length are right at every rate." + aliasing_remark(remains)
+
+
+def aliasing_remark(share: torch.Tensor) -> str:
+    """`share` is what remains of a tone that is half again as high as the new rate can hold."""
+    remark = (
+        " One thing to know: your resampling has no filter, so a tone that is too high for the new"
+        " rate comes back as an alias. torchaudio's `resample` has one."
+    )
+    return remark if share > 0.5 else ""
 
 
 def _sound(clip: torch.Tensor) -> str:
@@ -207,6 +219,7 @@ def normalise(answer: Answer) -> str:
     _expect_normalised(answer, [clip / 500 for clip in _clips([40, 25])], torch.long)
     values, mask = _extracted(_clips(list(range(200, 456))), normalised=False)
     expect_no_loop(lambda rows: answer(values[:rows], mask[:rows]), "Sum along `dim=1` instead.")
+    Elsewhere(answer, values, mask).expect_to_work()
     return speed_remark(
         lambda: [
             torch.layer_norm(row[:n], [int(n)]) for row, n in zip(values, mask.sum(1), strict=True)

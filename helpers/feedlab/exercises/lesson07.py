@@ -1,13 +1,12 @@
 """Checks for lesson 07."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 from torchvision.transforms.v2 import functional as F
 
+from feedlab.exercises.devices import Elsewhere
 from feedlab.exercises.judging import (
     Answer,
     Wrong,
@@ -21,58 +20,10 @@ from feedlab.exercises.judging import (
     speed_remark,
 )
 
-READS = {"__bool__", "__float__", "__index__", "__int__", "cpu", "item", "tolist"}
-WAITS = (
-    " One thing to know: it makes Python read a tensor's values, as an `if`, `int()` or a boolean"
-    " index does. On a GPU that waits for all the queued work."
-)
 # Enough samples that a right answer falls outside the next two bounds less than once in 10**8.
 MANY = 2000
 EVEN_SPREAD = 0.075  # the largest gap between sorted uniform draws and evenly spaced numbers
 ABOUT_HALF = 0.08  # either side of one half
-
-
-class _Elsewhere(TorchFunctionMode):
-    """Tries an answer on the `meta` device, whose tensors refuse to mix with those on the CPU.
-
-    They have no values. When Python asks for some, that is noted, and it gets zeros.
-    """
-
-    def __init__(self, answer: Answer, *arguments: Any) -> None:
-        super().__init__()
-        self.reads: set[str] = set()
-        self.fault = ""
-        moved = [value.to("meta") if torch.is_tensor(value) else value for value in arguments]
-        try:
-            with self:
-                got = answer(*moved)
-        except Exception as error:  # unless it is one of these, `meta` lacks what a GPU has
-            if re.search("expected device|same device", str(error)):
-                self.fault = "you would mix devices: one of your tensors is on the CPU"
-            elif "to numpy" in str(error):
-                self.fault = "it would fail: NumPy can read only tensors that are on the CPU"
-            elif re.search(r"item\(\)|nonzero|no data", str(error)):
-                self.reads.add("an index")
-        else:
-            if not all(part.is_meta for part in ([got] if torch.is_tensor(got) else got)):
-                self.fault = "your result would not be on the batch's device"
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if function.__name__ in READS and args[0].is_meta:
-            self.reads.add(function.__name__)
-            args = (torch.zeros_like(args[0], device="cpu"), *args[1:])
-        return function(*args, **(kwargs or {}))
-
-    def expect_to_work(self) -> None:
-        expect(not self.fault, f"The values are right on a CPU, but on a GPU {self.fault}.")
-
-    @property
-    def remark(self) -> str:
-        if self.fault:
-            return f" One thing to know: on a GPU {self.fault}."
-        return WAITS if self.reads else ""
 
 
 def _factors(answer: Answer, shape: tuple[int, ...], low: float, high: float) -> torch.Tensor:
@@ -116,7 +67,7 @@ def gain(answer: Answer) -> str:
                 gaps.max() < EVEN_SPREAD,
                 f"{given} They are not spread evenly: the quarters of the range get {quarters}.",
             )
-    tries = [_Elsewhere(answer, torch.ones(shape), 0.5, 1.5) for shape in [(5, 3, 4, 6), (5, 9)]]
+    tries = [Elsewhere(answer, torch.ones(shape), 0.5, 1.5) for shape in [(5, 3, 4, 6), (5, 9)]]
     for elsewhere in tries:
         elsewhere.expect_to_work()
     return f"Each sample has its own factor.{tries[0].remark}"
@@ -161,7 +112,7 @@ def together(answer: Answer) -> str:
         )
     _coins(answer, images[:5], masks[:5])
     # The exercise does not ask for a GPU, so what would happen there is only remarked on.
-    return f"Every mask still fits its image.{_Elsewhere(answer, images[:7], masks[:7]).remark}"
+    return f"Every mask still fits its image.{Elsewhere(answer, images[:7], masks[:7]).remark}"
 
 
 def _one_by_one(
@@ -212,7 +163,7 @@ def erase(answer: Answer) -> str:
     _expect_no_loop_over("samples", answer, lambda n: (n, 3, 8, 8, 3))
     _expect_no_loop_over("channels", answer, lambda n: (2, n, 8, 8, 3))
     _expect_no_loop_over("lines and columns", answer, lambda n: (2, 1, n, n, n))
-    elsewhere = _Elsewhere(answer, *arguments)
+    elsewhere = Elsewhere(answer, *arguments)
     expect(
         "__bool__" not in elsewhere.reads,
         "The values are right, but Python asks whether a tensor is true, as an `if` does. "

@@ -88,6 +88,11 @@ def flat_loss(answer: Answer) -> str:
             f"to {(got - wanted).abs().max():.3g}. They run {_span(got)}, and should run "
             f"{_span(wanted)}." + "".join(c for c, like in causes.items() if close(got, like)),
         )
+    expect(
+        processor.do_rescale,
+        "The values are right, but you have switched off `do_rescale` in the processor that you "
+        "were given, for all its other users too. A setting can be passed with the call instead.",
+    )
     cure = _fed(lambda batch: answer(batch, processor), _images(SHAPES[0]))
     opinion = _second_opinion(cure, "The pixels were divided by 255 twice.", "rescaled-twice")
     return opinion + _precision(result)
@@ -118,7 +123,7 @@ def cached(answer: Answer) -> str:
 
 
 # Room for a small number in the divisor, such as 0.01, which a faint image feels the most.
-ORDINARY_ERROR, FAINT_ERROR = 0.01, 0.05
+STANDARDISING_ERROR = 0.01  # in deviations: room for a small epsilon, or for `correction=0`
 ALL_BUT_ZERO = 0.02  # what rounding can leave of a flat image, over a divisor of 1e-6
 
 
@@ -147,15 +152,17 @@ def stops(answer: Answer) -> str:
             wanted = (image - image.mean()) / image.std()
             error = (yours - wanted).abs().max()
             expect(
-                error < (FAINT_ERROR if place == 1 else ORDINARY_ERROR),
+                error < STANDARDISING_ERROR,
                 f"An image with values {_span(image)} came out with a mean of {yours.mean():z.2f} "
                 f"and a deviation of {yours.std():.2f}. It differs by up to {error:.2g} from what "
                 "the patient gives for it.",
             )
     images = _images(SHAPES[0])
     images[3] = 0
-    cause = "One blank image led to 0 / 0."
-    return _second_opinion(_fed(answer, images), cause, "not-finite") + _precision(result)
+    opinion = _second_opinion(_fed(answer, images), "One blank image led to 0 / 0.", "not-finite")
+    if "blank-samples" in opinion:
+        opinion += " That is as it should be: the blank image is in the data, which you left alone."
+    return opinion + _precision(result)
 
 
 LOUDNESS = 0.5
@@ -179,6 +186,8 @@ class _Tone:
 
 def speech(answer: Answer) -> str:
     from transformers import Wav2Vec2FeatureExtractor
+
+    from feedlab.exercises.lesson03 import aliasing_remark
 
     alike = [_Tone(8000, 440, 1, "flac"), _Tone(8000, 300, 0.6, "flac")]
     mixed = [
@@ -211,7 +220,9 @@ def speech(answer: Answer) -> str:
         files: Any = list(paths.values())
         cure = DataLoader(files, 2, collate_fn=lambda some: answer(some, usual))
         cause = "Clips at 8 kHz were passed off as 16 kHz."
-        return _second_opinion(cure, cause, "sampling-rate") + _precision(result)
+        opinion = _second_opinion(cure, cause, "sampling-rate") + _precision(result)
+        remains = answer([_Tone(48000, 18000, 0.5, "wav").write(folder, 0)], other).std()
+        return opinion + aliasing_remark(remains / (LOUDNESS / 2**0.5))
 
 
 def _expect_tone(row: torch.Tensor, tone: _Tone, rate: int, *, normalised: bool) -> None:

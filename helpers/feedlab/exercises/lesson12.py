@@ -109,7 +109,7 @@ def cut_mix(answer: Answer) -> str:
     _cut_mix_once(answer, (1, 3, 8, 8), [1], (0, 0, 4, 4), 3)
     expect_no_loop(
         lambda rows: answer(torch.rand(rows, 3, 4, 4), torch.arange(rows) % 3, (0, 1, 2, 3), 3),
-        "All the samples share one box, so one assignment can paste it.",
+        "Neither the pixels nor the labels need one: see the hints.",
     )
     return "The labels are mixed in the same shares as the pixels."
 

@@ -42,7 +42,7 @@ def total_shares(answer: Answer) -> str:
                 f"{where}, and you give it {share:.3g}."
                 + " That counts it again where it is in a stack twice." * twice,
             )
-    return "A profiler's tree shows these figures, apart for each path that leads to a function."
+    return "These are the figures in a profiler's tree, which also splits them by caller."
 
 
 def seconds_per_batch(answer: Answer) -> str:
@@ -79,6 +79,7 @@ def shared_bytes(answer: Answer) -> str:
         ("a list of two tensors", [pixels.half(), labels], 632),
         ("a dict of two tensors", {"pixels": pixels, "label": labels}, 1232),
         ("a dict of a tensor and some text", {"label": labels, "files": ["a.jpg", "b.jpg"]}, 32),
+        ("a dict of a tensor and a NumPy array", {"label": labels, "ids": np.arange(4)}, 32),
         ("a tuple of a tensor and a list of dicts", (pixels, boxes), 1264),
     ]
     for kind, batch, size in batches:

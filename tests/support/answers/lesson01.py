@@ -29,7 +29,8 @@ def first_with_pandas(dataset, n):
 def first_with_filter(dataset, n):
     labels = dataset["label"][:]
     undecoded = dataset.cast_column("image", Image(decode=False))
-    return undecoded.filter(lambda row, at: labels[:at].count(row["label"]) < n, with_indices=True)
+    kept = undecoded.filter(lambda row, at: labels[:at].count(row["label"]) < n, with_indices=True)
+    return kept.cast_column("image", Image())
 
 
 def last_of_each(dataset, n):
@@ -85,6 +86,7 @@ WRONG = {
     ],
     "01-balanced": [
         ("<= n", "< n", "you kept 2 of 5"),
+        ("select(rows)", 'select(rows).cast_column("image", type(dataset.features["image"])(decode=False))', "give bytes"),
         ("<= n", "<= 3", "With n=2 you kept 3"),
         ("select(rows)", 'select(rows).sort("label")', "original order"),
         ("select(rows)", 'select(rows).remove_columns("image")', "Keep `image` and `label`"),

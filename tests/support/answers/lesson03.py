@@ -84,6 +84,8 @@ WRONG = {
     "03-normalise": [
         ("values.sum(dim=1, keepdim=True) / count", "values.mean(dim=1, keepdim=True)", "the mean counts the padding"),
         (" * mask", "", "padding's squares"),
+        (" * mask", " * (torch.arange(mask.shape[1]) < count)", "mix devices"),
+        ("torch.sqrt(", "(lambda v: torch.from_numpy(v.numpy() ** 0.5))(", "NumPy can read only"),
         (f"{SQUARES} / count", f"{SQUARES} / (count - 1)", "one less than the count"),
         (f"{SQUARES} / count", "centred.square().mean(dim=1, keepdim=True)", "squares by the padded length"),
         ("return centred", "return (1 - mask.long()) + centred", "padding is not zero"),

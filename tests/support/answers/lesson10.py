@@ -148,6 +148,7 @@ SHARE = "rows[worker.id :: worker.num_workers]"
 
 WRONG = {
     "10-flat-loss": [
+        ("return processor(images,", "processor.do_rescale = False; return processor(images / 255,", "switched off `do_rescale`"),
         ("processor(images,", "processor(images / 255,", "still divided by 255 twice"),
         ("processor(images,", "processor(images, do_rescale=False,", "nothing rescales"),
         ("processor(images,", "processor(images, do_normalize=False,", "not normalised"),
@@ -169,10 +170,11 @@ WRONG = {
         (DIVISOR, "floats.std()", "from what the patient gives"),
         (DIVISOR, "floats.std(**each).clamp(min=1)", "values from 100 to 101"),
         (DIVISOR, "(floats.std(**each) + 1)", "from what the patient gives"),
+        (DIVISOR, "(floats.std(**each) + 1e-2)", "values from 100 to 101"),
         (DIVISOR, f"-{DIVISOR}", "a deviation of 1.00. It differs"),
         ("(1, 2, 3)", "(2, 3)", "from what the patient gives"),
         ("images.float()", "images.float().flip(-1)", "from what the patient gives"),
-        ("images.float()", "images.float() + torch.rand(images.shape) / 100", "should become all zeros"),
+        ("images.float()", "images.float() + torch.rand(images.shape) / 1000", "should become all zeros"),
         ("images.float()", "images[images.flatten(1).any(1)].float()", "Your result is (15, 1, 28, 28)"),
         (DIVISOR, "(floats.std(**each) + (floats.sum(**each) == 0))", "2 of your 16 samples"),
     ],
@@ -250,7 +252,7 @@ RIGHT = {
         ("images.float() / 255", "torch.from_numpy(images.numpy() / 255)"),
     ],
     "10-stops": [
-        (DIVISOR, "(floats.std(**each) + 1e-2)"),
+        (DIVISOR, "(floats.std(**each) + 1e-3)"),
         (".clamp(min=1e-6)", ".where(floats.std(**each) > 0, 1)"),
         lambda images: torch.nn.functional.layer_norm(images.float(), images.shape[1:]),
         standardised_in_a_loop,

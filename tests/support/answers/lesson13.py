@@ -46,6 +46,7 @@ WRONG = {
     "13-shared": [
         ("prefetch + 1", "prefetch", "leaves out the batch"),
         ("value.nbytes", "4 * value.numel()", "a uint8 tensor"),
+        ("torch.is_tensor(value)", 'hasattr(value, "nbytes")', "a NumPy array"),
         (" if workers else 0", "", "workers=0"),
     ],
     "13-utilisation": [
