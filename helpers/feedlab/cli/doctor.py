@@ -133,7 +133,7 @@ def checkpoints() -> Result:
     try:
         fetch(*CHECKPOINTS)
     except OSError as error:
-        return "FAIL", f"{error} Only lessons 02, 03 and 11 need checkpoints."
+        return "FAIL", f"{error} Only lessons 02, 03, 11 and 12 need checkpoints."
     return "ok", f"all {len(CHECKPOINTS)} are in {huggingface_hub.constants.HF_HUB_CACHE}"
 
 
