@@ -6,13 +6,16 @@ channels:
 dependencies:
   - python>=3.11
   - accelerate>=1.13
+  - aiohttp>=3.9
   - beautifulsoup4>=4.12
   - datasets>=4.0
   - dill>=0.3.8
   - filelock>=3.12
+  - fsspec>=2025.3
   - google-crc32c>=1.6
   - huggingface_hub>=1.0
   - ipywidgets>=7.7
+  - jiwer>=4.0
   - jupyterlab>=4.0
   - matplotlib-base>=3.10
   - nbval>=0.11
@@ -25,11 +28,13 @@ dependencies:
   - protobuf>=5.26
   - psutil>=5.9
   - pyarrow>=15
+  - pycocotools>=2.0.10
   - pyinstrument>=5.0
   - pysoundfile>=0.13
   - pytorch>=2.10
   - torchaudio>=2.10
   - torchcodec>=0.10
+  - torchdata>=0.11
   - torchvision>=0.25
   - tqdm>=4.66
   - transformers>=5.9

@@ -110,6 +110,20 @@ def build_speech(share: Path, out: Path) -> None:
             soundfile.write(folder / f"{name}.flac", *soundfile.read(clips[name], dtype="int16"))
 
 
+def build_transcripts(share: Path, out: Path) -> None:
+    """What each English clip of `speech` says, with the editors' notes left in."""
+    listing = share / "doc/asterisk-core-sounds-en/core-sounds-en.txt.gz"
+    lines = gzip.decompress(listing.read_bytes()).decode().splitlines()
+    pairs = (line.partition(":") for line in lines)
+    texts = {name.replace("/", "-"): text.strip() for name, _, text in pairs}
+    out.mkdir()
+    with (out / "english.csv").open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(["clip", "text"])
+        for clip in sorted(HERE.glob("speech/*/english/*.flac")):
+            table.writerow([clip.relative_to(HERE / "speech").as_posix(), texts[clip.stem]])
+
+
 def build_commands(share: Path, out: Path) -> None:
     """Ten commands in ten voices at two speeds. No voice is in both splits."""
     for split, voices in VOICES.items():
@@ -130,6 +144,7 @@ BUILDERS = {
     "fashion": build_fashion,
     "sky": build_sky,
     "speech": build_speech,
+    "transcripts": build_transcripts,
     "commands": build_commands,
 }
 

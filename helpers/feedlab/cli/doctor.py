@@ -131,9 +131,9 @@ def checkpoints() -> Result:
     from feedlab.kernel.checkpoints import CHECKPOINTS, fetch
 
     try:
-        fetch(*CHECKPOINTS)
+        fetch(*CHECKPOINTS, whole=True)
     except OSError as error:
-        return "FAIL", f"{error} Only lessons 02, 03 and 11 need checkpoints."
+        return "FAIL", f"{error} Only lessons 02, 03, 11, 12, 16 and 17 need checkpoints."
     return "ok", f"all {len(CHECKPOINTS)} are in {huggingface_hub.constants.HF_HUB_CACHE}"
 
 

@@ -18,7 +18,15 @@ CHECKPOINTS = {
     "microsoft/resnet-50": SETTINGS,
     "openai/whisper-tiny": SETTINGS,
     "timm/resnet18.a1_in1k": ("config.json", "model.safetensors"),
+    "facebook/detr-resnet-50": SETTINGS,
 }
+# What `whole` adds, where some lessons need only the settings.
+THE_REST = {
+    "openai/whisper-tiny": (
+        *TOKENIZER, "added_tokens.json", "merges.txt", "normalizer.json", "tokenizer.json",
+        "generation_config.json", "model.safetensors",
+    ),
+}  # fmt: skip
 PATIENCE = {"all cached": 4.0, "some missing": 30.0}  # seconds to wait for the Hub to answer
 NO_ANSWER = 0  # in place of an HTTP status
 # Answers from a Hub that is online, each with its cause and remedy.
@@ -35,14 +43,16 @@ REFUSALS = {
 _went_offline = False
 
 
-def fetch(*checkpoints: str) -> None:
+def fetch(*checkpoints: str, whole: bool = False) -> None:
     """See that `from_pretrained` can load these at once, or say why it cannot.
 
+    Of Whisper, only the settings are fetched, unless `whole` asks for its tokenizer and weights.
     If the Hub does not answer, or refuses while all the files are here, this process is put
     offline, so that cached files load without a wait. The next call tries the Hub again.
     """
     hide_sign_in_notice()
     wanted = [(name, file) for name in checkpoints for file in CHECKPOINTS.get(name, SETTINGS)]
+    wanted += [(name, file) for name in checkpoints if whole for file in THE_REST.get(name, ())]
     missing = [(name, file) for name, file in wanted if not _is_cached(name, file)]
     name = missing[0][0] if missing else next(iter(CHECKPOINTS))
     if _went_offline:

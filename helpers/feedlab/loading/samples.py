@@ -1,6 +1,7 @@
 """Find and load the sample sets, a folder, or a dataset on the Hub."""
 
 import difflib
+import inspect
 import os
 import re
 import shutil
@@ -23,7 +24,7 @@ from feedlab.base.paths import (
     explaining_cache_errors,
 )
 from feedlab.base.scratch import replacing
-from feedlab.loading import galaxies, packed
+from feedlab.loading import galaxies, packed, prompts, scenes
 from feedlab.loading.decoding.images import check_white
 from feedlab.loading.folders import load_folder
 from feedlab.loading.folders.notes import Notes, advice
@@ -31,7 +32,10 @@ from feedlab.loading.folders.options import Column, LabelOf, Options, SplitOf
 from feedlab.loading.folders.vetting import ARCHIVES
 from feedlab.loading.report import Loaded, reported
 
-SAMPLE_SETS = ("commands", "fashion", "galaxies", "sky", "speech")
+SAMPLE_SETS = ("commands", "fashion", "galaxies", "prompts", "scenes", "sky", "speech")
+GENERATED = {"galaxies": galaxies.write_galaxies, "prompts": prompts.write, "scenes": scenes.write}
+# Programs that are older than these sets may mean a folder of their own by the name.
+FOLDER_COMES_FIRST = ("prompts", "scenes")
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 CALLER = 3  # a warning from a function that `load` calls points at the user's line
 
@@ -41,8 +45,8 @@ def sample_path(name: str) -> Path:
     if name not in SAMPLE_SETS:
         raise ValueError(f"There is no sample set {name!r}. {_sample_sets_hint(name)}")
     with explaining_cache_errors():
-        if name == "galaxies":
-            return _simulated_galaxies()
+        if name in GENERATED:
+            return _generated(name)
         return _without_brackets(course_dir() / "data" / name)
 
 
@@ -115,7 +119,7 @@ def hub_layout(
             if not Path(location).is_dir():
                 _check_on_the_hub(location)
                 return location
-            if source in SAMPLE_SETS or packed.is_packed(Path(location)):
+            if _is_sample(source) or packed.is_packed(Path(location)):
                 return str(_without_brackets(Path(location)))
         splits = _load(source, name, white, "unlabelled", options)
         content = [(part.cache_files, part.features) for part in splits.values()]
@@ -132,7 +136,7 @@ def _load(
 ) -> Loaded:
     check_white(white)
     location, notes = _locate(source), Notes()
-    folder, is_sample = Path(location), source in SAMPLE_SETS
+    folder, is_sample = Path(location), _is_sample(source)
     about_files = set(options.given) - packed.COLUMN_OPTIONS
     could_be_loose = folder.is_dir() and name is None and (about_files or not is_sample)
     if could_be_loose and not packed.is_packed(folder):
@@ -181,9 +185,13 @@ def _check_on_the_hub(hub_id: str) -> None:
         warnings.warn(advice(cause, *choices), stacklevel=CALLER)
 
 
+def _is_sample(source: str | os.PathLike[str]) -> bool:
+    return source in SAMPLE_SETS and not (source in FOLDER_COMES_FIRST and Path(source).is_dir())
+
+
 def _locate(source: str | os.PathLike[str]) -> str:
-    if isinstance(source, str) and source in SAMPLE_SETS:
-        return str(sample_path(source))
+    if _is_sample(source):
+        return str(sample_path(str(source)))
     path = Path(source).expanduser()
     if path.is_dir():
         return str(path.resolve())
@@ -213,10 +221,10 @@ def _without_brackets(folder: Path) -> Path:
     return _made_once(f"copy-{digest(sorted(state))}", partial(shutil.copytree, folder))
 
 
-def _simulated_galaxies() -> Path:
-    # Named after the simulator's source, so that a changed simulator never serves old files.
-    version = digest(Path(galaxies.__file__).read_bytes())
-    return _made_once(f"simulated-galaxies-{version}", galaxies.write_galaxies)
+def _generated(name: str) -> Path:
+    # Named after the generator's source, so that a changed one never serves old files.
+    version = digest(Path(inspect.getfile(GENERATED[name])).read_bytes())
+    return _made_once(f"generated-{name}-{version}", GENERATED[name])
 
 
 def _made_once(name: str, make: Callable[[Path], object]) -> Path:
