@@ -14,6 +14,7 @@ from feedlab.loading.folders import LeftOutWarning as LeftOutWarning
 from feedlab.loading.samples import hub_layout as hub_layout
 from feedlab.loading.samples import load as load
 from feedlab.loading.samples import sample_path as sample_path
+from feedlab.measuring.distance import serve as serve
 from feedlab.measuring.epochs import record_epochs as record_epochs
 from feedlab.measuring.forecasting import forecast as forecast
 from feedlab.measuring.timing import compare as compare
@@ -24,15 +25,19 @@ from feedlab.widgets.cache_chart import cache_chart as cache_chart
 from feedlab.widgets.confusion import confusion as confusion
 from feedlab.widgets.expected_error import expect_error as expect_error
 from feedlab.widgets.images import show_images as show_images
+from feedlab.widgets.padding import padding_viewer as padding_viewer
 from feedlab.widgets.pipeline_stages import stage_costs as stage_costs
 from feedlab.widgets.pipeline_stages import stage_viewer as stage_viewer
 from feedlab.widgets.processor_steps import processor_steps as processor_steps
 from feedlab.widgets.quiz import quiz as quiz
 from feedlab.widgets.record_browser import record_browser as record_browser
 from feedlab.widgets.report import save_report as save_report
+from feedlab.widgets.request_timeline import request_timeline as request_timeline
+from feedlab.widgets.resume_map import resume_map as resume_map
 from feedlab.widgets.shard_map import shard_map as shard_map
 from feedlab.widgets.simulator import loader_simulator as loader_simulator
 from feedlab.widgets.sound import listen as listen
 from feedlab.widgets.sound import spectrogram_explorer as spectrogram_explorer
+from feedlab.widgets.targets import target_viewer as target_viewer
 from feedlab.widgets.timeline import timeline as timeline
 from feedlab.widgets.timings import timings as timings

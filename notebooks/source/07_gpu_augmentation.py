@@ -368,9 +368,10 @@ plt.show()
 #
 # It has a seed of its own. `fork_rng` saves PyTorch's random state and restores it afterwards, so
 # the augmentation neither depends on the model's randomness, such as dropout, nor disturbs it. If
-# you give no seed, the wrapper draws one when it is made, so `torch.manual_seed` fixes it too. To
-# that it adds `RANK`, the number of this process when there is one for each GPU (lesson 08), so
-# that no two of them make the same draws.
+# you give no seed, the wrapper draws one when it is made, so `torch.manual_seed` fixes it too. It
+# mixes that with `RANK`, the number of this process when there is one for each GPU (lesson 08), so
+# that no two of them make the same draws. It also mixes in a count of the batches, which is all that
+# it must save to resume after a stop (lesson 15).
 
 # %% tags=["recipe"]
 import os
@@ -389,9 +390,9 @@ class OnDevice:
     """
 
     def __init__(self, loader, device, transforms, seed=None):
-        if seed is None:
-            seed = torch.randint(2**62, ()).item() + int(os.getenv("RANK", "0"))
-        self.loader, self.transforms, self.seeds = loader, transforms, random.Random(seed)
+        self.rank = int(os.getenv("RANK", "0")) if seed is None else 0
+        self.seed = torch.randint(2**62, ()).item() if seed is None else seed
+        self.loader, self.transforms, self.count = loader, transforms, 0
         self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
         self.gpus = [self.device.index] if self.device.type == "cuda" else []
 
@@ -402,6 +403,13 @@ class OnDevice:
         if name == "loader" or name.startswith("_"):  # pickle and copy ask before there is a loader
             raise AttributeError(name)
         return getattr(self.loader, name)
+
+    def state_dict(self):  # for a loader that has one too
+        return {"seed": self.seed, "count": self.count, "loader": self.loader.state_dict()}
+
+    def load_state_dict(self, state):
+        self.loader.load_state_dict(state["loader"])
+        self.seed, self.count = state["seed"], state["count"]
 
     def move(self, value):
         if isinstance(value, Mapping):
@@ -419,8 +427,9 @@ class OnDevice:
                 raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
             named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
             columns = self.move(named)
+            self.count += 1
+            seed = random.Random(f"{self.seed} {self.rank} {self.count}").getrandbits(32)
             with torch.random.fork_rng(self.gpus):
-                seed = self.seeds.getrandbits(32)
                 torch.default_generator.manual_seed(seed)
                 for gpu in self.gpus:
                     torch.cuda.default_generators[gpu].manual_seed(seed)

@@ -619,3 +619,5 @@ print(f"warm: {read_all(large, cold=False):,.0f} MB/s")
 # **Read more:** [pyinstrument](https://pyinstrument.readthedocs.io/en/latest/how-it-works.html),
 # [`torch.profiler`](https://docs.pytorch.org/docs/stable/profiler.html), and NVIDIA's definition of
 # [utilisation](https://docs.nvidia.com/deploy/nvml-api/structnvmlUtilization__t.html).
+#
+# **Next:** [14 · What if my data is far away?](14_remote_data.ipynb)

@@ -1,8 +1,6 @@
 """One image after each stage of a pipeline, and the time that each stage takes."""
 
-import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ipywidgets
@@ -16,6 +14,7 @@ from feedlab.widgets.fonts import wrap
 from feedlab.widgets.images import LETTERS_ACROSS, as_pixels
 from feedlab.widgets.markup import GREY, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
+from feedlab.widgets.seeding import seeded
 from feedlab.widgets.style import WIDTH
 
 DRAWS = 20  # on the slider: enough to meet both small and large crops
@@ -36,7 +35,7 @@ def stage_viewer(stages: Mapping[str, Callable[[Any], Any]], files: Sequence[Any
         width, value, pictures, titles = 1 / len(stages), files[image], [], []
         side = min(WIDTH * width * 0.94, 2.6)
         height = side + 0.85
-        with _seeded(draw), drawing(height) as figure:
+        with seeded(draw), drawing(height) as figure:
             for position, (name, stage) in enumerate(stages.items()):
                 value, middle = stage(value), (position + 0.5) * width
                 heading, below = wrap(name, LETTERS_ACROSS // len(stages)), _describe(value)
@@ -55,21 +54,6 @@ def stage_viewer(stages: Mapping[str, Callable[[Any], Any]], files: Sequence[Any
         "draw": ipywidgets.IntSlider(1, 1, DRAWS, description="draw"),
     }
     return Panel(draw, controls)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """The same sliders give the same picture, and leave the notebook's own draws alone."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
 
 
 def _describe(value: Any) -> str:

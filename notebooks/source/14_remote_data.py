@@ -1,0 +1,676 @@
+# %% [markdown]
+# # 14 · What if my data is far away?
+#
+# Real datasets live in a bucket such as S3, on a network drive, or on Google Drive. A loader that
+# is fast on your own disk can be a hundred times slower there, on a perfectly good connection. We
+# put some photographs behind a server, and count what each way of reading them asks of it.
+#
+# After this lesson you can:
+#
+# - tell whether latency or bandwidth holds you back, and choose the cure for it;
+# - pack files into shards that shuffle well, and that workers and ranks can share;
+# - survive a failed request, and decide when to make a local copy.
+#
+# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 01, 06 and 08. It needs
+# no network.
+
+# %%
+import hashlib
+import io
+import random
+import tarfile
+import time
+from collections import Counter, deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import aiohttp
+import datasets
+import fsspec
+import matplotlib.pyplot as plt
+from datasets.distributed import split_dataset_by_node
+
+import feedlab
+from feedlab import break_even, check, expect_error, quiz, request_timeline, show_images
+
+SOURCE = "sky"  # or a folder of your own images
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
+lab = feedlab.setup()
+
+# %%
+splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
+splits.report
+
+# %% [markdown]
+# ## A server at a distance
+#
+# We take at most 192 of the images, and save each as a JPEG file of its own. They are in order of
+# their class, as a listing of class folders would be.
+
+# %%
+assert splits.report.counts.get("train"), "No classes to train on: see the report above."
+labelled = splits["train"].filter(lambda label: label >= 0, input_columns="label")
+chosen = labelled.shuffle(seed=0).take(min(192, len(labelled))).sort("label")
+store, labels = lab.scratch / "store", chosen["label"][:]
+store.mkdir(exist_ok=True)
+files = [store / f"{number:04}.jpg" for number in range(len(chosen))]
+for image, file in zip(chosen["image"], files):
+    image.thumbnail((512, 512))
+    image.convert("RGB").save(file, quality=90)
+total_bytes = sum(file.stat().st_size for file in files)
+print(f"{len(files)} files, {total_bytes / 1e6:.1f} MB")
+
+# %% [markdown]
+# Two numbers describe a connection. **Latency** is the wait before the first byte of an answer. You
+# pay it for every **request**, however little you ask for. **Bandwidth** is how many bytes arrive in
+# a second once they flow.
+#
+# ```text
+#                   latency            size ÷ bandwidth
+# a small file      ················█
+# a large file      ················████████████████████████████████
+#                   ↑ you ask       ↑ the first byte                ↑ the last byte
+# ```
+#
+# The next cell starts a real HTTP server, which only this machine can reach, and which ends with the
+# kernel. **The distance is simulated:** the server waits before each answer, and sends no faster
+# than you allow. Later, change the two numbers and run the lesson again.
+
+# %%
+LATENCY, BANDWIDTH = 0.03, 25e6  # seconds for each request; bytes a second
+server = feedlab.serve(store, latency=LATENCY, bandwidth=BANDWIDTH)
+urls = [server.url(file) for file in files]
+urls[0]
+
+# %% [markdown]
+# ## One file at a time
+#
+# The library **fsspec** gives all kinds of storage the same methods. `cat_file` returns a file's
+# bytes, whether its address begins with `http://`, `s3://` or `gs://`. This loop is what an ordinary
+# `Dataset` does with no workers.
+
+# %%
+quiz("14-latency")
+
+# %%
+http = fsspec.filesystem("http")
+with server.recording() as one_by_one:
+    for url in urls:
+        http.cat_file(url)
+print(one_by_one)
+print(f"latency alone:   {len(urls) * LATENCY:.2f} s")
+print(f"bandwidth alone: {total_bytes / BANDWIDTH:.2f} s")
+
+# %% [markdown]
+# The larger of the last two lines is your problem. For small files it is latency, and a faster
+# connection would change almost nothing. There are two cures: wait for many answers at once, or ask
+# less often.
+#
+# ## Many at once
+#
+# A thread that waits for the network needs no core, so you can have far more threads than cores.
+
+# %%
+with server.recording() as on_threads, ThreadPoolExecutor(16) as pool:
+    list(pool.map(http.cat_file, urls))
+on_threads
+
+# %% [markdown]
+# The requests are the same, but their waits overlap. If you cannot repack your data, this is the
+# cure. Lesson 06's `threaded_loader` works in this way.
+#
+# ### Exercise 1: fetch ahead, but not too far
+#
+# *10 minutes · medium*
+#
+# `pool.map` orders every file at once. If the model is slow, the whole dataset piles up in memory.
+# Write a generator that gives the same results in the same order as `map(fetch, urls)`, with
+# `at_once` calls of `fetch` running at the same time. It must never be more than `at_once` files
+# ahead of what it has handed out. If a call raises an error, let that error through.
+#
+# <details><summary>Hint 1</summary>
+#
+# `pool.submit(fetch, url)` starts one call and returns a *future*. Its `.result()` waits for it.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Keep the futures in a `deque`. Whenever it holds `at_once` of them, yield the result of the oldest.
+# Do not forget those that are left at the end.
+#
+# </details>
+
+
+# %%
+def fetch_ahead(fetch, urls, at_once):
+    ### BEGIN SOLUTION
+    with ThreadPoolExecutor(at_once) as threads:
+        waiting = deque()
+        for url in urls:
+            waiting.append(threads.submit(fetch, url))
+            if len(waiting) == at_once:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    ### END SOLUTION
+
+
+# %%
+check("14-ahead", fetch_ahead)
+
+# %% [markdown]
+# ## Fewer, larger files
+#
+# A **shard** is one file that holds many samples. The simplest kind is a tar archive, which is just
+# files laid end to end. In the **WebDataset** convention, neighbouring files with the same name
+# before the first dot are one sample, and the endings are its columns.
+#
+# ```text
+# sorted-0.tar:  | 0000.jpg | 0000.cls | 0001.jpg | 0001.cls | 0002.jpg | ...
+#                └──── one sample ─────┘
+# ```
+
+
+# %%
+def write_shards(name, order, count=4):
+    """Packs the samples, in this order, into `count` tar files. Returns their addresses."""
+    for shard in range(count):
+        with tarfile.open(store / f"{name}-{shard}.tar", "w") as tar:
+            for n in order[shard * len(order) // count : (shard + 1) * len(order) // count]:
+                for ending, content in {
+                    "jpg": files[n].read_bytes(),
+                    "cls": b"%d" % labels[n],
+                }.items():
+                    member = tarfile.TarInfo(f"{n:04}.{ending}")
+                    member.size = len(content)
+                    tar.addfile(member, io.BytesIO(content))
+    return [server.url(f"{name}-{shard}.tar") for shard in range(count)]
+
+
+# %%
+sorted_shards = write_shards("sorted", range(len(files)))
+with server.recording() as whole_shards:
+    for url in sorted_shards:
+        http.cat_file(url)
+whole_shards
+
+# %% [markdown]
+# Nearly the same bytes, and only four waits. `datasets` can read such shards as a **stream**: it
+# gives you samples as they arrive, and stores nothing on your disk. We turn decoding off, so that we
+# time only the reading.
+
+# %%
+opened = datasets.load_dataset("webdataset", data_files=sorted_shards, streaming=True)
+tar_stream = opened["train"].decode(False)
+with server.recording() as streamed_tar:
+    count = sum(1 for _ in tar_stream)
+print(f"{count} samples with the columns {list(tar_stream.features)}: {streamed_tar}")
+
+# %% [markdown]
+# **Parquet**, the format of most datasets on the Hub, works as a shard too. It keeps a table of
+# contents at its end, so a reader must first ask for the file's size, and then for parts of it.
+
+# %%
+table = datasets.Dataset.from_dict({"jpg": [file.read_bytes() for file in files], "cls": labels})
+for shard in range(4):
+    table.shard(4, shard).to_parquet(store / f"part-{shard}.parquet")
+parts = [server.url(f"part-{shard}.parquet") for shard in range(4)]
+parquet_stream = datasets.load_dataset("parquet", data_files=parts, streaming=True)["train"]
+with server.recording() as streamed_parquet:
+    count = sum(1 for _ in parquet_stream)
+print(f"{count} samples: {streamed_parquet}")
+
+# %% [markdown]
+# Here is every request that the server saw. Go through the five ways, and look at how much of each
+# picture is waiting.
+
+# %%
+request_timeline(
+    {
+        "one file at a time": one_by_one,
+        "16 threads": on_threads,
+        "tar shards, whole": whole_shards,
+        "tar shards, streamed": streamed_tar,
+        "Parquet, streamed": streamed_parquet,
+    }
+)
+
+# %% [markdown]
+# Our shards are tiny, so the extra requests of a stream still show. Real shards are 100 MB to 1 GB,
+# and then only bandwidth counts. Stores also charge for each request, and limit how many you may
+# make in a second.
+#
+# ## What shards do to the shuffle
+#
+# A shard is read from front to back, so you can no longer pick any sample at any time. A stream
+# shuffles in two weaker ways: the order of the shards, and a **shuffle buffer** (lesson 01), from
+# which it hands out a random sample whenever a new one arrives.
+
+# %%
+quiz("14-shuffle")
+
+
+# %%
+def stream_order(samples, shard_size, buffer_size):
+    """The order in which a stream gives the samples, reading one shard at a time."""
+    rng, buffer, order = random.Random(0), [], []
+    shards = [samples[start : start + shard_size] for start in range(0, len(samples), shard_size)]
+    for shard in rng.sample(shards, len(shards)):
+        for sample in shard:
+            buffer.append(sample)
+            if len(buffer) > buffer_size:
+                order.append(buffer.pop(rng.randrange(len(buffer))))
+    return order + rng.sample(buffer, len(buffer))
+
+
+# %% [markdown]
+# That needs no images, so we can try it on a larger dataset: 50,000 labels in 100 classes, with a
+# buffer of 1,000. We count the classes in a batch of 64.
+
+
+# %%
+def classes_per_batch(order):
+    batches = [order[start : start + 64] for start in range(0, len(order) - 63, 64)]
+    return sum(len(set(batch)) for batch in batches) / len(batches)
+
+
+by_class = [number // 500 for number in range(50_000)]
+packings = {
+    "sorted by class": by_class,
+    "shuffled first": random.Random(1).sample(by_class, 50_000),
+}
+sizes = [1, 10, 100, 1_000, 10_000]
+for (packing, samples), marker in zip(packings.items(), "os"):
+    mixing = [classes_per_batch(stream_order(samples, size, 1_000)) for size in sizes]
+    plt.semilogx(sizes, mixing, marker=marker, label=f"packed {packing}")
+    print(f"{packing:16}", *(f"{classes:3.0f}" for classes in mixing))
+plt.gca().set(xlabel="samples in a shard", ylabel="classes in a batch of 64", ylim=(0, None))
+plt.legend()
+
+# %% [markdown]
+# Shards of one sample are loose files, and shuffle perfectly. If you pack in order of class, the
+# larger the shard, the fewer classes in a batch. Nothing raises an error, and the model learns badly.
+#
+# So **shuffle once, before you pack**. Each shard is then a fair sample of the whole, whatever its
+# size. Neighbours in a shard will still tend to meet in every epoch, which matters much less.
+
+# %%
+shards = write_shards("mixed", random.Random(0).sample(range(len(files)), len(files)))
+
+# %% [markdown]
+# ## Shards, workers and ranks
+#
+# Every worker of every rank is a **reader**, and each reader should have shards of its own.
+# `split_dataset_by_node` gives a rank its part of a stream. We have four shards.
+
+# %%
+quiz("14-ranks")
+
+# %%
+for ranks in (2, 4, 5):
+    with server.recording() as traffic:
+        counts = [sum(1 for _ in split_dataset_by_node(tar_stream, r, ranks)) for r in range(ranks)]
+    print(f"{ranks} ranks: fetched {traffic.bytes / whole_shards.bytes:.0f}× the data for {counts}")
+
+# %% [markdown]
+# When the shards divide evenly among the ranks, each rank fetches only its own. When they do not,
+# every rank fetches *everything*, and throws away the samples of the others. The result is right,
+# and only the bill tells you. Within a rank, a worker that gets no shard simply does nothing.
+#
+# So make many more shards than readers, and a number that divides well, such as 256. Make them
+# equal too: a rank that runs out of batches first leaves the others waiting for it (lesson 08).
+#
+# ### Exercise 2: share out unequal shards
+#
+# *8 minutes · medium*
+#
+# Somebody else packed the shards, and `counts` lists the samples in each. Return a list for each of
+# the `readers`, with the numbers of its shards, counting from 0. Use every shard once. Take them
+# from the largest to the smallest, and give each to the reader that has the fewest samples so far.
+# Every rank will call your function, so it must always give the same result.
+#
+# <details><summary>Hint 1</summary>
+#
+# `sorted(range(len(counts)), key=...)` sorts the shards' numbers, and not their counts.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Keep a list of each reader's total. `totals.index(min(totals))` is the reader with the fewest.
+#
+# </details>
+
+
+# %%
+def share_shards(counts, readers):
+    ### BEGIN SOLUTION
+    shares, totals = [[] for _ in range(readers)], [0] * readers
+    for shard in sorted(range(len(counts)), key=lambda shard: -counts[shard]):
+        reader = totals.index(min(totals))
+        shares[reader].append(shard)
+        totals[reader] += counts[shard]
+    return shares
+    ### END SOLUTION
+
+
+# %%
+check("14-share", share_shards)
+
+# %% [markdown]
+# ## When a request fails
+#
+# In a week of training, some request will fail. We tell the server to answer once with error 503,
+# "busy", for the third shard.
+
+
+# %%
+def count_samples(fetch):
+    """One epoch, in which one request fails."""
+    server.fail(shards[2], times=1)
+    count = 0
+    for content in filter(None, map(fetch, shards)):
+        with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+            count += sum(name.endswith(".jpg") for name in tar.getnames())
+    return count
+
+
+with expect_error(aiohttp.ClientResponseError):
+    count_samples(http.cat_file)
+
+# %% [markdown]
+# That ends the run. The tempting repair is to catch the error and go on. The right one is to
+# **retry**, after a wait that doubles each time, so that a busy server can recover. That is called
+# **exponential backoff**.
+
+
+# %%
+def skipping(url):
+    try:
+        return http.cat_file(url)
+    except aiohttp.ClientError:
+        return None
+
+
+def retrying(url):
+    for wait in (0.1, 0.2, 0.4):
+        try:
+            return http.cat_file(url)
+        except aiohttp.ClientError:
+            time.sleep(wait)
+    return http.cat_file(url)  # the last try, which may raise
+
+
+for way in (skipping, retrying):
+    print(f"{way.__name__}: {count_samples(way)} of {len(files)} samples")
+
+# %% [markdown]
+# Skipping loses a whole shard, and says nothing. Retry only what may pass by itself: a file that is
+# missing or forbidden will still be so in a second.
+#
+# ## A local copy
+#
+# A stream fetches everything again in every epoch. If the data fits on your disk, you can copy it
+# once, and read from there.
+
+# %%
+copies = [lab.scratch / f"copy-{shard}.tar" for shard in range(len(shards))]
+with server.recording() as copying:
+    for url, copy in zip(shards, copies):
+        http.get_file(url, copy)
+start = time.perf_counter()
+for copy in copies:
+    copy.read_bytes()
+from_disk = time.perf_counter() - start
+break_even({"stream": (0, whole_shards.seconds), "copy first": (copying.seconds, from_disk)})
+
+# %% [markdown]
+# Copying costs about one epoch of streaming, so it pays almost at once. (The copies are warm, as
+# lesson 13 calls it, which flatters the disk.) The chart counts reading alone. If the next shard
+# arrives while the model trains on this one, streaming costs no time, as long as the connection
+# keeps up. Stream when the data does not fit, when you read it once, or when you must start now.
+#
+# **In Colab,** `/content/drive` looks like a disk, but each file that you open there for the first
+# time is a request to Google Drive. Drive also has quotas, and folders of many thousands of files can
+# time out. Keep the dataset there as one archive, and unpack it on the machine's own disk at the start
+# of each session:
+#
+# ```python
+# shutil.unpack_archive("/content/drive/MyDrive/photos.tar", "/content/photos")
+# ```
+#
+# ### Exercise 3: copy it once
+#
+# *10 minutes · medium*
+#
+# Return the path of a local copy of `url`, inside the existing `folder`. `download(url, path)` writes
+# the file for you. Call it only if the copy is not there yet. Two addresses can end in the same name.
+# A download can also be cut short, and half a file must never pass for the copy.
+#
+# <details><summary>Hint 1</summary>
+#
+# `hashlib.sha256(url.encode()).hexdigest()` makes a file name from the whole address.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Download under another name. When that has finished, `partial.replace(path)` renames it in one step.
+#
+# </details>
+
+
+# %%
+def local_copy(url, folder, download):
+    ### BEGIN SOLUTION
+    path = Path(folder) / hashlib.sha256(url.encode()).hexdigest()
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        download(url, partial)
+        partial.replace(path)
+    return path
+    ### END SOLUTION
+
+
+# %%
+check("14-copy", local_copy)
+
+# %% [markdown]
+# ## The recipe
+#
+# It reads tar shards from any address that fsspec knows. For `s3://` install `s3fs`, and for `gs://`
+# install `gcsfs`. Each reader has its own shards, and fetches the next while it hands out this one.
+# So it holds two or three shards in memory, besides the buffer.
+#
+# It shares the shards among the ranks by itself, so do not pass it to `accelerator.prepare`. To train
+# on several ranks you must give `steps`, the batches in an epoch of one rank. A reader that runs out
+# then starts again, and all ranks end together.
+
+# %% tags=["recipe"]
+# %%writefile "{lab.scratch}/sharded.py"
+import io
+import os
+import random
+import re
+import tarfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, groupby, islice, repeat
+
+import fsspec
+import torch
+from PIL import Image, ImageOps
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torchvision.transforms.v2.functional import pil_to_tensor
+
+
+def fetch(url, storage_options, tries=8):
+    """A file's bytes. It retries for about 13 seconds, and never skips."""
+    storage, path = fsspec.url_to_fs(url, **storage_options)
+    for attempt in range(tries):
+        try:
+            return storage.cat_file(path)
+        except (FileNotFoundError, PermissionError):
+            raise
+        except Exception as error:  # each kind of storage has errors of its own
+            if attempt == tries - 1 or getattr(error, "status", None) in (401, 403):
+                raise OSError(f"Cannot fetch {url}: {error}") from error
+            time.sleep(0.1 * 2**attempt)
+
+
+def samples_in(content):
+    """A tar file's samples, such as {"__key__": "0007", "jpg": bytes, "cls": bytes}."""
+    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+        named = [(re.fullmatch(r"((?:.*/)?[^./]+)\.([^/]+)", m.name), m) for m in tar if m.isfile()]
+        named = [(name[1], name[2].lower(), member) for name, member in named if name]
+        for key, parts in groupby(named, lambda part: part[0]):
+            yield {"__key__": key, **{end: tar.extractfile(m).read() for _, end, m in parts}}
+
+
+def shuffled(samples, size, rng):
+    buffer = []
+    for sample in samples:
+        buffer.append(sample)
+        if len(buffer) > size:
+            yield buffer.pop(rng.randrange(len(buffer)))
+    yield from rng.sample(buffer, len(buffer))
+
+
+def centre_square(sample):
+    """uint8 (3, 224, 224). It keeps the aspect ratio, and cuts off the ends of the longer side."""
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(sample["jpg"]))).convert("RGB")
+    return {"pixels": pil_to_tensor(ImageOps.fit(image, (224, 224))), "label": int(sample["cls"])}
+
+
+class Shards(IterableDataset):
+    def __init__(self, urls, decode, batch_size, buffer, steps, storage_options):
+        self.rank, ranks = int(os.getenv("RANK", "0")), int(os.getenv("WORLD_SIZE", "1"))
+        if ranks > 1 and buffer and not steps:
+            raise ValueError("Give `steps`, so that all ranks train on as many batches.")
+        if len(urls) < ranks:
+            raise ValueError(f"{len(urls)} shard(s) are too few for {ranks} rank(s).")
+        self.urls, self.storage_options = list(urls)[self.rank :: ranks], storage_options
+        self.decode, self.batch_size, self.buffer, self.steps = decode, batch_size, buffer, steps
+
+    def read(self, urls, rng):
+        urls, empty = rng.sample(urls, len(urls)) if self.buffer else urls, True
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(fetch, urls[0], self.storage_options)
+            for following in [*urls[1:], None]:
+                content = coming.result()
+                coming = following and thread.submit(fetch, following, self.storage_options)
+                for sample in samples_in(content):
+                    empty = False
+                    yield sample
+        if empty:
+            raise ValueError(f"There are no samples in {urls}.")
+
+    def __iter__(self):
+        info = get_worker_info()
+        worker, workers = (info.id, min(info.num_workers, len(self.urls))) if info else (0, 1)
+        if worker >= workers:  # there is no shard left for this one
+            return iter(())
+        rng = random.Random(torch.randint(2**62, ()).item() + self.rank)  # new in each epoch
+        mine = self.urls[worker::workers]
+        passes = (self.read(urls, rng) for urls in (repeat(mine) if self.steps else [mine]))
+        if self.buffer:
+            passes = (shuffled(samples, self.buffer, rng) for samples in passes)
+        most = len(range(worker, self.steps, workers)) * self.batch_size if self.steps else None
+        return map(self.decode, islice(chain.from_iterable(passes), most))
+
+
+def shard_loader(
+    urls,
+    batch_size,
+    decode=centre_square,
+    *,
+    buffer=1000,
+    steps=None,
+    storage_options=None,
+    **options,
+):
+    """Batches from WebDataset tar shards, in a new order in each epoch. `buffer=0` keeps the order.
+
+    `decode` turns one sample's bytes into tensors: put your own transform there.
+    `storage_options`, such as keys, go to fsspec, and `options` to the DataLoader.
+    """
+    shards = Shards(urls, decode, batch_size, buffer, steps, storage_options or {})
+    return DataLoader(shards, batch_size, **options)
+
+
+# %% [markdown]
+# We try it with workers, and with a request that fails twice.
+
+# %%
+from sharded import shard_loader
+
+server.fail(shards[2], times=2)
+with server.recording() as traffic:
+    batches = list(shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores)))
+seen = Counter(label for batch in batches for label in batch["label"].tolist())
+print(f"{seen.total()} samples, with the right count of each class: {seen == Counter(labels)}")
+print(traffic)
+show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["label"][:6]))
+
+# %% [markdown]
+# ## Going further: one sample out of a shard
+#
+# A **range request** asks for a part of a file. With an index of where each sample lies, a shard can
+# be read in any order, at the price of one latency for each sample. That is too slow for training,
+# but just right for looking at one sample. In a tar file, each member follows a header of 512 bytes.
+
+# %%
+with server.recording() as traffic:
+    header = http.cat_file(shards[0], start=0, end=512)
+first = tarfile.TarInfo.frombuf(header, "utf-8", "strict")
+print(f"{traffic.bytes} bytes say that the shard begins with {first.name}, of {first.size:,} bytes")
+
+# %% [markdown]
+# ### Exercise 4: an index of a shard
+#
+# *8 minutes · easy*
+#
+# Given the path of a tar file, return a dict from the name of each file in it to `(start, end)`, so
+# that `cat_file(url, start, end)` returns exactly that file's content. Leave out folders.
+#
+# <details><summary>Hint 1</summary>
+#
+# Loop over `tarfile.open(path)`. Each member has `.name`, `.size` and `.isfile()`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# A long name makes a longer header, so do not add 512 yourself. Use `.offset_data`.
+#
+# </details>
+
+
+# %%
+def tar_index(path):
+    ### BEGIN SOLUTION
+    with tarfile.open(path) as tar:
+        return {m.name: (m.offset_data, m.offset_data + m.size) for m in tar if m.isfile()}
+    ### END SOLUTION
+
+
+# %%
+check("14-index", tar_index)
+
+# %% [markdown]
+# ## What to remember
+#
+# - Small files cost latency, and large ones bandwidth. Count requests as well as bytes.
+# - Threads overlap the waits. Shards remove them.
+# - Shuffle before you pack. Make equal shards, and many more of them than readers.
+# - Retry a failed request with backoff. Never skip it in silence.
+# - If the data fits on the local disk and you read it more than once, copy it.
+#
+# **When this does not hold.** Our server's latency never varies, and a real one has occasional very
+# slow answers. A real store also limits each connection, so several large downloads at once can beat
+# one. If each sample is many megabytes, as a video is, loose files are fine. And a stream cannot use a
+# weighted sampler: balance the classes when you pack.
+#
+# **Read more:** [fsspec](https://filesystem-spec.readthedocs.io/), `datasets` on
+# [streaming](https://huggingface.co/docs/datasets/stream), the
+# [WebDataset format](https://huggingface.co/docs/hub/datasets-webdataset), and Colab on
+# [Drive's limits](https://research.google.com/colaboratory/faq.html#drive-timeout).
+#
+# **Next:** [15 · How do I stop and resume?](15_resuming.ipynb)

@@ -1,0 +1,616 @@
+# %% [markdown]
+# # 16 · How do boxes and masks follow their image?
+#
+# A class label stays true when you flip or crop its image. A box or a mask does not: it must go
+# through the same change. When it is left behind, nothing raises an error, and the model learns from
+# **targets** that point at the wrong pixels. We draw every step, and check it with a number too.
+#
+# After this lesson you can:
+#
+# - read a COCO file, and convert between the formats of a box;
+# - make one transform move an image, its boxes and its masks, and prove that it did;
+# - batch images that have different numbers of objects, for torchvision's detectors and for DETR.
+#
+# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 02 and 07.
+
+# %%
+import math
+
+import numpy as np
+import torch
+from PIL import Image
+from pycocotools.coco import COCO
+from torch.nn.functional import cross_entropy
+from torch.utils.data import default_collate
+from torchvision import tv_tensors
+from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
+from torchvision.ops import box_convert, box_iou, masks_to_boxes
+from torchvision.transforms import v2
+from transformers import AutoImageProcessor
+
+import feedlab
+from feedlab import check, expect_error, quiz, show_images, target_viewer
+
+IMAGES = feedlab.sample_path("scenes")  # or the folder that holds your own images
+ANNOTATIONS = f"{IMAGES}/annotations.json"  # and your own COCO file
+lab = feedlab.setup()
+
+# %% [markdown]
+# ## A COCO file
+#
+# Our sample scenes are simulated: garments pasted on photographs of the sky, so that every box and
+# mask is exact. Their targets are in the **COCO** format, which nearly every labelling tool can export.
+# It is one JSON file with three lists, joined by ids:
+#
+# ```text
+# images                 annotations, one for each object      categories
+# id  ←───────────────── image_id     category_id ───────────→ id
+# file_name              bbox         segmentation             name
+# width, height          area         iscrowd
+# ```
+
+# %%
+coco = COCO(ANNOTATIONS)
+names = {number: category["name"] for number, category in coco.cats.items()}
+objects = {n: [a for a in coco.imgToAnns[n] if not a.get("iscrowd")] for n in coco.imgs}
+image_ids = [n for n in coco.imgs if objects[n]][:20]
+print(f"{len(coco.imgs)} images, {sum(not found for found in objects.values())} with no object")
+{key: value for key, value in objects[image_ids[0]][0].items() if key != "segmentation"}
+
+# %% [markdown]
+# We leave out annotations with `iscrowd`, which cover a whole group of objects. A **mask** has a 1 for
+# each pixel of its object. `annToMask` makes it from the outline or the run lengths in the file. If your
+# file has only boxes, we fill those in, so that the lesson still runs.
+
+
+# %%
+def mask_of(annotation):
+    x, y, w, h = annotation["bbox"]
+    outline = annotation.get("segmentation") or [[x, y, x + w, y, x + w, y + h, x, y + h]]
+    return coco.annToMask({**annotation, "segmentation": outline})
+
+
+def read(number):
+    """An image, uint8 (3, H, W), and its target as plain tensors, with the boxes as in the file."""
+    found = objects[image_ids[number]]
+    with Image.open(f"{IMAGES}/{coco.imgs[image_ids[number]]['file_name']}") as opened:
+        image = v2.functional.pil_to_tensor(opened.convert("RGB"))
+    masks = torch.from_numpy(np.array([mask_of(annotation) for annotation in found]))
+    boxes = torch.tensor([a["bbox"] for a in found], dtype=torch.float32)
+    labels = torch.tensor([a["category_id"] for a in found])
+    return image, {"boxes": boxes, "masks": masks, "labels": labels}
+
+
+# %% [markdown]
+# ## Four numbers, in three formats
+#
+# ```text
+#  (x1, y1) ┌─────────┐           XYXY     x1, y1, x2, y2       torchvision's models, Pascal VOC
+#           │    ·    │ height    XYWH     x1, y1, width, height            COCO files
+#           └─────────┘ (x2, y2)  CXCYWH   the centre, width, height        YOLO and DETR, as shares
+#              width                                                        of the image's size
+# ```
+#
+# Nothing in a tensor says which it is. To catch a mistake with a number, we use **IoU**, intersection
+# over union: the area that two regions share, divided by the area that they cover together. It is 1 if
+# they are the same. `box_fit` is the mean IoU of each box with the box around its own mask.
+
+
+# %%
+def around(masks):
+    """The XYXY box around each mask. `masks_to_boxes` gives the last pixel, and we want its far edge."""
+    return masks_to_boxes(masks) + torch.tensor([0, 0, 1, 1])
+
+
+def box_fit(image, target):
+    visible = target["masks"].flatten(1).any(1)
+    return box_iou(target["boxes"][visible], around(target["masks"][visible])).diag().mean()
+
+
+def converted(number):
+    image, target = read(number)
+    return image, {**target, "boxes": box_convert(target["boxes"], "xywh", "xyxy")}
+
+
+# %%
+ways = {"XYWH, taken for XYXY": read, "converted": converted}
+target_viewer(ways, len(image_ids), names, {"box fit": box_fit})
+
+# %% [markdown]
+# ### Exercise 1: flip the boxes by hand
+#
+# *6 minutes · easy*
+#
+# `boxes` is a float tensor `(N, 4)` in XYXY, for an image of this `width`. Return the boxes for the
+# image flipped from left to right, again in XYXY, so with `x1` below `x2`. The coordinates are edges:
+# a box around the whole image runs from 0 to `width`. `N` may be 0. Leave `boxes` unchanged.
+#
+# <details><summary>Hint 1</summary>
+#
+# An edge at `x` goes to `width - x`. Which edge becomes the left one?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `boxes.unbind(1)` gives the four columns, and `torch.stack(..., dim=1)` joins them again.
+#
+# </details>
+
+
+# %%
+def flip_boxes(boxes, width):
+    ### BEGIN SOLUTION
+    x1, y1, x2, y2 = boxes.unbind(1)
+    return torch.stack([width - x2, y1, width - x1, y2], dim=1)
+    ### END SOLUTION
+
+
+# %%
+check("16-flip", flip_boxes)
+
+# %% [markdown]
+# ## One transform for all three
+#
+# You need not write that for every transform. Those of torchvision's `v2` accept an image together
+# with its target, and make one random draw for all of it.
+
+# %%
+quiz("16-plain")
+
+# %% [markdown]
+# They go by type. A **tv_tensor** is a tensor that says what it is: an `Image`, a `Mask` or
+# `BoundingBoxes`. Boxes also carry their format, and the size of their image, the `canvas_size`.
+
+
+# %%
+def typed(number):
+    image, target = converted(number)
+    boxes = tv_tensors.BoundingBoxes(target["boxes"], format="XYXY", canvas_size=image.shape[1:])
+    masks = tv_tensors.Mask(target["masks"])
+    return tv_tensors.Image(image), {**target, "boxes": boxes, "masks": masks}
+
+
+# %%
+flip = v2.RandomHorizontalFlip(p=1)
+ways = {"plain tensors": lambda n: flip(*converted(n)), "tv_tensors": lambda n: flip(*typed(n))}
+target_viewer(ways, len(image_ids), names, {"box fit": box_fit})
+
+# %% [markdown]
+# The rule is this. **The first plain tensor is taken for the image, and all other plain tensors pass
+# through unchanged.** If there is an `Image` or a PIL image, they all pass through. That is right for
+# the labels, and wrong for plain boxes and masks.
+#
+# Notice that `box_fit` did not see it: boxes and masks were left behind together. We need a number that
+# involves the image. So we make a test image, white on the objects and black elsewhere, and send it
+# through in place of the photograph. Afterwards, the masks must still lie on the white.
+
+
+# %%
+def mask_fit(transform, image, target):
+    """IoU of the masks with the objects in the image, after the transform."""
+    test_image = torch.zeros_like(image)
+    test_image[:, target["masks"].any(0).bool()] = 255
+    moved, moved_target = transform(test_image, target)
+    white, marked = moved[0] > 127, moved_target["masks"].any(0).bool()
+    return ((white & marked).sum() / (white | marked).sum()).item()
+
+
+# %%
+def separately(image, target):
+    """A common mistake: two calls, and so two draws."""
+    return shift(image), shift(target)
+
+
+torch.manual_seed(0)
+shift = v2.RandomAffine(degrees=0, translate=(0.2, 0.2))
+trials = {
+    "plain tensors": (shift, converted),
+    "two calls": (separately, typed),
+    "tv_tensors, one call": (shift, typed),
+}
+for name, (transform, reader) in trials.items():
+    fits = [mask_fit(transform, *reader(number)) for number in range(len(image_ids))]
+    print(f"{name:21} mask fit {np.nanmean(fits):.2f}")
+
+# %% [markdown]
+# Keep those two numbers as tests for your own pipeline. They work on any data, for any transform that
+# moves pixels and leaves their brightness alone.
+#
+# ## A mask is not an image
+#
+# For **semantic segmentation**, the target is one **label map** in which each pixel holds its class
+# number, and 0 is the background. Let us shrink one, and turn it into a tensor as we would an image.
+
+# %%
+quiz("16-resize")
+
+# %%
+photo, truth = typed(0)
+label_map = (truth["masks"] * truth["labels"][:, None, None]).amax(0, keepdim=True).byte()
+shrink, to_floats = v2.Resize(64), v2.ToDtype(torch.float32, scale=True)
+maps = {
+    "the original": label_map,
+    "resized as an image": shrink(label_map),
+    "scaled, then .long()": to_floats(label_map).long(),
+    "resized as a Mask": shrink(tv_tensors.Mask(label_map)),
+}
+for name, one in maps.items():
+    print(f"{name:21} classes {one.unique().tolist()}")
+palette = torch.rand(256, 3, generator=torch.Generator().manual_seed(1))
+palette[0], palette[255] = 0, 1
+show_images([palette[one[0].long()] for one in maps.values()], maps)
+
+# %% [markdown]
+# Resizing an image uses **interpolation**: a new pixel is an average of its neighbours. The average of
+# class 0 and class 8 is class 4, so each object gets a rim of classes that are not there. A `Mask` is
+# resized by **nearest neighbour**, which only copies. And `ToTensor` or `ToDtype(scale=True)` divides a
+# plain map by 255, after which `.long()` rounds it all down to background. A `Mask` is spared that too.
+#
+# ### Pixels that have no class
+#
+# A rotation or a padding makes new pixels. By default a mask gets 0 there, which tells the model that
+# they are background. It is better to say nothing. By convention they get 255, the **ignore index**,
+# which the loss is told to leave out.
+
+# %%
+turn = v2.RandomRotation((30, 30), fill={tv_tensors.Mask: 255, "others": 0})
+turned_photo, turned_map = turn(photo, tv_tensors.Mask(label_map))
+scores = torch.zeros(1, max(names) + 1, *turned_map.shape[1:], requires_grad=True)
+cross_entropy(scores, turned_map.long(), ignore_index=255).backward()
+ignored, silent = turned_map == 255, scores.grad.abs().sum(1) == 0
+print(
+    f"{ignored.float().mean():.0%} ignored; just those teach nothing: {torch.equal(ignored, silent)}"
+)
+show_images([turned_photo, palette[turned_map[0].long()]], ["rotated", "white is ignored"])
+
+# %% [markdown]
+# ### Exercise 2: a batch of label maps
+#
+# *8 minutes · medium*
+#
+# `maps` is a list of `uint8` label maps `(H, W)` of different sizes. Return one `int64` tensor
+# `(N, H, W)`, with the largest height and the largest width among them. Each map lies in the top left
+# corner, and the rest is the ignore index, 255.
+#
+# <details><summary>Hint 1</summary>
+#
+# Begin with `torch.full(shape, 255)`, and copy each map into its corner.
+#
+# </details>
+
+
+# %%
+def pad_maps(maps):
+    ### BEGIN SOLUTION
+    height, width = (max(one.shape[side] for one in maps) for side in (0, 1))
+    padded = torch.full((len(maps), height, width), 255)
+    for place, one in zip(padded, maps):
+        place[: one.shape[0], : one.shape[1]] = one
+    return padded
+    ### END SOLUTION
+
+
+# %%
+check("16-pad", pad_maps)
+
+# %% [markdown]
+# ## Objects that are cropped away
+#
+# We take the image with the most objects, and keep only a window around its last one.
+
+# %%
+quiz("16-crop")
+
+
+# %%
+def cropped(number):
+    image, target = typed(number)
+    x1, y1, x2, y2 = target["boxes"][-1].int().tolist()
+    window = {
+        "top": max(y1 - 30, 0),
+        "left": max(x1 - 30, 0),
+        "height": y2 - y1 + 60,
+        "width": x2 - x1 + 60,
+    }
+    moved = {key: v2.functional.crop(target[key], **window) for key in ("boxes", "masks")}
+    return v2.functional.crop(image, **window), {**target, **moved}
+
+
+busiest = max(range(len(image_ids)), key=lambda number: len(objects[image_ids[number]]))
+cropped(busiest)[1]["boxes"]
+
+# %% [markdown]
+# Every box is still there. One that lay outside the window was pressed against its edge, and has no
+# width or no height. Such a box is called **degenerate**, and torchvision's detectors refuse it. The
+# obvious repair is to filter the boxes, but then the labels no longer line up with them.
+# `SanitizeBoundingBoxes` removes the box, the label and the mask together.
+
+
+# %%
+def boxes_filtered(number):
+    image, target = cropped(number)
+    keep = (target["boxes"][:, 2:] > target["boxes"][:, :2]).all(1)
+    return image, {"boxes": target["boxes"][keep], "labels": target["labels"]}
+
+
+def sanitised(number):
+    return v2.SanitizeBoundingBoxes()(*cropped(number))
+
+
+counts = {
+    "boxes": lambda image, target: len(target["boxes"]),
+    "labels": lambda image, target: len(target["labels"]),
+}
+ways = {"only the boxes filtered": boxes_filtered, "sanitised": sanitised}
+target_viewer(ways, len(image_ids), names, counts, start=busiest)
+
+# %% [markdown]
+# On the left, the first box that is left gets the first label, whichever object that belonged to. The
+# filter did a second harm. Indexing and arithmetic return a plain tensor, so the next transform would
+# leave these boxes behind. `tv_tensors.wrap` gives the type back.
+
+# %%
+some_boxes = truth["boxes"][:1]
+wrapped = tv_tensors.wrap(some_boxes, like=truth["boxes"])
+print(*(type(boxes).__name__ for boxes in (truth["boxes"], some_boxes, wrapped)), sep=" → ")
+
+# %% [markdown]
+# ### Exercise 3: drop the slivers
+#
+# *8 minutes · medium*
+#
+# A crop can leave a box with almost nothing of its object. `target` is a dict of `"boxes"`, `"masks"`
+# and `"labels"`, as `typed` makes it. Return a new dict with only the objects whose *mask* has at
+# least `least` pixels. Keep each value's type, so that more transforms can follow.
+#
+# <details><summary>Hint 1</summary>
+#
+# `target["masks"].sum(dim=(1, 2))` counts each mask's pixels. Compare it with `least`, and index all
+# three values with the result.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `tv_tensors.wrap(..., like=...)` works for masks as well as for boxes.
+#
+# </details>
+
+
+# %%
+def drop_slivers(target, least):
+    ### BEGIN SOLUTION
+    keep = target["masks"].sum(dim=(1, 2)) >= least
+    kept = {key: tv_tensors.wrap(target[key][keep], like=target[key]) for key in ("boxes", "masks")}
+    return {**kept, "labels": target["labels"][keep]}
+    ### END SOLUTION
+
+
+# %%
+check("16-slivers", drop_slivers)
+
+# %% [markdown]
+# ## Batches of unequal targets
+#
+# One image has four objects and the next has none. Such data is called **ragged**, and the default
+# collation cannot stack it.
+
+# %%
+with expect_error(RuntimeError):
+    default_collate([{"boxes": torch.zeros(4, 4)}, {"boxes": torch.zeros(0, 4)}])
+
+# %% [markdown]
+# So do not stack it. Detectors take a *list* of targets, and torchvision's take a list of images too.
+#
+# Keep the images that have no object: they teach the model what the background looks like. But mind
+# the shape of their boxes, which must be `(0, 4)`. An empty list does not give that by itself.
+
+# %%
+print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4).shape))
+
+# %% [markdown]
+# ## The recipe
+#
+# COCO's category ids can have gaps, and can begin at 0, which torchvision's detectors keep for the
+# background. So the recipe numbers the classes from 1, and keeps their names in `dataset.names`. Its
+# batches are dicts, so lesson 07's `OnDevice` can move them.
+
+# %% tags=["recipe"]
+# %%writefile "{lab.scratch}/detection.py"
+from pathlib import Path
+
+import torch
+from PIL import Image
+from pycocotools.coco import COCO
+from torch.utils.data import DataLoader, Dataset
+from torchvision import tv_tensors
+from torchvision.ops import box_convert
+from torchvision.transforms import v2
+
+
+class Detections(Dataset):
+    def __init__(self, annotations, images, transform=None, masks=False):
+        self.coco, self.images = COCO(annotations), Path(images)
+        self.ids, self.transform, self.masks = list(self.coco.imgs), transform, masks
+        self.label_of = {category: n for n, category in enumerate(sorted(self.coco.cats), 1)}
+        self.names = ["background", *(self.coco.cats[c]["name"] for c in self.label_of)]
+
+    def __len__(self):
+        return len(self.ids)
+
+    def __getitem__(self, index):
+        about = self.coco.imgs[self.ids[index]]
+        found = [a for a in self.coco.imgToAnns[about["id"]] if not a.get("iscrowd")]
+        with Image.open(self.images / about["file_name"]) as opened:
+            image = v2.functional.to_image(opened.convert("RGB"))
+        size = about["height"], about["width"]
+        if image.shape[1:] != size:
+            raise ValueError(
+                f"{about['file_name']} is {tuple(image.shape[1:])}, but was labelled as {size}. "
+                "Was it resized since, or turned by its EXIF tag? Save it as it was labelled."
+            )
+        boxes = torch.tensor([a["bbox"] for a in found], dtype=torch.float32).reshape(-1, 4)
+        boxes = box_convert(boxes, "xywh", "xyxy")
+        target = {
+            "boxes": tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size),
+            "labels": torch.tensor([self.label_of[a["category_id"]] for a in found]).long(),
+        }
+        if self.masks:
+            target["masks"] = tv_tensors.Mask(torch.zeros(len(found), *size, dtype=torch.uint8))
+            for place, annotation in enumerate(found):
+                if not annotation.get("segmentation"):
+                    raise ValueError(
+                        f"An object in {about['file_name']} has no mask: use masks=False."
+                    )
+                target["masks"][place] = torch.from_numpy(self.coco.annToMask(annotation))
+        if self.transform:
+            image, target = self.transform(image, target)
+        return v2.SanitizeBoundingBoxes()(*v2.ClampBoundingBoxes()(image, target))
+
+
+def as_lists(samples):
+    return {"pixels": [image for image, _ in samples], "targets": [target for _, target in samples]}
+
+
+def detection_loader(annotations, images, transform=None, *, masks=False, **options):
+    """Batches {"pixels": a list of uint8 (3, H, W), "targets": a list of dicts} from a COCO file.
+
+    A target has XYXY "boxes" in pixels, "labels" from 1, and "masks" if you ask for them.
+    Images keep their size and aspect ratio, unless `transform(image, target)` changes them.
+    Objects that it crops away are removed. `options` go to the DataLoader.
+    """
+    dataset = Detections(annotations, images, transform, masks)
+    return DataLoader(dataset, **{"collate_fn": as_lists, **options})
+
+
+# %% [markdown]
+# We give it the augmentation that detectors are often trained with. Move both sliders.
+
+# %%
+from detection import detection_loader
+
+augment = v2.Compose(
+    [v2.RandomZoomOut(side_range=(1, 2)), v2.RandomIoUCrop(), v2.RandomHorizontalFlip()]
+)
+has_masks = all(a.get("segmentation") for found in objects.values() for a in found)
+loader = detection_loader(ANNOTATIONS, IMAGES, augment, masks=has_masks, batch_size=4)
+as_stored = detection_loader(ANNOTATIONS, IMAGES, masks=has_masks).dataset
+ways = {"as stored": as_stored.__getitem__, "augmented": loader.dataset.__getitem__}
+target_viewer(
+    ways, len(as_stored), as_stored.names, {"box fit": box_fit} if has_masks else counts, draws=20
+)
+
+# %% [markdown]
+# The box fit can fall below 1 here with no mistake. A crop cuts the box and the mask along the same
+# line, but what is left of the object may not reach the corners of what is left of its box.
+#
+# The last test is a real detector. This one has random weights, so nothing is downloaded. It wants
+# floats from 0 to 1, and does its own resizing and normalising.
+
+# %%
+torch.manual_seed(0)
+batch, classes = next(iter(loader)), len(loader.dataset.names)
+detector = fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=classes)
+with torch.no_grad():
+    losses = detector([to_floats(image) for image in batch["pixels"]], batch["targets"])
+print("objects in each image:", [len(target["boxes"]) for target in batch["targets"]])
+print({name: round(loss.item(), 2) for name, loss in losses.items()})
+
+# %% [markdown]
+# ## Going further: a detector's processor
+#
+# In `transformers`, a detector's image processor resizes the targets along with the images, and pads
+# the images to one size. DETR's takes annotations as a COCO file has them, so in XYWH and in pixels. We
+# need only its settings, and give it a wide image and a tall one.
+
+# %%
+feedlab.fetch("facebook/detr-resnet-50")
+processor = AutoImageProcessor.from_pretrained("facebook/detr-resnet-50")
+by_shape = sorted(range(len(image_ids)), key=lambda n: read(n)[0].shape[1] / read(n)[0].shape[2])
+pair = [by_shape[0], by_shape[-1]]
+annotations = [{"image_id": image_ids[n], "annotations": objects[image_ids[n]]} for n in pair]
+inputs = processor([read(n)[0] for n in pair], annotations=annotations, return_tensors="pt")
+print("pixel_values", tuple(inputs["pixel_values"].shape))
+print("a box, before:", annotations[0]["annotations"][0]["bbox"])
+print("and after:    ", inputs["labels"][0]["boxes"][0])
+
+# %% [markdown]
+# The boxes come back as CXCYWH, and as shares from 0 to 1. But shares of what: the image itself, or the
+# image with its padding? Do not guess. Draw both.
+
+
+# %%
+def after_processor(number, of_padded):
+    pixels, real = inputs["pixel_values"][number], inputs["pixel_mask"][number]
+    height, width = real.shape if of_padded else (real[:, 0].sum(), real[0].sum())
+    shares = box_convert(inputs["labels"][number]["boxes"], "cxcywh", "xyxy")
+    boxes = shares * torch.tensor([width, height, width, height])
+    masks = v2.Resize((int(real[:, 0].sum()), int(real[0].sum())))(typed(pair[number])[1]["masks"])
+    masks = v2.Pad([0, 0, real.shape[1] - masks.shape[2], real.shape[0] - masks.shape[1]])(masks)
+    image = (pixels - pixels.min()) / (pixels.max() - pixels.min())
+    return image, {
+        "boxes": boxes,
+        "masks": masks,
+        "labels": inputs["labels"][number]["class_labels"],
+    }
+
+
+ways = {
+    "as shares of the image": lambda number: after_processor(number, of_padded=False),
+    "as shares of the padded image": lambda number: after_processor(number, of_padded=True),
+}
+target_viewer(ways, len(pair), names, {"box fit": box_fit})
+
+# %% [markdown]
+# They are shares of the padded image. (If all your images have one shape, there is no padding, and the
+# two agree.) So call the processor on a whole batch, in the `collate_fn`. If you process single images
+# and pad them yourself later, you must change their boxes too.
+#
+# ### Exercise 4: from the recipe to the processor
+#
+# *8 minutes · medium*
+#
+# To augment first and process afterwards, you must turn a target back into COCO's form. Return
+# `{"image_id": image_id, "annotations": [...]}`, with a dict for each object: its `"bbox"` as a list in
+# XYWH, the `"area"` of that box, and its `"category_id"`. DETR counts classes from 0, so that is the
+# recipe's label less 1. Use plain Python numbers. There may be no objects.
+#
+# <details><summary>Hint 1</summary>
+#
+# `box_convert(target["boxes"], "xyxy", "xywh").tolist()` gives a list of four floats for each box.
+#
+# </details>
+
+
+# %%
+def to_coco(target, image_id):
+    ### BEGIN SOLUTION
+    boxes, labels = box_convert(target["boxes"], "xyxy", "xywh").tolist(), target["labels"].tolist()
+    found = [
+        {"bbox": box, "area": math.prod(box[2:]), "category_id": label - 1}
+        for box, label in zip(boxes, labels)
+    ]
+    return {"image_id": image_id, "annotations": found}
+    ### END SOLUTION
+
+
+# %%
+check("16-coco", to_coco)
+
+# %% [markdown]
+# ## What to remember
+#
+# - Four numbers do not say their format. Convert once, where you read them.
+# - Wrap boxes and masks as tv_tensors, and pass them with their image in one call.
+# - Resize a mask by nearest neighbour, never scale its values, and pad it with the ignore index.
+# - After a crop, remove degenerate boxes together with their labels and masks.
+# - Draw the targets as the model gets them, and test them with a number.
+#
+# **When this does not hold.** A rotated box is replaced by the upright box around it, which is too
+# large: take a new one from the mask, as `around` does. Keypoints that have a left and a right must swap
+# names in a flip. And Albumentations has conventions of its own, though the same two tests apply.
+#
+# **Read more:** torchvision on [tv_tensors](https://docs.pytorch.org/vision/stable/tv_tensors.html),
+# the [COCO format](https://cocodataset.org/#format-data), and `transformers` on
+# [object detection](https://huggingface.co/docs/transformers/tasks/object_detection).
+#
+# **Next:** [17 · How do I batch speech with transcripts?](17_transcripts.ipynb)

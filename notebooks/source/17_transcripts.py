@@ -1,0 +1,564 @@
+# %% [markdown]
+# # 17 · How do I batch speech with transcripts?
+#
+# In speech recognition, the input and the target are both sequences, and each has a length of its own.
+# So a batch needs two paddings, and the text must suit the model's vocabulary. Most mistakes here raise
+# no error. We make them on purpose, and let two real models tell us the price in their loss.
+#
+# After this lesson you can:
+#
+# - prepare transcripts for wav2vec2 and for Whisper, and pad them so that the loss is right;
+# - find the clips that a model cannot learn from, without decoding them;
+# - make batches that hold a number of seconds, and not a number of clips.
+#
+# **About 50 minutes**, and 10 more for "Going further". It builds on lessons 03 and 06. It downloads
+# wav2vec2 (380 MB) and Whisper-tiny (150 MB), once.
+
+# %%
+import io
+import math
+import random
+import re
+from collections import Counter
+from itertools import pairwise
+
+import jiwer
+import soundfile
+import torch
+from torch.utils.data import DataLoader
+from transformers import (
+    AutoModelForCTC,
+    AutoModelForSpeechSeq2Seq,
+    AutoProcessor,
+    Trainer,
+    TrainingArguments,
+)
+
+import feedlab
+from feedlab import check, listen, padding_viewer, quiz, read_audio
+
+SOURCE = "prompts"  # or your own English speech, with the columns "audio" and "text"
+WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
+lab = feedlab.setup()
+feedlab.fetch(WAV2VEC2, WHISPER, whole=True)
+
+# %% [markdown]
+# The sample clips are the prompts of a telephone system, with their published transcripts. We run the
+# models on eight of them, and resample those to 16 kHz as in lesson 03.
+
+# %%
+data = feedlab.load(SOURCE)["train"]
+eight = data.shuffle(seed=0)[:8]
+clips, texts = [read_audio(clip, 16_000).numpy() for clip in eight["audio"]], eight["text"]
+print(*texts, sep=" | ")
+listen(clips[0], 16_000)
+
+# %% [markdown]
+# ## The text must suit the vocabulary
+#
+# A **tokenizer** turns text into the numbers of **tokens**, from a fixed list, its **vocabulary**. For
+# wav2vec2 a token is one character. A **processor** holds a tokenizer together with a feature extractor.
+
+# %%
+quiz("17-case")
+
+# %%
+ctc_processor = AutoProcessor.from_pretrained(WAV2VEC2)
+letters = ctc_processor.tokenizer
+print("vocabulary:", *sorted(letters.get_vocab()))
+print("Thank you.:", *letters.convert_ids_to_tokens(letters("Thank you.").input_ids))
+
+# %% [markdown]
+# This checkpoint knows capitals, the apostrophe, and `|` for a space. Everything else becomes `<unk>`,
+# the **unknown token**, with no warning. So we **normalise** the text: take out the editors' notes in
+# brackets, which nobody spoke, and then the punctuation.
+
+
+# %%
+def normalise(text):
+    spoken = re.sub(r"\[.*?\]|\(.*?\)", " ", text)
+    return " ".join(re.sub(r"[^\w']", " ", spoken).upper().split())
+
+
+for name, change in {"as published": str, "normalised": normalise}.items():
+    tokens = [token for text in data["text"] for token in letters(change(text)).input_ids]
+    print(f"{name:13} {tokens.count(letters.unk_token_id)} of {len(tokens)} tokens are <unk>")
+print(
+    "still unknown:",
+    [t for t in data["text"] if letters.unk_token_id in letters(normalise(t)).input_ids][:5],
+)
+
+# %% [markdown]
+# We leave digits and accented letters in on purpose, so that they show up here. To delete a digit would
+# teach the model to skip a spoken word. Spell it out, or leave that clip out.
+#
+# ### Exercise 1: what can it not spell?
+#
+# *6 minutes · easy*
+#
+# Before you write a `normalise` for new data, find out what it must deal with. `vocabulary` is a dict
+# from tokens to numbers, as `get_vocab()` gives it. Return a dict from each character of `texts` that is
+# not in it to how often it occurs. A space is fine, since the tokenizer writes it as `|`.
+#
+# <details><summary>Hint 1</summary>
+#
+# A `Counter` is a dict. Give it every character of every text that passes your test.
+#
+# </details>
+
+
+# %%
+def unknown_characters(texts, vocabulary):
+    ### BEGIN SOLUTION
+    return Counter(c for text in texts for c in text if c not in vocabulary and c != " ")
+    ### END SOLUTION
+
+
+# %%
+check("17-unknown", unknown_characters)
+
+# %% [markdown]
+# ## Two paddings
+#
+# The audio is padded with zeros, to the longest clip. The **labels**, which are the transcript's tokens,
+# are padded to the longest transcript. Their padding must not count as something to learn, so it becomes
+# **-100**, the number that PyTorch's cross-entropy ignores, and that `transformers` uses for all losses.
+#
+# ```text
+# audio    ▂▅▇▃▆▂▅▇▃▂▄▆▂▁       labels    H  E  L  L  O
+#          ▃▇▅▂▁ 0 0 0 0                  N  O -100 -100 -100
+# ```
+
+
+# %%
+def padded_labels(tokenizer, texts):
+    tokens = tokenizer(texts, padding=True, return_tensors="pt")
+    return tokens.input_ids.masked_fill(tokens.attention_mask == 0, -100)
+
+
+audio = ctc_processor.feature_extractor(
+    clips, sampling_rate=16_000, padding=True, return_tensors="pt"
+)
+ctc_labels = {
+    "as published": padded_labels(letters, texts),
+    "normalised": padded_labels(letters, [normalise(text) for text in texts]),
+}
+padding_viewer(clips, 16_000, ctc_labels, letters)
+
+# %% [markdown]
+# Now the real model. It already knows English, so its loss should be low when the labels are right.
+
+# %%
+wav2vec2 = AutoModelForCTC.from_pretrained(WAV2VEC2).to(lab.device).requires_grad_(False)
+for name, labels in ctc_labels.items():
+    result = wav2vec2(audio.input_values.to(lab.device), labels=labels.to(lab.device))
+    print(f"{name:13} loss {result.loss:.1f}")
+heard = letters.batch_decode(result.logits.argmax(-1))
+print(*heard, sep=" | ")
+
+# %% [markdown]
+# Trained on the first labels, it would learn to write `<unk>`, and its loss would fall nicely.
+#
+# The usual score is the **word error rate** (WER): the words that must be changed, added or removed to
+# get the transcript, divided by the words in the transcript. The library jiwer computes it. It compares
+# letter for letter, so normalise both sides in the same way.
+
+# %%
+print(f"WER against the published text:  {jiwer.wer(texts, heard):.0%}")
+print(
+    f"WER against the normalised text: {jiwer.wer([normalise(text) for text in texts], heard):.0%}"
+)
+
+# %% [markdown]
+# ## CTC needs enough frames
+#
+# wav2vec2 gives one guess for each **frame** of 20 ms. Its loss, **CTC** (connectionist temporal
+# classification), adds up all the ways in which frames can spell the transcript. Equal neighbours merge,
+# and then a special **blank** token is dropped. So a double letter needs a blank in between.
+#
+# ```text
+# frames    H  H  E  _  L  L  _  L  O  _
+# merged    H     E  _  L     _  L  O  _
+# text      H     E     L        L  O          HELLO needs at least 6 frames
+# ```
+#
+# Suppose that a clip is cut short, as `truncation=True` does, and keeps its whole transcript.
+
+# %%
+quiz("17-frames")
+
+# %%
+longest = max(range(len(texts)), key=lambda number: len(normalise(texts[number])))
+its_labels = padded_labels(letters, [normalise(texts[longest])]).to(lab.device)
+whole_clip = audio.input_values[longest : longest + 1, : len(clips[longest])].to(lab.device)
+for kept in (
+    whole_clip,
+    whole_clip[:, : len(clips[longest]) // 2],
+    whole_clip[:, : 320 * its_labels.numel()],
+):
+    cut = wav2vec2(kept, labels=its_labels)
+    print(f"{cut.logits.shape[1]:4} frames for {its_labels.numel()} tokens: loss {cut.loss:.1f}")
+
+# %% [markdown]
+# With half of the clip, the model is blamed for words that it never heard. With fewer frames than
+# tokens, there is no way at all, and the loss is infinite. One such clip makes the gradients NaN and
+# ruins the model. The setting `ctc_zero_infinity=True` hides that, and leaves the bad data in. **Never cut
+# audio without its text.** Leave the clip out, or split both at a pause.
+#
+# ### Exercise 2: does the transcript fit?
+#
+# *8 minutes · medium*
+#
+# A clip has `samples` samples at 16 kHz, at least 400. wav2vec2 makes its first frame from 400 samples,
+# and one more for each further 320 whole samples. `tokens` is a list of numbers. Return whether the CTC
+# loss would be finite.
+#
+# <details><summary>Hint 1</summary>
+#
+# Each token needs a frame. So does the blank between each two equal neighbours.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `pairwise(tokens)` gives the neighbours. The frames are `(samples - 400) // 320 + 1`.
+#
+# </details>
+
+
+# %%
+def ctc_fits(samples, tokens):
+    ### BEGIN SOLUTION
+    doubles = sum(left == right for left, right in pairwise(tokens))
+    return len(tokens) + doubles <= (samples - 400) // 320 + 1
+    ### END SOLUTION
+
+
+# %%
+check("17-fits", ctc_fits)
+
+# %% [markdown]
+# ## Whisper's special tokens
+#
+# Whisper works differently. Its **encoder** hears 30 seconds, and its **decoder** writes one token after
+# another. A token is a piece of a word, and any text can be spelt, so we keep the capitals and the
+# punctuation. The tokenizer puts special tokens around the text.
+
+# %%
+whisper_processor = AutoProcessor.from_pretrained(WHISPER, language="english", task="transcribe")
+pieces = whisper_processor.tokenizer
+whisper = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER).to(lab.device).requires_grad_(False)
+print(*pieces.convert_ids_to_tokens(pieces("Thank you.").input_ids))
+print("start:", whisper.config.decoder_start_token_id, "· bos:", pieces.bos_token_id)
+print("end:  ", pieces.eos_token_id, "· pad:", pieces.pad_token_id)
+
+# %% [markdown]
+# (`Ġ` stands for a space.) The model makes the decoder's input from your labels: it shifts them to the
+# right, and puts the start token in front. So the labels must not begin with one.
+#
+# ```text
+# the decoder reads    start  en          transcribe    notimestamps  Thank  you  .
+# and must write       en     transcribe  notimestamps  Thank         you    .    end     ← the labels
+# ```
+#
+# Many scripts cut the first token only if it equals `bos_token_id`, "beginning of sequence". As you see
+# above, that is another token, so they never cut. Notice too that the padding and the end are one token.
+# We make the labels in four ways.
+
+# %%
+quiz("17-end")
+
+# %%
+tokenised = pieces(texts, padding=True, return_tensors="pt").input_ids
+right = padded_labels(pieces, texts)[:, 1:]
+whisper_labels = {
+    "right": right,
+    "start token left in": padded_labels(pieces, texts),
+    "padding left in": tokenised[:, 1:],
+    "padding found by its id": tokenised.masked_fill(tokenised == pieces.pad_token_id, -100)[:, 1:],
+}
+padding_viewer(clips, 16_000, whisper_labels, pieces, padded_to=30)
+
+# %% [markdown]
+# The audio is the same for all four, so we run the encoder only once.
+
+# %%
+features = whisper_processor.feature_extractor(clips, sampling_rate=16_000, return_tensors="pt")
+encoded = whisper.get_encoder()(features.input_features.to(lab.device))
+for name, labels in whisper_labels.items():
+    loss = whisper(encoder_outputs=encoded, labels=labels.to(lab.device).contiguous()).loss
+    print(
+        f"{name:24} loss {loss:5.2f}, end tokens to learn: {(labels == pieces.eos_token_id).sum()}"
+    )
+
+# %% [markdown]
+# Two of the mistakes show in the loss, if you know what it should be. That is a good reason to **measure
+# the pretrained model's loss on one batch before you train**. The last mistake hardly shows. But with no end
+# token in its labels, nothing teaches the model to stop. Find the padding by the `attention_mask`.
+#
+# ### Exercise 3: Whisper's labels by hand
+#
+# *8 minutes · medium*
+#
+# `sequences` is a list of lists of token numbers, not yet padded, each with its end token. Some begin
+# with the token `start`, and some have had it cut already. Return an `int64` tensor with a row for each:
+# without that first `start`, padded on the right with -100, and no wider than is needed. Leave the
+# lists unchanged.
+#
+# <details><summary>Hint 1</summary>
+#
+# Cut first, one list at a time. Only then look for the longest.
+#
+# </details>
+
+
+# %%
+def labels_for_whisper(sequences, start):
+    ### BEGIN SOLUTION
+    rows = [row[1:] if row[0] == start else row for row in sequences]
+    width = max(map(len, rows))
+    return torch.tensor([row + [-100] * (width - len(row)) for row in rows])
+    ### END SOLUTION
+
+
+# %%
+check("17-labels", labels_for_whisper)
+
+# %% [markdown]
+# ## Lengths without decoding
+#
+# Whisper drops all audio after 30 seconds, which is the same fault as a cut clip. And one very long clip
+# can exhaust a GPU's memory. So filter by duration first. There is no need to decode for that: a file's
+# header says how long it is.
+
+
+# %%
+def duration(clip):
+    return soundfile.info(io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]).duration
+
+
+timed = data.map(lambda clip: {"seconds": duration(clip)}, input_columns="audio")
+usable = timed.filter(lambda seconds: 0.1 <= seconds <= 30, input_columns="seconds")
+seconds = usable["seconds"][:]
+print(f"{len(usable)} of {len(data)} clips kept, from {min(seconds):.1f} to {max(seconds):.1f} s")
+
+# %% [markdown]
+# ## Batches by seconds
+#
+# For wav2vec2, a batch costs its longest clip times its number of clips. With a fixed number, you must
+# choose it for the worst batch, and all the others leave memory unused. So fix the *padded seconds*
+# instead: sort the clips by length, and fill each batch until the next clip would not fit.
+
+
+# %%
+def by_seconds(seconds, budget):
+    batches = [[]]
+    for clip in sorted(range(len(seconds)), key=seconds.__getitem__):
+        if batches[-1] and (len(batches[-1]) + 1) * seconds[clip] > budget:
+            batches.append([])
+        batches[-1].append(clip)
+    return batches
+
+
+def padded_seconds(batch):
+    return len(batch) * max(seconds[clip] for clip in batch)
+
+
+# %%
+mixed = random.Random(0).sample(range(len(seconds)), len(seconds))
+by_count = [mixed[start : start + 8] for start in range(0, len(mixed), 8)]
+budget = max(map(padded_seconds, by_count))
+for name, batches in {
+    "8 clips": by_count,
+    f"{budget:.0f} seconds": by_seconds(seconds, budget),
+}.items():
+    padding = 1 - sum(seconds) / sum(map(padded_seconds, batches))
+    sizes = sorted(map(len, batches))
+    print(
+        f"{name:11} {len(batches):3} batches of {sizes[0]} to {sizes[-1]} clips, {padding:.0%} padding"
+    )
+print(f"Whisper, in any batches: {1 - sum(seconds) / (30 * len(seconds)):.0%} padding")
+
+# %% [markdown]
+# The largest batch is no larger than before, and there is less padding. It does nothing for Whisper,
+# which pads every clip to 30 s. There, join short clips and their texts into longer ones.
+#
+# ## The recipe
+#
+# A **collator** is the function that makes a batch from a list of rows. This one does all the work, so
+# the dataset holds only the files and the text. It refuses what would go wrong in silence. The sampler
+# beside it is `by_seconds`, with a little noise in the lengths, so that each epoch has other batches.
+
+# %% tags=["recipe"]
+# %%writefile "{lab.scratch}/speech.py"
+import io
+from itertools import pairwise
+
+import soundfile
+import torch
+from torchaudio.functional import resample
+from transformers import AutoConfig, AutoProcessor
+
+
+class SpeechCollator:
+    """Makes a batch for Whisper or a CTC model from rows with "text" and undecoded "audio".
+
+    Cast the column to `Audio(decode=False)` first. `normalise` gets each text, and `transform` each
+    mono clip, at the model's rate. `options` go to the processor, such as Whisper's `language`.
+    """
+
+    def __init__(self, checkpoint, normalise=str, *, transform=None, **options):
+        processor = AutoProcessor.from_pretrained(checkpoint, **options)
+        self.extractor, self.tokenizer = processor.feature_extractor, processor.tokenizer
+        self.config = AutoConfig.from_pretrained(checkpoint)
+        self.normalise, self.transform, self.rate = (
+            normalise,
+            transform,
+            self.extractor.sampling_rate,
+        )
+
+    def read(self, clip):
+        file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
+        recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        mono = resample(torch.from_numpy(recording.mean(axis=1)), rate, self.rate)
+        return (self.transform(mono) if self.transform else mono).numpy()
+
+    def problem(self, samples, tokens):
+        if self.config.model_type == "whisper":
+            if samples > self.extractor.n_samples or len(tokens) > self.config.max_target_positions:
+                return "it is too long for Whisper. Filter it out, or split it"
+            return None
+        if self.tokenizer.unk_token_id in tokens:
+            return "it has characters that are not in the vocabulary. Mend `normalise`"
+        for kernel, stride in zip(self.config.conv_kernel, self.config.conv_stride):
+            samples = (samples - kernel) // stride + 1  # in the end, these are frames
+        if samples < len(tokens) + sum(left == right for left, right in pairwise(tokens)):
+            return "its clip is too short for it. Filter it out"
+        return None
+
+    def __call__(self, rows):
+        clips = [self.read(row["audio"]) for row in rows]
+        texts = [self.normalise(row["text"]) for row in rows]
+        tokens, is_whisper = self.tokenizer(texts).input_ids, self.config.model_type == "whisper"
+        if is_whisper:  # the model puts the start token in front by itself
+            tokens = [row[row[0] == self.config.decoder_start_token_id :] for row in tokens]
+        for clip, text, row in zip(clips, texts, tokens):
+            if problem := self.problem(len(clip), row):
+                raise ValueError(f"Cannot train on {text!r}: {problem}.")
+        padding = "max_length" if is_whisper else "longest"
+        inputs = self.extractor(
+            clips, sampling_rate=self.rate, padding=padding, return_tensors="pt"
+        )
+        labels = [torch.tensor(row, dtype=torch.int64) for row in tokens]
+        return {**inputs, "labels": torch.nn.utils.rnn.pad_sequence(labels, True, -100)}
+
+
+class BatchesBySeconds:
+    """A `batch_sampler`. A batch has at most `budget` padded seconds, unless one clip is longer."""
+
+    def __init__(self, seconds, budget, seed=0):
+        self.seconds, self.budget = torch.tensor(list(seconds)), budget
+        self.generator = torch.Generator().manual_seed(seed)  # alike on all ranks
+
+    def __iter__(self):
+        noise = 1 + 0.1 * torch.rand(len(self.seconds), generator=self.generator)
+        batches, longest = [[]], 0
+        for clip in (self.seconds * noise).argsort().tolist():
+            longest = max(longest, self.seconds[clip].item())
+            if batches[-1] and (len(batches[-1]) + 1) * longest > self.budget:
+                batches.append([])
+                longest = self.seconds[clip].item()
+            batches[-1].append(clip)
+        for number in torch.randperm(len(batches), generator=self.generator):
+            yield batches[number]
+
+
+# %% [markdown]
+# First in a plain loop, with wav2vec2. We leave out the clips whose text it cannot spell.
+
+# %%
+from speech import BatchesBySeconds, SpeechCollator
+
+spelt = usable.filter(
+    lambda text: re.fullmatch("[A-Z' ]+", normalise(text)) is not None, input_columns="text"
+)
+sampler = BatchesBySeconds(spelt["seconds"], budget=10)
+loader = DataLoader(spelt, batch_sampler=sampler, collate_fn=SpeechCollator(WAV2VEC2, normalise))
+for _, batch in zip(range(3), loader):
+    loss = wav2vec2(**{name: values.to(lab.device) for name, values in batch.items()}).loss
+    print({name: tuple(values.shape) for name, values in batch.items()}, f"loss {loss:.1f}")
+
+# %% [markdown]
+# Then under `Trainer`, with Whisper, for two small steps. `Trainer` would drop the columns `audio` and
+# `text` before the collator sees them, since the model has no such arguments. `remove_unused_columns=False`
+# keeps them.
+
+# %%
+arguments = TrainingArguments(
+    lab.scratch / "whisper",
+    max_steps=2,
+    per_device_train_batch_size=2,
+    remove_unused_columns=False,
+    use_cpu=lab.device.type == "cpu",
+    dataloader_pin_memory=lab.device.type == "cuda",
+    save_strategy="no",
+    disable_tqdm=True,
+)
+collator = SpeechCollator(WHISPER, language="english", task="transcribe")
+student = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER)
+student.freeze_encoder()
+trained = Trainer(student, arguments, data_collator=collator, train_dataset=usable).train()
+
+# %% [markdown]
+# ## Going further: batches by seconds on several ranks
+#
+# All ranks must make the same number of steps (lesson 08). If each rank filled batches from its own share
+# of the clips, their numbers would differ. So every rank makes the *same* list of batches, from one seed,
+# and takes its share of that list.
+#
+# ### Exercise 4: deal out the batches
+#
+# *7 minutes · medium*
+#
+# `batches` is a list of batches, each a list of clip numbers, with at least one batch. Return the list of
+# batches for this `rank`. All `ranks` must get equally many, no batch may be lost, and as few as possible
+# may be repeated. Do not split a batch, and leave `batches` unchanged.
+#
+# <details><summary>Hint 1</summary>
+#
+# Each rank needs `math.ceil(len(batches) / ranks)` of them. Deal them like cards, and when they run out,
+# start again from the first.
+#
+# </details>
+
+
+# %%
+def deal_batches(batches, rank, ranks):
+    ### BEGIN SOLUTION
+    steps = math.ceil(len(batches) / ranks)
+    return [batches[(rank + step * ranks) % len(batches)] for step in range(steps)]
+    ### END SOLUTION
+
+
+# %%
+check("17-deal", deal_batches)
+
+# %% [markdown]
+# Make the loader for each epoch with `batch_sampler=deal_batches(list(sampler), rank, ranks)`, and do not
+# pass it to `prepare`, which would share it out a second time.
+#
+# ## What to remember
+#
+# - Count the `<unk>` tokens in your labels. Normalise the text for the model, and both sides for the WER.
+# - Pad the labels with -100, by their lengths or their mask, and never by the pad token's id.
+# - Never cut audio without its text. Filter by the durations in the headers.
+# - Whisper's labels have an end token, and no start token.
+# - Before you train, look at the pretrained model's loss on one batch.
+#
+# **When this does not hold.** Other CTC checkpoints have other vocabularies, many in lower case, and for
+# a new language you build your own. The recipe counts frames as wav2vec2, HuBERT and WavLM make them. For
+# languages with no spaces, use the character error rate, `jiwer.cer`. And when batches differ in size, a
+# loss that is a mean weighs the clips of small batches more.
+#
+# **Read more:** [Sequence modeling with CTC](https://distill.pub/2017/ctc/), `transformers` on
+# [speech recognition](https://huggingface.co/docs/transformers/tasks/asr), and
+# [jiwer](https://jitsi.github.io/jiwer/).
