@@ -2,7 +2,7 @@
 # # 14 · What if my data is far away?
 #
 # Real datasets live in a bucket such as S3, on a network drive, or on Google Drive. A loader that
-# is fast on your own disk can be a hundred times slower there, on a perfectly good connection. We
+# is fast on your own disk can be many times slower there, on a perfectly good connection. We
 # put some photographs behind a server, and count what each way of reading them asks of it.
 #
 # After this lesson you can:
@@ -28,6 +28,7 @@ import aiohttp
 import datasets
 import fsspec
 import matplotlib.pyplot as plt
+import numpy as np
 from datasets.distributed import split_dataset_by_node
 
 import feedlab
@@ -50,7 +51,8 @@ splits.report
 # %%
 assert splits.report.counts.get("train"), "No classes to train on: see the report above."
 labelled = splits["train"].filter(lambda label: label >= 0, input_columns="label")
-chosen = labelled.shuffle(seed=0).take(min(192, len(labelled))).sort("label")
+some = labelled.shuffle(seed=0).take(min(192, len(labelled)))
+chosen = some.select(np.argsort(some["label"][:], kind="stable"))
 store, labels = lab.scratch / "store", chosen["label"][:]
 store.mkdir(exist_ok=True)
 files = [store / f"{number:04}.jpg" for number in range(len(chosen))]
@@ -221,8 +223,8 @@ with server.recording() as streamed_parquet:
 print(f"{count} samples: {streamed_parquet}")
 
 # %% [markdown]
-# Here is every request that the server saw. Go through the five ways, and look at how much of each
-# picture is waiting.
+# Here is every request that the server saw. Zoom in on the first way, to see how much of it is
+# waiting. Then go through the others.
 
 # %%
 request_timeline(
@@ -285,7 +287,9 @@ for (packing, samples), marker in zip(packings.items(), "os"):
     plt.semilogx(sizes, mixing, marker=marker, label=f"packed {packing}")
     print(f"{packing:16}", *(f"{classes:3.0f}" for classes in mixing))
 plt.gca().set(xlabel="samples in a shard", ylabel="classes in a batch of 64", ylim=(0, None))
+plt.xticks(sizes, [f"{size:,}" for size in sizes])
 plt.legend()
+plt.show()
 
 # %% [markdown]
 # Shards of one sample are loose files, and shuffle perfectly. If you pack in order of class, the

@@ -262,7 +262,7 @@ resume_map({way: (early, [row["id"] for row in rest]) for way, rest in later.ite
 # %% [markdown]
 # The samples in the buffer had been read, but not yet handed out, and the state does not hold them.
 # Choose "replay" above: it is exact, but it reads everything again. So for a stream you must choose:
-# replay, lose about a buffer of samples at each restart, or do without the buffer. The last works if
+# replay, lose up to a buffer of samples at each restart, or do without the buffer. The last works if
 # the shards were shuffled when they were packed (lesson 14), and come in a new order in each epoch.
 #
 # ## The draws
@@ -660,8 +660,8 @@ if accelerator.is_main_process:
 accelerator.end_training()
 
 # %% [markdown]
-# We run it three times on two ranks: undisturbed, killed during a save, and resumed. Set `RANKS` to 1
-# to try a single process.
+# We run it three times on two ranks: undisturbed, killed during a save, and resumed. The error in the
+# middle is our kill: memory has not run out. Set `RANKS` to 1 to try a single process.
 
 # %%
 RANKS = 2

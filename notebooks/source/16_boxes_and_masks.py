@@ -103,7 +103,7 @@ def around(masks):
 
 
 def box_fit(image, target):
-    visible = target["masks"].flatten(1).any(1)
+    visible = target["masks"].sum(dim=(1, 2)) > 0
     return box_iou(target["boxes"][visible], around(target["masks"][visible])).diag().mean()
 
 
@@ -198,7 +198,7 @@ def mask_fit(transform, image, target):
 # %%
 def separately(image, target):
     """A common mistake: two calls, and so two draws."""
-    return shift(image), shift(target)
+    return shift(image), {"masks": shift(target["masks"])}
 
 
 torch.manual_seed(0)

@@ -25,6 +25,7 @@ from itertools import pairwise
 import jiwer
 import soundfile
 import torch
+import transformers
 from torch.utils.data import DataLoader
 from transformers import (
     AutoModelForCTC,
@@ -146,9 +147,10 @@ ctc_labels = {
 padding_viewer(clips, 16_000, ctc_labels, letters)
 
 # %% [markdown]
-# Now the real model. It already knows English, so its loss should be low when the labels are right.
+# Now the real model. It already knows English, so its loss should be far lower when the labels are right.
 
 # %%
+transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
 wav2vec2 = AutoModelForCTC.from_pretrained(WAV2VEC2).to(lab.device).requires_grad_(False)
 for name, labels in ctc_labels.items():
     result = wav2vec2(audio.input_values.to(lab.device), labels=labels.to(lab.device))
@@ -291,9 +293,12 @@ for name, labels in whisper_labels.items():
     )
 
 # %% [markdown]
-# Two of the mistakes show in the loss, if you know what it should be. That is a good reason to **measure
-# the pretrained model's loss on one batch before you train**. The last mistake hardly shows. But with no end
-# token in its labels, nothing teaches the model to stop. Find the padding by the `attention_mask`.
+# The extra start token makes the loss several times too large. That is a good reason to **look at the
+# pretrained model's loss on one batch before you train**.
+#
+# The other two do not show so clearly, so count the end tokens: there should be one for each clip. With
+# the padding left in, the model is trained to repeat the end token, and the mean can move either way, even
+# down. With no end token, nothing teaches it to stop. Find the padding by the `attention_mask`.
 #
 # ### Exercise 3: Whisper's labels by hand
 #

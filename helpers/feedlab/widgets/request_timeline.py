@@ -9,11 +9,11 @@ from feedlab.measuring.distance import Request, Traffic
 from feedlab.widgets.markup import BLUE, ORANGE, RED
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 
-FEWEST_LANES = 4  # so that a lone request is a bar, and does not fill the picture
+FEWEST_LANES = 2  # so that a lone request is a bar, and does not fill the picture
 
 
 def request_timeline(recordings: Mapping[str, Traffic]) -> Panel:
-    """Show when each request waited and when its bytes flowed: draw a server's recordings, by name."""
+    """Show when requests waited and when bytes flowed: draw a server's recordings, by name."""
     logs = recordings.values() if isinstance(recordings, Mapping) else ()
     if not logs or not all(isinstance(log, Traffic) for log in logs):
         raise ValueError("request_timeline needs a dict of results of `server.recording()`.")
@@ -28,7 +28,7 @@ def request_timeline(recordings: Mapping[str, Traffic]) -> Panel:
                 waits = [(r.asked - traffic.start, r.answered - r.asked) for r in lane]
                 flows = [(r.answered - traffic.start, r.ended - r.answered) for r in lane]
                 axes.broken_barh(waits, (number - 0.15, 0.3), color=ORANGE, linewidth=0)
-                axes.broken_barh(flows, (number - 0.4, 0.8), color=BLUE, linewidth=0.4)
+                axes.broken_barh(flows, (number - 0.4, 0.8), color=BLUE, linewidth=0)
                 failures = [r.answered - traffic.start for r in lane if r.failed]
                 axes.plot(failures, [number] * len(failures), "x", color=RED, markersize=9)
             axes.set(xlim=(0, seconds / zoom), ylim=(max(len(lanes), FEWEST_LANES) + 0.5, 0.5))

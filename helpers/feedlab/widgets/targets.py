@@ -44,7 +44,7 @@ def target_viewer(
         lines, width = [], 1 / len(ways)
         with drawing(3.4) as figure:
             for position, (name, way) in enumerate(ways.items()):
-                with seeded(draw):
+                with seeded(draw * count + number):
                     image, target = way(number)
                 axes = figure.add_axes(((position + 0.02) * width, 0.02, 0.96 * width, 0.86))
                 _draw_target(axes, as_pixels(image), target, names)

@@ -1,0 +1,91 @@
+import heapq
+import tarfile
+import uuid
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from urllib.parse import quote
+
+
+def in_rounds(fetch, urls, at_once):
+    with ThreadPoolExecutor(at_once) as pool:
+        for start in range(0, len(urls), at_once):
+            yield from pool.map(fetch, urls[start : start + at_once])
+
+
+def all_at_once(fetch, urls, at_once):
+    with ThreadPoolExecutor(at_once) as pool:
+        yield from pool.map(fetch, urls)
+
+
+def as_they_finish(fetch, urls, at_once):
+    with ThreadPoolExecutor(at_once) as pool:
+        for start in range(0, len(urls), at_once):
+            begun = [pool.submit(fetch, url) for url in urls[start : start + at_once]]
+            yield from (future.result() for future in as_completed(begun))
+
+
+def shares_by_a_heap(counts, readers):
+    heap = [(0, reader, []) for reader in range(readers)]
+    for count, shard in sorted(((count, n) for n, count in enumerate(counts)), reverse=True):
+        total, reader, share = heap[0]
+        heapq.heapreplace(heap, (total + count, reader, [*share, shard]))
+    return [sorted(share) for _, _, share in heap]
+
+
+def copy_by_a_quoted_name(url, folder, download):
+    path = folder / quote(url, safe="")
+    if not path.is_file():
+        download(url, draft := folder / uuid.uuid4().hex)
+        draft.rename(path)
+    return str(path)
+
+
+def copy_that_tidies_up(url, folder, download):
+    path = folder / quote(url, safe="")
+    if not path.exists():
+        try:
+            download(url, path)
+        except BaseException:
+            path.unlink()
+            raise
+    return path
+
+
+def index_by_a_loop(path):
+    index = {}
+    with tarfile.open(path) as tar:
+        for name in tar.getnames():
+            if not (member := tar.getmember(name)).isdir():
+                index[name] = [member.offset_data, member.offset_data + member.size]
+    return index
+
+
+WRONG = {
+    "14-ahead": [
+        (all_at_once, "were begun when you had yielded 1"),
+        (as_they_finish, "in this order"),
+        ("while waiting:", "while False:", "you yield 7"),
+        ("waiting.popleft().result()", "waiting.popleft()", "of type Future"),
+    ],
+    "14-share": [
+        ("totals.index(min(totals))", "shard % readers", "The rule gives"),
+        ("-counts[shard]", "counts[shard]", "The rule gives"),
+        ("append(shard)", "append(counts[shard])", "the shards' counts"),
+    ],
+    "14-copy": [
+        ("hashlib.sha256(url.encode()).hexdigest()", "Path(url).name", "end in the same name"),
+        ("not path.exists()", "True", "downloaded it twice"),
+        ('path.with_suffix(".partial")', "path", "killed halfway"),
+        (copy_that_tidies_up, "killed halfway"),
+    ],
+    "14-index": [
+        (" if m.isfile()", "", "which is a folder"),
+        ("m.offset_data", "m.offset + 512", "are not the content of 'more/long"),
+        ("m.offset_data + m.size", "m.size", "spans"),
+    ],
+}  # fmt: skip
+RIGHT = {
+    "14-ahead": [in_rounds, ("len(waiting) == at_once", "len(waiting) > at_once")],
+    "14-share": [shares_by_a_heap, ("return shares", "return tuple(map(tuple, shares))")],
+    "14-copy": [copy_by_a_quoted_name, ("sha256", "md5")],
+    "14-index": [index_by_a_loop, ("m.isfile()", "m.isreg()")],
+}

@@ -1,0 +1,23 @@
+import re
+
+
+def retrying_loses_nothing(output):
+    (skipped, total), (retried, _) = re.findall(r"(\d+) of (\d+)", output)
+    return int(skipped) < int(total) == int(retried)
+
+
+CLAIMS = [
+    ("as whole_shards", "four shards take four requests", r" 4 request\(s\), "),
+    ("as streamed_tar", "the endings are the columns", r"'jpg', 'cls'|'cls', 'jpg'"),
+    ("def classes_per_batch", "large sorted shards mix badly, and shuffled ones well", r"by class +47 .* \d\nshuffled first +(4[678]\s+){5}"),
+    ("for ranks in (2, 4, 5)", "five ranks fetch everything five times", r"2 ranks: fetched 1×.*4 ranks: fetched 1×.*5 ranks: fetched 5×"),
+    ("count_samples(http.cat_file)", "a failed request ends the run", r"503"),
+    ("def retrying", "skipping loses samples, and retrying does not", retrying_loses_nothing),
+    ("from sharded import", "the recipe outlasts two failures", r"each class: True.*6 request\(s\), 2 failed"),
+    ("TarInfo.frombuf", "a range request fetches only the header", r"^512 bytes say .*\.jpg"),
+]  # fmt: skip
+ON_SAMPLE = [
+    ("as one_by_one", "each file is a request", r" 192 request\(s\)"),
+    ("as streamed_parquet", "Parquet gives every sample", r"^192 samples"),
+]
+ON_UNLIKE = [("as one_by_one", "each file is a request", r" 71 request\(s\)")]

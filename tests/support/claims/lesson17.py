@@ -1,0 +1,30 @@
+import re
+
+
+def losses(output):
+    return [float(loss) for loss in re.findall(r"loss +([\d.]+|inf)", output)]
+
+
+def normalising_helps(output):
+    published, normalised = map(int, re.findall(r"(\d+)%", output))
+    return normalised < published
+
+
+def less_padding(output):
+    by_count, by_seconds, _ = map(int, re.findall(r"(\d+)% padding", output))
+    return by_seconds < by_count
+
+
+CLAIMS = [
+    ('print("vocabulary:"', "small letters are unknown", r"Thank you.: T( <unk>){4} \|( <unk>){4}"),
+    ("heard = letters", "the loss is far lower on normalised text", lambda out: losses(out)[0] > 3 * losses(out)[1]),
+    ("jiwer.wer(texts", "the WER needs normalised text", normalising_helps),
+    ("its_labels = padded", "cutting raises the loss, in the end to infinity", lambda out: losses(out)[0] < losses(out)[1] < losses(out)[2] == float("inf")),
+    ('print("start:"', "start is not bos, and end is pad", r"^<\|startoftranscript\|> <\|en\|>.*start: 50258 · bos: 50257\nend: +(\d+) · pad: \1"),
+    ("encoded = whisper", "a second start token multiplies the loss", lambda out: losses(out)[1] > 2 * losses(out)[0]),
+    ("encoded = whisper", "only a mask leaves one end token for each clip", r"right .*learn: 8\n.*padding left in .*learn: \d\d+\n.*learn: 0"),
+    ("by_count = [", "batches by seconds have less padding", less_padding),
+    ("from speech import", "the recipe's batches have finite losses", lambda out: len(losses(out)) == 3 and "inf" not in out),
+    ("trained = Trainer(", "the recipe trains under Trainer", r"'train_loss': '?\d"),
+]  # fmt: skip
+ON_SAMPLE = [("def normalise", "one transcript has a digit", r"still unknown: \['folder 9'\]")]
