@@ -17,13 +17,14 @@ from harness import Report, Skipped
 
 SECTIONS = [
     "fashion", "scaling", "jpegs", "crops", "accuracy", "augmentation", "audio", "tfrecord",
-    "recipes", "ranks", "cuda", "resnet50", "stages", "startup", "redraws", "folders", "lessons",
+    "recipes", "ranks", "cuda", "resnet50", "stages", "remote", "startup", "redraws", "folders",
+    "lessons",
 ]  # fmt: skip
 LIBRARIES = {
     "accelerate", "datasets", "ipywidgets", "matplotlib", "numpy", "pillow", "pyarrow", "torch",
     "torchaudio", "torchcodec", "torchvision", "transformers",
     "kornia", "litdata", "nvidia-dali-cuda130", "opencv-python-headless", "spdl", "tensorflow-cpu",
-    "tfrecord", "timm",
+    "tfrecord", "timm", "webdataset",
 }  # fmt: skip
 QUIET = {
     "HF_DATASETS_DISABLE_PROGRESS_BARS": "1",

@@ -14,7 +14,6 @@ import feedlab
 from lessons import LESSONS, definitions, recipe, recipe_source
 from sample_records import write_photos
 
-DATA = feedlab.sample_path("sky").parent
 SWIN, WAV2VEC2 = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h"
 LOAD = "from datasets import load_dataset\ndata = load_dataset(sys.argv[1], split='test')\n"
 FAKE_CLOCK = """
@@ -44,6 +43,10 @@ USES = {
     "11": ("commands", "assert torch.load(file)['names'] == names", "on 4 samples"),
     "12": ("sky", "import glob\nfiles = glob.glob(sys.argv[1] + '/test/*/*')\nprint(next(iter(cropped_loader(files, range(56), batch_size=4)))['pixels'].shape)", "[4, 3, 224, 224]"),
     "13": ("sky", "from torch.utils.data import DataLoader\nprofile_loader(DataLoader(range(99), num_workers=1, collate_fn=lambda _: time.sleep(0.01)))", "sleep"),
+    "14": ("sky", "import glob\nwith tarfile.open('0.tar', 'w') as tar:\n    tar.add(glob.glob(sys.argv[1] + '/test/*/*')[0], 'a.jpg')\n    open('a.cls', 'w').write('3')\n    tar.add('a.cls')\nprint(*[(b['pixels'].shape, b['label']) for b in shard_loader(['0.tar'], 4)])", "[1, 3, 224, 224]), tensor([3])"),
+    "15": ("sky", "loader = resumable_loader(range(10), 4)\nprint(sorted(torch.cat(list(loader)).tolist()), loader.epoch)", "7, 8, 9] 1"),
+    "16": ("scenes", "print([len(t['masks']) for t in next(iter(detection_loader(sys.argv[1] + '/annotations.json', sys.argv[1], masks=True, batch_size=3)))['targets']])", "[4, 3, 0]"),
+    "17": ("prompts", f"{LOAD}import datasets\nrows = data.cast_column('audio', datasets.Audio(decode=False)).select([1, 2])\nprint(SpeechCollator({WAV2VEC2!r}, str.upper)(list(rows))['labels'][1].tolist())", "[6, 18, 8, -100, -100, -100, -100, -100]"),
 }  # fmt: skip
 
 
@@ -56,7 +59,7 @@ def test_the_recipe_runs_alone(lesson, tmp_path):
     barred = "import sys\nsys.modules['feedlab'] = None\n"
     script.write_text(f"{barred}{recipe_source(lesson)}\n{use}\n", encoding="utf-8")
     environment = {**os.environ, "HF_DATASETS_CACHE": str(tmp_path / "cache")}
-    command = [sys.executable, script, DATA / sample_set]
+    command = [sys.executable, script, feedlab.sample_path(sample_set)]
     if lesson == "11":  # the notebook itself runs this script on pictures, under torchrun
         clips = feedlab.load(sample_set)
         DatasetDict({split: clips[split].take(4) for split in clips}).save_to_disk(

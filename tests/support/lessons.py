@@ -2,7 +2,9 @@
 
 import ast
 import re
+import sys
 from functools import cache
+from importlib import import_module
 
 import nbformat
 
@@ -36,6 +38,15 @@ def recipe(lesson):
     names = {"__name__": "recipe"}
     exec(recipe_source(lesson), names)
     return names
+
+
+def recipe_module(lesson, folder, monkeypatch):
+    """The recipe as a module in `folder`, which spawned workers can import too."""
+    name = f"recipe_{lesson}"
+    (folder / f"{name}.py").write_text(recipe_source(lesson), encoding="utf-8")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.delitem(sys.modules, name, raising=False)
+    return import_module(name)
 
 
 def definitions(lesson, *wanted, solved=True, edit=("", "")):

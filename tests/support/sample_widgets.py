@@ -1,14 +1,18 @@
 """Each widget as its lesson sets it up, for the tests and for the redraw benchmark."""
 
 import time
+from types import SimpleNamespace
 
 import ipywidgets
+import torch
+from torchvision.transforms import v2
 from transformers import ConvNextImageProcessor, ViTImageProcessor
 
 import feedlab
 from feedlab import tfrecord
+from feedlab.measuring.distance import Request, Traffic
 from feedlab.measuring.timing import Comparison
-from lessons import definitions
+from lessons import definitions, recipe
 from sample_records import photo_records
 
 
@@ -53,6 +57,30 @@ def loader_simulator():
     return panel
 
 
+def request_timeline():
+    def record(count, seconds):
+        times = [(n / count, (n + 0.8) / count, (n + 1) / count) for n in range(count)]
+        return Traffic(0, seconds, [Request("GET", "0.jpg", *each) for each in times])
+
+    return feedlab.request_timeline({"few": record(4, 1), "many": record(190, 2)})
+
+
+def target_viewer():
+    scenes = feedlab.sample_path("scenes")
+    detections, shift = recipe("16")["Detections"], v2.RandomAffine(0, (0.2, 0.2))
+    plain = detections(scenes / "annotations.json", scenes, masks=True)
+    ways = {"plain": plain.__getitem__, "shifted": lambda number: shift(*plain[number])}
+    return feedlab.target_viewer(ways, len(plain), plain.names, draws=3)
+
+
+def padding_viewer():
+    clips = [feedlab.read_audio(clip) for clip in feedlab.load("prompts")["test"][:4]["audio"]]
+    tokenizer = SimpleNamespace(all_special_ids=[0], convert_ids_to_tokens=str)
+    labels = torch.arange(160).reshape(4, 40)
+    masked = labels.masked_fill(labels % 40 > 20, -100)
+    return feedlab.padding_viewer(clips, 16000, {"whole": labels, "masked": masked}, tokenizer)
+
+
 def as_read(records):
     return [tfrecord.decode(tfrecord.encode(record)) for record in records]
 
@@ -72,6 +100,10 @@ WIDGETS = {
     "augmentation_explorer": augmentation_explorer,
     "shard_map": feedlab.shard_map,
     "loader_simulator": loader_simulator,
+    "request_timeline": request_timeline,
+    "resume_map": lambda: feedlab.resume_map({"a": ([3, 1], [1, 0]), "b": ([0], [1, 2, 3])}, 4),
+    "target_viewer": target_viewer,
+    "padding_viewer": padding_viewer,
 }
 
 

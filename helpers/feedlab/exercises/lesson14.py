@@ -62,7 +62,7 @@ def _expect_fetched_ahead(answer: Answer, count: int, at_once: int) -> None:
         time.sleep(SLOW_STEP)
         expect(
             len(begun) <= len(got) + at_once,
-            f"With {at_once=}, you had started {len(begun)} files when you had handed out {len(got)}.",
+            f"With {at_once=}, {len(begun)} files were begun when you had yielded {len(got)}.",
         )
     wanted = [url.encode() for url in urls]
     expect(
@@ -87,9 +87,7 @@ def share_shards(answer: Answer) -> str:
         expect(
             used == list(range(len(counts))),
             f"{case} you return {shares}. Each number from 0 to {len(counts) - 1} should be there "
-            "once."
-            + " Those are the counts, and not the shards' numbers."
-            * (used == sorted(counts)),
+            "once." + " Those are the shards' counts." * (used == sorted(counts)),
         )
         fair = [0] * readers
         for count in sorted(counts, reverse=True):
@@ -168,7 +166,7 @@ def tar_index(answer: Answer) -> str:
         start, end = got[name]
         expect(
             end - start == len(content),
-            f"{name!r} has {len(content)} bytes, and your range ({start}, {end}) has {end - start}.",
+            f"{name!r} has {len(content)} bytes, and ({start}, {end}) spans {end - start}.",
         )
         expect(
             whole[start:end] == content,

@@ -50,7 +50,7 @@ def ctc_fits(answer: Answer) -> str:
         expect(
             got == loss.isfinite().item(),
             f"For {samples} samples, which are {frames} frame(s), and the tokens {tokens}, you "
-            f"return {got}. PyTorch's CTC loss is {'finite' if loss.isfinite() else 'infinite'} there."
+            f"return {got}. The CTC loss is {'finite' if loss.isfinite() else 'infinite'} there."
             + " Equal neighbours need a blank between them."
             * bool(got and frames == len(tokens)),
         )

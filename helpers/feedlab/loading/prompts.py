@@ -14,11 +14,9 @@ def write(folder: Path) -> None:
         listed = list(csv.DictReader(table))
     (folder / "data").mkdir(parents=True)
     for split in ("train", "test"):
-        texts = {
-            data / "speech" / r["clip"]: r["text"] for r in listed if r["clip"].startswith(split)
-        }
-        clips = [{"bytes": file.read_bytes(), "path": file.name} for file in texts]
-        rows = Dataset.from_dict({"audio": clips, "text": list(texts.values())})
-        rows.cast_column("audio", Audio()).to_parquet(
-            folder / f"data/{split}-00000-of-00001.parquet"
-        )
+        rows = [row for row in listed if row["clip"].startswith(split)]
+        files = [data / "speech" / row["clip"] for row in rows]
+        clips = [{"bytes": file.read_bytes(), "path": file.name} for file in files]
+        part = Dataset.from_dict({"audio": clips, "text": [row["text"] for row in rows]})
+        packed = folder / f"data/{split}-00000-of-00001.parquet"
+        part.cast_column("audio", Audio()).to_parquet(packed)

@@ -1,4 +1,4 @@
-"""A folder behind a real HTTP server on loopback, with a simulated distance. It logs each request."""
+"""A folder behind a real HTTP server on loopback, at a simulated distance. It logs requests."""
 
 import os
 import re

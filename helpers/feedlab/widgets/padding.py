@@ -57,10 +57,8 @@ def padding_viewer(
             figure.legend(handles=handles, loc="upper right", ncols=3, borderaxespad=0.1)
             silent = 1 - np.minimum(seconds, total).mean() / total
             ignored = (np.array(rows[name]) == IGNORED).mean()
-            caption = (
-                f"{name}: {silent:.0%} of the audio is padding, and {ignored:.0%} of the labels"
-            )
-            return View(to_png(figure), caption + " are -100.")
+            caption = f"{silent:.0%} of the audio is padding, and {ignored:.0%} of the labels."
+            return View(to_png(figure), f"{name}: {caption}")
 
     controls = {"name": ipywidgets.Dropdown(options=list(rows), description="labels")}
     if widest > MOST_COLUMNS:

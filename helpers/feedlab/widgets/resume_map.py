@@ -18,6 +18,7 @@ FATES = {
     "(repeated)": (ORANGE, "({})"),
     "× lost": ("white", "×"),
 }
+EDGE = "#999999"
 COLUMNS = 24
 MOST_SAMPLES = 480  # twenty rows of readable numbers
 
@@ -48,12 +49,10 @@ def resume_map(ways: Mapping[str, tuple[Iterable[int], Iterable[int]]], samples:
                 boxes.append([(x, y), (x + 0.92, y), (x + 0.92, y + 0.9), (x, y + 0.9)])
                 colours.append(colour)
                 axes.text(x + 0.46, y + 0.47, written.format(id_), ha="center", va="center", size=8)
-            axes.add_collection(PolyCollection(boxes, facecolors=colours, edgecolors="#999999"))
+            axes.add_collection(PolyCollection(boxes, facecolors=colours, edgecolors=EDGE))
             axes.set(xlim=(-0.1, COLUMNS), ylim=(rows, -0.1))
             axes.set_axis_off()
-            key = [
-                Patch(fc=colour, ec="#999999", label=fate) for fate, (colour, _) in FATES.items()
-            ]
+            key = [Patch(fc=colour, ec=EDGE, label=fate) for fate, (colour, _) in FATES.items()]
             figure.legend(handles=key, loc="upper right", ncols=4, borderaxespad=0.1)
             counts = Counter(fates.values())
             caption = f"{name}: {counts[lost]} lost and {counts[repeated]} repeated, of {samples}."

@@ -1,0 +1,108 @@
+"""Lesson 16's recipe, and the lesson on a COCO file that is unlike ours."""
+
+import json
+import re
+
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from torchvision.ops import masks_to_boxes
+from torchvision.transforms import v2
+
+import feedlab
+import walks
+from lessons import recipe, recipe_module
+
+detection_loader = recipe("16")["detection_loader"]
+SCENES = feedlab.sample_path("scenes")
+
+
+def export(folder, *, outlines=True, size=(320, 240)):
+    """As a labelling tool writes it: polygons, a class 0, gaps in the ids, a crowd, a grey image."""
+    images, annotations = [], []
+    for number, count in enumerate([2, 0, 3, 1, 2]):
+        image = Image.new("L" if number == 3 else "RGB", (320, 240), "grey")
+        for place in range(count):
+            x, y, w, h = 12 + 100 * place, 30 + 45 * number // 2, 40 + 5 * number, 50
+            ImageDraw.Draw(image).rectangle((x, y, x + w - 1, y + h - 1), "white")
+            outline = [[x, y, x + w, y, x + w, y + h, x, y + h]] * outlines
+            about = {"image_id": 7 * number, "category_id": [0, 18, 3][place], "iscrowd": 0}
+            annotations.append(
+                about | {"bbox": [x, y, w, h], "area": w * h, "segmentation": outline}
+            )
+        image.save(folder / f"frame {number}.png")
+        sides = {"width": size[0], "height": size[1]}
+        images.append({"id": 7 * number, "file_name": f"frame {number}.png", **sides})
+    annotations.append(annotations[0] | {"iscrowd": 1})
+    coco = {
+        "images": images,
+        "annotations": [one | {"id": n} for n, one in enumerate(annotations)],
+        "categories": [
+            {"id": n, "name": name} for n, name in {18: "$dog", 0: "cat", 3: "é"}.items()
+        ],
+    }
+    (folder / "_annotations.coco.json").write_text(json.dumps(coco))
+    return folder / "_annotations.coco.json"
+
+
+def test_it_reads_a_labelling_tools_export(tmp_path):
+    loader = detection_loader(export(tmp_path), tmp_path, masks=True, batch_size=5)
+    (batch,) = loader
+    assert loader.dataset.names == ["background", "cat", "é", "$dog"]
+    assert [t["labels"].tolist() for t in batch["targets"]] == [[1, 3], [], [1, 3, 2], [1], [1, 3]]
+    assert batch["targets"][0]["boxes"].tolist() == [[12, 30, 52, 80], [112, 30, 152, 80]]
+    assert batch["targets"][1]["boxes"].shape == (0, 4)
+    for image, target in zip(batch["pixels"], batch["targets"], strict=True):
+        assert image.shape == (3, 240, 320)
+        assert torch.equal(image[0] == 255, target["masks"].sum(0) > 0)
+
+
+def test_what_cannot_be_right_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"frame 0\.png is \(240, 320\), but was labelled as"):
+        list(detection_loader(export(tmp_path, size=(240, 320)), tmp_path))
+    with pytest.raises(ValueError, match="use masks=False"):
+        list(detection_loader(export(tmp_path, outlines=False), tmp_path, masks=True))
+
+
+def test_the_scenes_boxes_are_exact():
+    for image, target in detection_loader(SCENES / "annotations.json", SCENES, masks=True).dataset:
+        around = masks_to_boxes(target["masks"]) + torch.tensor([0, 0, 1, 1])
+        assert torch.equal(around, target["boxes"])
+        assert target["masks"].shape[1:] == image.shape[1:]
+
+
+@pytest.mark.slow
+def test_cropped_objects_go_with_their_labels_in_spawned_workers_and_on_a_device(
+    tmp_path, monkeypatch
+):
+    crop, workers = (
+        v2.CenterCrop((240, 110)),
+        {"num_workers": 1, "multiprocessing_context": "spawn"},
+    )
+    module = recipe_module("16", tmp_path, monkeypatch)
+    loader = module.detection_loader(
+        export(tmp_path), tmp_path, crop, masks=True, batch_size=5, **workers
+    )
+    (batch,) = recipe("07")["OnDevice"](loader, "cpu", {})
+    assert [t["labels"].tolist() for t in batch["targets"]] == [[3], [], [3, 2], [], [3]]
+    assert [len(t["masks"]) for t in batch["targets"]] == [1, 0, 2, 0, 1]
+    assert batch["targets"][0]["boxes"].canvas_size == (240, 110)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("transform", [None, v2.Compose([v2.RandomZoomOut(), v2.RandomIoUCrop()])])
+def test_diagnose_finds_no_fault(transform):
+    options = {"masks": True, "batch_size": 4, "shuffle": True}
+    loader = detection_loader(SCENES / "annotations.json", SCENES, transform, **options)
+    assert feedlab.diagnose(loader, training=True).faults == []
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("outlines", [True, False])
+def test_the_lesson_stays_true_on_that_export(outlines, tmp_path):
+    settings = {"ANNOTATIONS": export(tmp_path, outlines=outlines), "IMAGES": tmp_path}
+    first, setup, *rest = walks.code_of("16")
+    for name, path in settings.items():
+        setup = re.sub(rf"^{name} = .*", f"{name} = {path.as_posix()!r}", setup, flags=re.M)
+    found = walks.problems("16", walks.run([first, setup, *rest], tmp_path), "ON_UNLIKE")
+    assert not found, found

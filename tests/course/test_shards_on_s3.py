@@ -1,0 +1,59 @@
+"""Lesson 14's recipe against SeaweedFS, a real S3 server, on loopback."""
+
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+
+import fsspec
+import pytest
+import torch
+
+from lessons import recipe_module
+from sample_shards import number_of, numbered_shards
+
+pytestmark = pytest.mark.s3
+PARTS = ("master", "volume", "filer", "s3")
+START_SECONDS = 120
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in held]
+
+
+@pytest.fixture(scope="module")
+def storage_options(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weed")
+    flags = [f"{part}.port{kind}" for part in PARTS for kind in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+    command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
+    command += [f"-{flag}={port}" for flag, port in ports.items()]
+    options = {"anon": True, "endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
+    with subprocess.Popen([*command, "-master.volumeSizeLimitMB=16"], cwd=folder) as weed:
+        try:
+            for _ in range(START_SECONDS):
+                with socket.socket() as probe:
+                    if not probe.connect_ex(("127.0.0.1", ports["s3.port"])):
+                        break
+                assert weed.poll() is None
+                time.sleep(1)
+            fsspec.filesystem("s3", **options).mkdir("shards")
+            yield options
+        finally:
+            weed.kill()
+
+
+@pytest.mark.parametrize("start", [None, "fork", "spawn"])
+def test_every_sample_comes_from_the_bucket(storage_options, start, tmp_path, monkeypatch):
+    urls = []
+    for file in numbered_shards(tmp_path, [5, 7, 4]):
+        urls.append(f"s3://shards/{file.name}")
+        fsspec.filesystem("s3", **storage_options).put_file(file, urls[-1])
+    shard_loader = recipe_module("14", tmp_path, monkeypatch).shard_loader
+    workers = {"num_workers": 2, "multiprocessing_context": start} if start else {}
+    loader = shard_loader(urls, 4, number_of, storage_options=storage_options, **workers)
+    assert sorted(torch.cat(list(loader)).tolist()) == list(range(16))
+    with pytest.raises(FileNotFoundError):
+        list(shard_loader(["s3://shards/missing.tar"], 4, storage_options=storage_options))

@@ -1,0 +1,114 @@
+"""Lesson 17's recipe, and the lesson on speech that is unlike ours."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils.data import DataLoader
+from torchaudio.functional import resample
+
+import feedlab
+import walks
+from lessons import definitions, recipe, recipe_module
+
+WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
+RECIPE, normalise = recipe("17"), definitions("17", "normalise")["normalise"]
+
+
+@pytest.fixture(scope="module")
+def collators():
+    feedlab.fetch(WAV2VEC2, WHISPER, whole=True)
+    return {
+        WAV2VEC2: RECIPE["SpeechCollator"](WAV2VEC2, normalise),
+        WHISPER: RECIPE["SpeechCollator"](WHISPER, language="english", task="transcribe"),
+    }
+
+
+def row(text, seconds=1.0, rate=44_100):
+    stereo = np.random.default_rng(0).normal(0, 0.1, (round(seconds * rate), 2))
+    soundfile.write(file := io.BytesIO(), stereo, rate, format="WAV")
+    return {"audio": {"bytes": file.getvalue(), "path": None}, "text": text}
+
+
+def test_a_ctc_batch_has_both_paddings_and_no_mask_that_the_model_does_not_want(collators):
+    batch = collators[WAV2VEC2]([row("No."), row("Oh, no [sic]", 0.5, 8000), row("")])
+    assert list(batch) == ["input_values", "labels"]
+    assert batch["input_values"].shape == (3, 16_000)
+    assert batch["labels"].tolist() == [[9, 8, -100, -100, -100], [8, 11, 4, 9, 8], [-100] * 5]
+
+
+def test_whispers_labels_have_one_end_and_no_start(collators):
+    batch = collators[WHISPER]([row("No."), row("Thank you very much.")])
+    assert batch["input_features"].shape == (2, 80, 3000)
+    short, long = (labels[labels != -100].tolist() for labels in batch["labels"])
+    tokenizer = collators[WHISPER].tokenizer
+    assert tokenizer.decode(short) == "<|en|><|transcribe|><|notimestamps|>No.<|endoftext|>"
+    assert len(short) < len(long) == batch["labels"].shape[1]
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "bad", "cause"),
+    [
+        (WAV2VEC2, ("folder 9",), "'FOLDER 9': it has characters that are not in the vocabulary"),
+        (WAV2VEC2, ("hello", (400 + 4 * 320) / 16_000, 16_000), "too short"),
+        (WHISPER, ("long", 30.5, 8000), "too long for Whisper"),
+        (WHISPER, ("word " * 500,), "too long for Whisper"),
+    ],
+)
+def test_what_would_go_wrong_in_silence_is_refused(collators, checkpoint, bad, cause):
+    collators[checkpoint]([row("hello", (400 + 5 * 320) / 16_000, 16_000)])
+    with pytest.raises(ValueError, match=cause):
+        collators[checkpoint]([row("fine"), row(*bad)])
+
+
+@given(st.lists(st.integers(1, 80).map(lambda n: n / 4), min_size=1), st.integers(1, 40))
+def test_batches_keep_to_the_budget_and_lose_nothing(seconds, budget):
+    one, other = (list(RECIPE["BatchesBySeconds"](seconds, budget)) for _ in range(2))
+    assert one == other
+    assert sorted(clip for batch in one for clip in batch) == list(range(len(seconds)))
+    assert all(len(b) == 1 or len(b) * max(seconds[clip] for clip in b) <= budget for b in one)
+
+
+def test_each_epoch_has_other_batches():
+    sampler = RECIPE["BatchesBySeconds"](torch.linspace(1, 2, 60).tolist(), 10)
+    assert {*map(frozenset, sampler)} != {*map(frozenset, sampler)}
+
+
+@pytest.mark.slow
+def test_it_works_in_a_spawned_worker(tmp_path, monkeypatch):
+    collator = recipe_module("17", tmp_path, monkeypatch).SpeechCollator(WAV2VEC2, str.upper)
+    rows = [row("yes"), row("no", 0.5)]
+    (batch,) = DataLoader(
+        rows, 2, collate_fn=collator, num_workers=1, multiprocessing_context="spawn"
+    )
+    torch.testing.assert_close(batch, collator(rows))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("checkpoint", [WAV2VEC2, WHISPER])
+def test_diagnose_finds_no_fault(collators, checkpoint):
+    rows = feedlab.load("prompts")["test"].filter(
+        lambda text: "2" not in text, input_columns="text"
+    )
+    loader = DataLoader(rows, 4, shuffle=True, collate_fn=collators[checkpoint])
+    assert feedlab.diagnose(loader, training=True).faults == []
+
+
+@pytest.mark.heavy
+def test_the_lesson_stays_true_on_longer_clips_in_a_folder(tmp_path):
+    prompts, folder = feedlab.load("prompts")["train"], tmp_path / "my speech"
+    folder.mkdir()
+    with (folder / "metadata.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["file_name", "text"])
+        for number, rows in enumerate(prompts.shuffle(seed=1).take(60).iter(3)):
+            joined = torch.cat([feedlab.read_audio(clip, 8000) for clip in rows["audio"]])
+            soundfile.write(folder / f"{number}.wav", resample(joined, 8000, 22_050), 22_050)
+            table.writerow([f"{number}.wav", " ".join(rows["text"])])
+    found = walks.problems("17", walks.run(walks.code_of("17", folder), tmp_path), "ON_UNLIKE")
+    assert not found, found
