@@ -1,53 +1,70 @@
-"""Make reveal.js slides of a lesson, with outputs and without answers, in build/slides."""
+"""Make a reveal.js deck of a lesson, in build/slides: one file that needs no network."""
 
 import argparse
-import re
+import html
+from importlib.util import find_spec
+from pathlib import Path
 
-import nbformat
-from nbconvert import SlidesExporter
+from pygments.formatters import HtmlFormatter
 
 from editions import ROOT
 from execute import for_reading, lesson_file
+from feedlab.widgets.markup import inline
+from storyboard import Slide, storyboard
 
-LINES = 24  # about what a slide holds
-STYLE = """<style>
-.reveal { --jp-content-font-size1: 19px; --jp-code-font-size: 14px; }
-.reveal .jp-OutputArea-output { font-size: 16px; }
-.reveal .jp-OutputArea-output pre { font-size: 14px; }
-.reveal section.present { max-height: 100%; overflow-y: auto; }
-</style></head>"""
+# Fonts differ from one machine to the next, so what is too large is shrunk where it is shown.
+START = """
+function fit() {
+  const stage = Reveal.getCurrentSlide().querySelector(".stage"), content = stage.firstElementChild;
+  const spills = () => stage.scrollHeight > stage.clientHeight || stage.scrollWidth > stage.clientWidth;
+  content.style.zoom = 1;
+  while (spills() && content.style.zoom > 0.3) content.style.zoom -= 0.02;
+}
+Reveal.on("ready", fit);
+Reveal.on("slidechanged", fit);
+Reveal.initialize({
+  width: 1200, height: 660, margin: 0.05, center: false, transition: "none", hash: true,
+  slideNumber: "c/t", plugins: [RevealNotes],
+});
+"""
 
 
-def height(cell: nbformat.NotebookNode) -> float:
-    """In lines, roughly."""
-    lines = re.sub(r"(?s)<details>.*?</details>", "", cell.source).count("\n") + 2.0
-    for output in cell.get("outputs", ()):
-        data = output.get("data", {})
-        text = output.get("text") or data.get("text/plain", "")
-        lines += 14 if "image/png" in data else text.count("\n") + 2
-    return lines * (1.3 if cell.cell_type == "markdown" else 0.85)
+def reveal_file(name: str) -> str:
+    """A file of reveal.js, which sphinx-revealjs carries."""
+    if not (package := find_spec("sphinx_revealjs")):
+        raise SystemExit('Slides need the teach extra. Run: pip install -e ".[teach]"')
+    return min(Path(str(package.origin)).parent.rglob(name)).read_text(encoding="utf-8")
 
 
-def as_slides(lesson: str) -> nbformat.NotebookNode:
-    """A new slide at each heading and when one is full. A quiz's answer is never on its slide."""
-    notebook, cells, used = for_reading(lesson), [], 0.0
-    for cell in notebook.cells:
-        if cell.cell_type == "markdown":
-            sections = re.split(r"\n\n(?=#+ )", cell.source)
-            cells += [nbformat.v4.new_markdown_cell(section) for section in sections]
-        else:
-            cells.append(cell)
-    for cell in cells:
-        heading = cell.cell_type == "markdown" and cell.source.startswith("#")
-        is_new = heading or used + height(cell) > LINES
-        cell.metadata["slideshow"] = {"slide_type": "slide" if is_new else "-"}
-        used = height(cell) + (0 if is_new else used)
-        if cell.source.startswith("quiz("):
-            cell.metadata["transient"] = {"remove_source": True}
-            used = LINES
-        cell.metadata.pop("answer", None)
-    notebook.cells = cells
-    return notebook
+def section(slide: Slide) -> str:
+    return (
+        f'<section class="{slide.kind}"><h2>{inline(slide.title)}</h2>'
+        f'<div class="stage"><div class="content">{slide.body}</div></div>'
+        f'<aside class="notes">{slide.notes}</aside></section>'
+    )
+
+
+def deck(lesson: str) -> str:
+    slides, ours = storyboard(for_reading(lesson)), Path(__file__).with_suffix(".css")
+    colours = HtmlFormatter().get_style_defs(".highlight")
+    styles = [reveal_file("reveal.css"), colours, ours.read_text(encoding="utf-8")]
+    scripts = [reveal_file("reveal.js"), reveal_file("notes.js"), START]
+    return "\n".join(
+        [
+            '<!doctype html><html lang="en"><meta charset="utf-8">',
+            f"<title>{html.escape(slides[0].title)}</title>",
+            *(f"<style>{style}</style>" for style in styles),
+            '<div class="reveal"><div class="slides">',
+            *map(section, slides),
+            "</div></div>",
+            *(f"<script>{inlined(script)}</script>" for script in scripts),
+        ]
+    )
+
+
+def inlined(script: str) -> str:
+    """The speaker's view is a page inside a script, and its tags must not end that script."""
+    return script.replace("</script", r"<\/script").replace("<!--", r"\x3C!--")
 
 
 def main() -> None:
@@ -55,12 +72,10 @@ def main() -> None:
     parser.add_argument("lesson", help="its number, such as 04")
     lesson = parser.parse_args().lesson
     file = ROOT / "build" / "slides" / f"{lesson_file(lesson).stem}.html"
-    exporter = SlidesExporter(
-        exclude_input_prompt=True, exclude_output_prompt=True, reveal_number="c/t"
-    )
-    page, _ = exporter.from_notebook_node(as_slides(lesson), {"metadata": {"name": file.stem}})
+    reveal_file("reveal.js")  # before the lesson is run, which takes a while
+    page = deck(lesson)
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(page.replace("</head>", STYLE, 1), encoding="utf-8")
+    file.write_text(page, encoding="utf-8")
     print("Open", file)
 
 

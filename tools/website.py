@@ -29,7 +29,8 @@ html_static_path, html_css_files = ["_static"], ["site.css"]
 STYLE = """
 article details { margin: .4em 0 }
 .cell pre { white-space: pre-wrap; overflow-wrap: anywhere }
-.content { width: 54em }
+.content { width: 54em; min-width: 0 }
+.main { min-width: 0 }
 """
 PAGES = {
     "Set it up": ["setup", "colab"],

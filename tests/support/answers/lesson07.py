@@ -112,7 +112,7 @@ RIGHT = {
     "07-gain": [
         gain_by_transposing,
         gain_in_a_loop,
-        (DRAW, "torch.from_numpy(np.random.rand(*shape)).to(batch.device)"),
+        (DRAW, "torch.from_numpy(__import__('numpy').random.rand(*shape)).to(batch.device)"),
         (DRAW, "torch.tensor([torch.rand(1, device=batch.device).item() for _ in batch]).to(batch).view(shape)"),
     ],
     "07-together": [
