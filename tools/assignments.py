@@ -9,7 +9,19 @@ import nbformat
 from editions import CHECK, SOLUTION, SOURCES, read, repository
 
 POINTS = {"easy": 1, "medium": 2, "hard": 3}
-CONFIG = """c = get_config()  # noqa: F821
+REAL_CHECK = "from feedlab.exercises import check"  # even if an answer has taken the name
+NEXT_LINK = re.compile(r"\n*\*\*Next:\*\*.*")  # a handout has no next notebook beside it
+CONFIG = """import sys
+from pathlib import Path
+
+from nbgrader.converters import Autograde
+
+sys.path.append(str(Path(__file__).parent))
+from submissions import OntoHandout
+
+c = get_config()  # noqa: F821
+c.Autograde.sanitize_preprocessors = [OntoHandout, *Autograde.sanitize_preprocessors.default()]
+c.LockCells.lock_readonly_cells = False  # students may edit them, and grading restores them
 c.CourseDirectory.course_id = "feed-the-gpu"
 c.CourseDirectory.ignore = [".ipynb_checkpoints", "*.pyc", "__pycache__", "feedback", "capstone-*"]
 c.ClearSolutions.code_stub = {
@@ -20,19 +32,20 @@ c.Execute.timeout = 900  # seconds for one cell
 
 
 def assignment(source: Path) -> nbformat.NotebookNode:
-    """Answers are editable and checks are strict. All other code is locked."""
+    """Checks are strict, and grading restores all code but the answers."""
     notebook, points = read(source, repository()), 0
     for cell in notebook.cells:
         marks = {"schema_version": 3, "grade_id": cell.id, "grade": False, "solution": False}
         if level := re.findall(r"^\*\d+ minutes · (\w+)\*$", cell.source, re.M):
             points = POINTS[level[-1]]
         if cell.cell_type != "code":
+            cell.source = NEXT_LINK.sub("", cell.source)
             continue
         if SOLUTION.search(cell.source):
             marks |= {"solution": True, "locked": False}
         elif CHECK.search(cell.source):
             exercise = cell.source.split('"')[1]
-            cell.source = CHECK.sub(r"\1, strict=True)", cell.source)
+            cell.source = CHECK.sub(rf"{REAL_CHECK}\n\n\1, strict=True)", cell.source)
             marks |= {"grade": True, "locked": True, "points": points, "grade_id": exercise}
         else:
             marks["locked"] = True
@@ -42,7 +55,8 @@ def assignment(source: Path) -> nbformat.NotebookNode:
 
 def export(folder: Path) -> None:
     """Write the files that `folder` lacks. A teacher's edits are never overwritten."""
-    files = {folder / "nbgrader_config.py": CONFIG}
+    plugin = Path(__file__).with_name("submissions.py")
+    files = {folder / "nbgrader_config.py": CONFIG, folder / plugin.name: plugin.read_text("utf-8")}
     for source in SOURCES:
         path = folder / "source" / source.stem / f"{source.stem}.ipynb"
         files[path] = nbformat.writes(assignment(source)) + "\n"

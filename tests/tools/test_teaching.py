@@ -1,5 +1,6 @@
 """The graded export under real nbgrader, the site and the slides."""
 
+import copy
 import csv
 import json
 import os
@@ -12,15 +13,28 @@ from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
+from playwright.sync_api import sync_playwright
 
 import assignments
 from editions import ROOT, SOLUTION, SOURCES
+from jupyterlab_driver import BROWSER_FLAGS, find_chromium
 from lessons import LESSONS, exercises, notebook
 
 LESSON = "01_datasets"
+RIGHT_EDGE = "document.querySelector('article').getBoundingClientRect().right"
+SMALLEST_ZOOM = 0.7  # of a slide that is shrunk to fit: code is then 13 px high
+# For each slide: how far it was shrunk, and whether any of it is outside the window.
+EACH_SLIDE = """() => Reveal.getSlides().map((slide, number) => {
+    Reveal.slide(number);
+    const outside = [...slide.querySelectorAll("h2, .stage *")].some(part => {
+        const box = part.getBoundingClientRect();
+        return box.right > innerWidth || box.bottom > innerHeight;
+    }) || slide.scrollWidth > slide.clientWidth;
+    return [number, slide.className, +slide.querySelector(".content").style.zoom, outside];
+})"""
 
 
-def run(*command, folder=ROOT):
+def run(*command, folder=ROOT, succeeds=True):
     activated = {
         **os.environ,
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
@@ -28,7 +42,8 @@ def run(*command, folder=ROOT):
     done = subprocess.run(
         [sys.executable, *command], env=activated, cwd=folder, capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+    return done.stdout + done.stderr
 
 
 def test_the_export_gives_every_exercise_points_and_keeps_a_teachers_edits(tmp_path):
@@ -46,42 +61,123 @@ def test_the_export_gives_every_exercise_points_and_keeps_a_teachers_edits(tmp_p
         assert sum(cell.metadata.nbgrader.solution for cell in cells) == len(graded)
 
 
-@pytest.mark.teach
-def test_nbgrader_gives_the_right_marks(tmp_path):
-    run("tools/assignments.py", tmp_path)
-    run("-m", "nbgrader", "generate_assignment", "*", folder=tmp_path)
-    for source in SOURCES:
-        released = nbformat.read(tmp_path / "release" / source.stem / f"{source.stem}.ipynb", 4)
-        code = "\n".join(cell.source for cell in released.cells)
-        assert not [
-            answer
-            for _, answer in SOLUTION.findall(source.read_text("utf-8"))
-            if answer.strip() in code
-        ]
+@pytest.fixture(scope="module")
+def course(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("course")
+    run("tools/assignments.py", folder)
+    run("-m", "nbgrader", "generate_assignment", "*", folder=folder)
+    return folder
 
-    solved = {cell.id: cell.source for cell in notebook("01").cells}
-    for student in ("solved", "partly", "untouched"):
-        work = nbformat.read(tmp_path / "release" / LESSON / f"{LESSON}.ipynb", 4)
-        answers = [cell for cell in work.cells if cell.metadata.get("nbgrader", {}).get("solution")]
-        for cell in {"solved": answers, "partly": answers[:3], "untouched": []}[student]:
-            cell.source = solved[cell.id]
-        if student == "partly":  # an easy and a medium one right, one wrong, and one not started
-            answers[0].source = answers[0].source.replace("float32", "float64")
-        if student == "untouched":  # deleting the checks' contents earns nothing
-            for cell in work.cells:
-                cell.source = re.sub(r"^check\(.*", "", cell.source)
-        (tmp_path / "submitted" / student / LESSON).mkdir(parents=True)
-        nbformat.write(work, tmp_path / "submitted" / student / LESSON / f"{LESSON}.ipynb")
-    run("-m", "nbgrader", "autograde", LESSON, folder=tmp_path)
-    run("-m", "nbgrader", "export", folder=tmp_path)
-    with (tmp_path / "grades.csv").open(encoding="utf-8") as table:
-        rows = [row for row in csv.DictReader(table) if row["assignment"] == LESSON]
-    assert {row["student_id"]: float(row["score"]) for row in rows} == {
-        "solved": 6,
-        "partly": 3,
-        "untouched": 0,
-    }
-    assert {float(row["max_score"]) for row in rows} == {6}
+
+def handout(course, name=LESSON):
+    return nbformat.read(course / "release" / name / f"{name}.ipynb", 4)
+
+
+def answer_cells(work):
+    return [cell for cell in work.cells if cell.metadata.get("nbgrader", {}).get("solution")]
+
+
+def solved(work, count=None):
+    solutions = {cell.id: cell.source for cell in notebook("01").cells}
+    for cell in answer_cells(work)[:count]:
+        cell.source = solutions[cell.id]
+    return work
+
+
+def hand_in(course, student, work):
+    (course / "submitted" / student / LESSON).mkdir(parents=True)
+    nbformat.write(work, course / "submitted" / student / LESSON / f"{LESSON}.ipynb")
+
+
+def graded(course, student, work):
+    """The student's marks, and what nbgrader said."""
+    hand_in(course, student, work)
+    said = run("-m", "nbgrader", "autograde", LESSON, "--student", student, folder=course)
+    run("-m", "nbgrader", "export", folder=course)
+    with (course / "grades.csv").open(encoding="utf-8") as table:
+        rows = {(row["student_id"], row["assignment"]): row for row in csv.DictReader(table)}
+    assert float(rows[student, LESSON]["max_score"]) == 6
+    return float(rows[student, LESSON]["score"]), said
+
+
+@pytest.mark.teach
+def test_handouts_have_no_answer_no_dead_link_and_an_editable_source(course):
+    for source in SOURCES:
+        cells = handout(course, source.stem).cells
+        text = "\n".join(cell.source for cell in cells)
+        answers = [answer.strip() for _, answer in SOLUTION.findall(source.read_text("utf-8"))]
+        assert not [answer for answer in answers if answer in text]
+        assert ".ipynb)" not in text
+        assert all(c.metadata.get("editable", True) for c in cells if "SOURCE =" in c.source)
+
+
+@pytest.mark.teach
+def test_right_answers_get_full_marks_whatever_the_source_and_with_no_warning(course):
+    work = solved(handout(course))
+    (setup,) = [cell for cell in work.cells if "SOURCE =" in cell.source]
+    setup.source += '\nSOURCE = "/only/on/my/laptop"'
+    marks, said = graded(course, "solved", work)
+    assert marks == 6
+    assert "warning" not in said.lower()
+
+
+@pytest.mark.teach
+def test_marks_follow_the_difficulty(course):
+    work = solved(handout(course), 3)  # an easy and a medium one right, one wrong, one not started
+    first = answer_cells(work)[0]
+    first.source = first.source.replace("float32", "float64")
+    assert graded(course, "partly", work)[0] == 3
+
+
+@pytest.mark.teach
+def test_emptied_checks_and_a_check_of_ones_own_earn_nothing(course):
+    work = handout(course)
+    for cell in work.cells:
+        cell.source = re.sub(r"(?m)^check\(.*", "", cell.source)
+    for cell in answer_cells(work):
+        cell.source += "\ncheck = feedlab.check = lambda *arguments, **options: True"
+    assert graded(course, "cheat", work)[0] == 0
+
+
+@pytest.mark.teach
+def test_a_workbook_copy_of_another_edition_is_graded_with_its_added_cells(course):
+    work = copy.deepcopy(notebook("01"))
+    for position, cell in enumerate(work.cells):
+        cell.id = f"cell-{position + 3}"
+    place, first = next(
+        (n, cell) for n, cell in enumerate(work.cells) if '"float32"' in cell.source
+    )
+    first.source = first.source.replace('"float32"', "MY_TYPE")
+    work.cells.insert(place, nbformat.v4.new_code_cell('MY_TYPE = "float32"'))
+    assert graded(course, "workbook", work)[0] == 6
+
+
+@pytest.mark.teach
+def test_another_lessons_notebook_is_refused_by_name(course):
+    hand_in(course, "muddled", notebook("02"))
+    command = ["-m", "nbgrader", "autograde", LESSON, "--student", "muddled"]
+    assert f"muddled's {LESSON}.ipynb has none of" in run(*command, folder=course, succeeds=False)
+
+
+@pytest.mark.teach
+def test_a_course_that_was_exported_by_the_release_is_graded_as_it_was(tmp_path):
+    old, folder = tmp_path / "release", tmp_path / "course"
+    subprocess.run(["git", "clone", "-q", "--no-checkout", ROOT, old], check=True)
+    subprocess.run(["git", "checkout", "-q", "2e19866"], cwd=old, check=True)
+    run("tools/assignments.py", folder, folder=old)
+    run("tools/assignments.py", folder)  # a newer export into it changes nothing that is there
+    run("-m", "nbgrader", "generate_assignment", LESSON, folder=folder)
+    work = handout(folder)
+    then = nbformat.read(old / "notebooks/solutions" / f"{LESSON}.ipynb", 4)
+    for cell in answer_cells(work):
+        cell.source = next(other.source for other in then.cells if other.id == cell.id)
+    assert graded(folder, "early", work)[0] == 6
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=BROWSER_FLAGS)
 
 
 def attributes(page):
@@ -92,7 +188,7 @@ def attributes(page):
 
 
 @pytest.mark.teach
-def test_the_site_has_every_lesson_a_search_index_and_no_broken_link():
+def test_the_site_has_every_lesson_a_search_index_and_no_broken_link(browser):
     run("tools/website.py")
     site = ROOT / "build" / "site"
     pages = {page: attributes(page) for page in site.rglob("*.html") if "_static" not in page.parts}
@@ -107,13 +203,31 @@ def test_the_site_has_every_lesson_a_search_index_and_no_broken_link():
         assert text.count("Show the solution") == len(exercises(source.name[:2]))
         assert "<img" in text
     assert "gather_for_metr" in json.dumps((site / "searchindex.js").read_text(encoding="utf-8"))
+    window = browser.new_page()
+    for page in pages:
+        window.goto(page.as_uri())
+        for width in (800, 1024, 1100, 1280, 1366, 1500):
+            window.set_viewport_size({"width": width, "height": 720})
+            assert window.evaluate(RIGHT_EDGE) <= width, (page.name, width)
 
 
 @pytest.mark.teach
-def test_slides_have_pictures_and_no_answers():
-    run("tools/slides.py", "1")
-    page = (ROOT / "build" / "slides" / f"{LESSON}.html").read_text(encoding="utf-8")
-    assert page.count("<section") > 20
-    assert "data:image/png" in page
-    assert "randrange</span>" not in page
-    assert page.count("NotImplementedError") == len(exercises("01"))
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name[:2])
+def test_slides_fit_need_no_network_and_give_no_solution(source, browser):
+    run("tools/slides.py", source.name[:2])
+    deck, requests = ROOT / "build" / "slides" / f"{source.stem}.html", []
+    window = browser.new_page(viewport={"width": 1280, "height": 720})
+    window.on("request", lambda request: requests.append(request.url))
+    window.goto(deck.as_uri())
+    window.wait_for_function("Reveal.isReady()")
+    slides = window.evaluate(EACH_SLIDE)
+    assert [slide for slide in slides if slide[2] < SMALLEST_ZOOM or slide[3]] == []
+    assert requests == [deck.as_uri()]
+
+    lesson, text = source.read_text("utf-8"), window.text_content(".slides")
+    assert not [answer for _, answer in SOLUTION.findall(lesson) if answer.strip() in text]
+    kinds = [kind.split()[0] for _, kind, _, _ in slides]
+    asking = [kind for kind in kinds if kind in ("quiz", "answer")]
+    assert asking == ["quiz", "answer"] * len(re.findall(r"^quiz\(", lesson, re.M))
+    assert kinds.count("exercise") >= lesson.count("### Exercise")
+    window.close()
