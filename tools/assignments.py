@@ -10,6 +10,14 @@ from editions import CHECK, SOLUTION, SOURCES, read, repository
 
 POINTS = {"easy": 1, "medium": 2, "hard": 3}
 REAL_CHECK = "from feedlab.exercises import check"  # even if an answer has taken the name
+CHALLENGE_POINTS = 10
+GRADED_SCORE = f"""from IPython.display import display
+
+from feedlab.exercises.challenges import challenge
+
+score = challenge(SEED, lab.scratch).score()
+display(score)
+round({CHALLENGE_POINTS} * score.mark, 1)  # your points"""
 NEXT_LINK = re.compile(r"\n*\*\*Next:\*\*.*")  # a handout has no next notebook beside it
 CONFIG = """import sys
 from pathlib import Path
@@ -41,7 +49,12 @@ def assignment(source: Path) -> nbformat.NotebookNode:
         if cell.cell_type != "code":
             cell.source = NEXT_LINK.sub("", cell.source)
             continue
-        if SOLUTION.search(cell.source):
+        if "answer" in (tags := cell.metadata.get("tags", ())):
+            continue  # nbgrader would blank a solution cell, and this one has code to start from
+        if "score" in tags:
+            cell.source = GRADED_SCORE
+            marks |= {"grade": True, "locked": True, "points": CHALLENGE_POINTS}
+        elif SOLUTION.search(cell.source):
             marks |= {"solution": True, "locked": False}
         elif CHECK.search(cell.source):
             exercise = cell.source.split('"')[1]

@@ -15,6 +15,7 @@ import nbformat
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "notebooks"
 SOURCES = sorted((NOTEBOOKS / "source").glob("*.py"))
+CHALLENGE = NOTEBOOKS / "source" / "18_challenge.py"  # which has no solved edition
 SOLUTION = re.compile(r"^( *)### BEGIN SOLUTION\n(.*?)^ *### END SOLUTION$\n?", re.M | re.S)
 CHECK = re.compile(r'^(check\("[\w-]+", \w+)\)$', re.M)
 METADATA = {
@@ -115,6 +116,7 @@ def editions() -> dict[Path, str]:
         target(source, solved=solved): build(source, solved=solved, address=address)
         for source in SOURCES
         for solved in (False, True)
+        if not (solved and source == CHALLENGE)
     }
     link = badge(address, target(SOURCES[0], solved=False))
     return {**files, readme: README_BADGE.sub(link, readme.read_text(encoding="utf-8"))}

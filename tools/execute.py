@@ -16,7 +16,8 @@ WIDGET = "application/vnd.jupyter.widget-view+json"
 
 def lesson_file(lesson: str, *, solved: bool = True) -> Path:
     """A notebook by its lesson's number, such as "04"."""
-    files = sorted((NOTEBOOKS / "solutions" if solved else NOTEBOOKS).glob("*.ipynb"))
+    files = sorted(NOTEBOOKS.glob("*.ipynb"))
+    files += NOTEBOOKS.glob("solutions/*.ipynb") if solved else []  # the challenge has none
     by_number = {file.name[:2]: file for file in files}
     if lesson.zfill(2) not in by_number:
         raise SystemExit(f"There is no lesson {lesson!r}. Choose from {' '.join(by_number)}.")

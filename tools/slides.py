@@ -16,7 +16,8 @@ from storyboard import Slide, storyboard
 START = """
 function fit() {
   const stage = Reveal.getCurrentSlide().querySelector(".stage"), content = stage.firstElementChild;
-  const spills = () => stage.scrollHeight > stage.clientHeight || stage.scrollWidth > stage.clientWidth;
+  const spills = () =>
+    stage.scrollHeight > stage.clientHeight || stage.scrollWidth > stage.clientWidth;
   content.style.zoom = 1;
   while (spills() && content.style.zoom > 0.3) content.style.zoom -= 0.02;
 }

@@ -45,7 +45,7 @@ def storyboard(notebook: NotebookNode) -> list[Slide]:
 
 
 class Storyboard:
-    """Prose explains what was just shown, or leads up to what comes, so it is in both one's notes."""
+    """Prose explains the slide before it, or leads up to the next, so it is in both notes."""
 
     def __init__(self) -> None:
         self.slides: list[Slide] = []
@@ -126,7 +126,7 @@ class Storyboard:
 
 
 def pages(code: str) -> Iterator[str]:
-    """Cut long code where a reader would: before a definition, or else where it is least indented."""
+    """Cut long code before a definition, or else where it is least indented."""
     lines = code.splitlines()
     while len(lines) > MOST_LINES:
 

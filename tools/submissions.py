@@ -17,6 +17,7 @@ from nbgrader.preprocessors import NbGraderPreprocessor
 from nbgrader.utils import is_solution
 
 CHECKED = re.compile(r'^check\("[\w-]+", (\w+)', re.M)
+PIPELINE = re.compile(r"%%writefile .*pipeline\.py|mine\.start\(\)")
 OUR_ID = re.compile(r"cell-\d+|install")
 
 
@@ -26,6 +27,8 @@ def grade_id(cell: NotebookNode) -> str | None:
 
 def find_answer(work: NotebookNode, blank: NotebookNode, check: str) -> NotebookNode | None:
     """By nbgrader's id, or else as the last cell that defines the function which is checked."""
+    if not is_solution(blank):  # the challenge's, which writes a file
+        return next((cell for cell in work.cells[::-1] if PIPELINE.match(cell.source)), None)
     found = [cell for cell in work.cells if grade_id(cell) == grade_id(blank)]
     if not found and (name := CHECKED.search(check)):
         defines = re.compile(rf"^(def {name[1]}\(|{name[1]} =)", re.M)
@@ -33,21 +36,27 @@ def find_answer(work: NotebookNode, blank: NotebookNode, check: str) -> Notebook
     return found[-1] if found else None
 
 
-def onto_handout(work: NotebookNode, handout: NotebookNode, name: str) -> NotebookNode:
+def onto_handout(
+    work: NotebookNode, handout: NotebookNode, student: str, name: str
+) -> NotebookNode:
     """The handout with the student's answers, and the code cells that the student added."""
     places = {cell.source: place for place, cell in enumerate(handout.cells)}
     answers = {}
     for place, (blank, after) in enumerate(pairwise([*handout.cells, nbformat.v4.new_raw_cell()])):
-        if is_solution(blank) and (answer := find_answer(work, blank, after.source)):
+        is_answer = is_solution(blank) or "answer" in blank.metadata.get("tags", ())
+        if is_answer and (answer := find_answer(work, blank, after.source)):
             blank.source, answers[id(answer)] = answer.source, place
     if not answers:
-        raise ValueError(f"{name} has none of this lesson's exercises. Ask for the right notebook.")
+        raise ValueError(f"{student}'s {name} has none of this lesson's exercises.")
     added, place = defaultdict(list), 0
     for cell in work.cells:
         if id(cell) in answers or cell.source in places:
             place = answers[id(cell)] if id(cell) in answers else places[cell.source]
         elif cell.cell_type == "code" and not (grade_id(cell) or OUR_ID.match(cell.get("id", ""))):
             added[place].append(nbformat.v4.new_code_cell(cell.source))
+    for place, cell in enumerate(handout.cells):
+        if re.search("^SEED = ", cell.source, re.M):  # whatever they typed, it is their own id
+            added[place].append(nbformat.v4.new_code_cell(f"SEED = {student!r}"))
     handout.cells = [c for place, cell in enumerate(handout.cells) for c in (cell, *added[place])]
     return handout
 
@@ -56,6 +65,5 @@ class OntoHandout(NbGraderPreprocessor):
     def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
         course, about = CourseDirectory(config=self.config), resources["nbgrader"]
         folder = course.format_path(course.release_directory, ".", about["assignment"])
-        handout = nbformat.read(Path(folder, f"{about['notebook']}.ipynb"), 4)
-        name = f"{about['student']}'s {about['notebook']}.ipynb"
-        return onto_handout(nb, handout, name), resources
+        file = Path(folder, f"{about['notebook']}.ipynb")
+        return onto_handout(nb, nbformat.read(file, 4), about["student"], file.name), resources

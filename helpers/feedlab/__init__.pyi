@@ -4,6 +4,7 @@ from feedlab import tfrecord as tfrecord
 from feedlab.batches import batch_loader as batch_loader
 from feedlab.diagnosis import diagnose as diagnose
 from feedlab.exercises import check as check
+from feedlab.exercises.challenges import challenge as challenge
 from feedlab.kernel.checkpoints import fetch as fetch
 from feedlab.kernel.lab import setup as setup
 from feedlab.kernel.progress import progress as progress

@@ -487,5 +487,6 @@ feedlab.progress()
 # | 10 and 11 | on your own: a clinic of faults that raise no error, and a project from a folder to a trained model |
 # | 12 and 13 | the work that comes next: feeding a real fine-tune, and finding a loader's slowest stage |
 # | 14 to 17 | beyond a local folder of classes: remote storage, resuming a run, boxes and masks, and transcripts |
+# | 18 | the challenge: a pipeline that is wrong and slow, to mend with no hints |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

@@ -567,3 +567,5 @@ check("17-deal", deal_batches)
 # **Read more:** [Sequence modeling with CTC](https://distill.pub/2017/ctc/), `transformers` on
 # [speech recognition](https://huggingface.co/docs/transformers/tasks/asr), and
 # [jiwer](https://jitsi.github.io/jiwer/).
+#
+# **Next:** [18 · Can I do it alone?](18_challenge.ipynb)

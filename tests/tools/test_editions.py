@@ -24,7 +24,7 @@ def test_the_committed_notebooks_are_what_the_sources_generate():
     assert not stale, "run python tools/editions.py"
 
 
-@pytest.mark.parametrize("source", editions.SOURCES, ids=lambda path: path.name[:2])
+@pytest.mark.parametrize("source", editions.SOURCES[: len(LESSONS)], ids=lambda path: path.name[:2])
 def test_the_learner_edition_holds_no_answer(source):
     learner = "\n".join(code_cells(source.name[:2], solved=False))
     answers = [found[1] for found in editions.SOLUTION.findall(source.read_text("utf-8"))]
@@ -92,7 +92,7 @@ def test_a_lesson_has_the_common_form(lesson):
 
 @each_lesson
 def test_links_between_lessons_lead_to_the_next(lesson):
-    following = LESSONS[LESSONS.index(lesson) + 1 :][:1]
+    following = [f"{int(lesson) + 1:02}"]
     links = re.findall(r"\]\((\w+\.ipynb)\)", prose(lesson))
     assert [link[:2] for link in links] == following
     assert all((NOTEBOOKS / link).exists() for link in links)

@@ -16,7 +16,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import assignments
-from editions import ROOT, SOLUTION, SOURCES
+import feedlab
+from challenge_solution import solution
+from editions import CHALLENGE, ROOT, SOLUTION, SOURCES
+from feedlab.exercises.challenges import WRITEFILE, pool
 from jupyterlab_driver import BROWSER_FLAGS, find_chromium
 from lessons import LESSONS, exercises, notebook
 
@@ -84,20 +87,20 @@ def solved(work, count=None):
     return work
 
 
-def hand_in(course, student, work):
-    (course / "submitted" / student / LESSON).mkdir(parents=True)
-    nbformat.write(work, course / "submitted" / student / LESSON / f"{LESSON}.ipynb")
+def hand_in(course, student, work, lesson=LESSON):
+    (course / "submitted" / student / lesson).mkdir(parents=True)
+    nbformat.write(work, course / "submitted" / student / lesson / f"{lesson}.ipynb")
 
 
-def graded(course, student, work):
+def graded(course, student, work, lesson=LESSON, most=6):
     """The student's marks, and what nbgrader said."""
-    hand_in(course, student, work)
-    said = run("-m", "nbgrader", "autograde", LESSON, "--student", student, folder=course)
+    hand_in(course, student, work, lesson)
+    said = run("-m", "nbgrader", "autograde", lesson, "--student", student, folder=course)
     run("-m", "nbgrader", "export", folder=course)
     with (course / "grades.csv").open(encoding="utf-8") as table:
         rows = {(row["student_id"], row["assignment"]): row for row in csv.DictReader(table)}
-    assert float(rows[student, LESSON]["max_score"]) == 6
-    return float(rows[student, LESSON]["score"]), said
+    assert float(rows[student, lesson]["max_score"]) == most
+    return float(rows[student, lesson]["score"]), said
 
 
 @pytest.mark.teach
@@ -153,6 +156,21 @@ def test_a_workbook_copy_of_another_edition_is_graded_with_its_added_cells(cours
 
 
 @pytest.mark.teach
+@pytest.mark.parametrize(
+    ("student", "least", "most"), [("s1", 10, 10), ("s2", 0.1, 7), ("s3", 0, 0)]
+)
+def test_the_challenge_is_graded_with_the_students_own_seed(course, student, least, most, tmp_path):
+    work, drawn = handout(course, CHALLENGE.stem), feedlab.challenge(student, tmp_path)
+    kind = "images" if "PIL" in drawn.source else "clips"
+    pipeline = {"s1": solution(kind), "s2": pool.source(kind, []), "s3": drawn.source}[student]
+    (cell,) = [cell for cell in work.cells if cell.source == "mine.start()"]
+    cell.source = WRITEFILE + pipeline
+    assert least <= graded(course, student, work, CHALLENGE.stem, 10)[0] <= most
+    done = course / "autograded" / student / CHALLENGE.stem / f"{CHALLENGE.stem}.ipynb"
+    assert f"The challenge for '{student}'" in done.read_text("utf-8")
+
+
+@pytest.mark.teach
 def test_another_lessons_notebook_is_refused_by_name(course):
     hand_in(course, "muddled", notebook("02"))
     command = ["-m", "nbgrader", "autograde", LESSON, "--student", "muddled"]
@@ -200,7 +218,7 @@ def test_the_site_has_every_lesson_a_search_index_and_no_broken_link(browser):
                 assert not link.fragment or ("id", link.fragment) in pages[target], (page, link)
     for source in SOURCES:
         text = (site / "notebooks" / f"{source.stem}.html").read_text(encoding="utf-8")
-        assert text.count("Show the solution") == len(exercises(source.name[:2]))
+        assert text.count("Show the solution") == len(SOLUTION.findall(source.read_text("utf-8")))
         assert "<img" in text
     assert "gather_for_metr" in json.dumps((site / "searchindex.js").read_text(encoding="utf-8"))
     window = browser.new_page()

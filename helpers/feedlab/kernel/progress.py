@@ -113,6 +113,7 @@ def progress(folder: str | os.PathLike[str] = ".") -> Progress:
     lessons = [
         Lesson(file, HEADING.findall(course[file][0].source)[0], ids, frozenset(passed & set(ids)))
         for file, ids in headings.items()
+        if ids
     ]
     return Progress(folder, lessons, stopped_at, remarks)
 

@@ -58,6 +58,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, folder: Path) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self.folder, self.latency, self.bandwidth = folder, 0.0, float("inf")
+        self.address = f"http://{LOOPBACK}:{self.server_port}"
         self.failures: dict[str, int] = {}
         self.recordings: list[Traffic] = []
         self.lock, self._link_free_at = threading.Lock(), 0.0
@@ -65,7 +66,7 @@ class Server(ThreadingHTTPServer):
     def url(self, name: str | os.PathLike[str]) -> str:
         """The address of a file, given by its path, or by its name within the folder."""
         inside = (self.folder / name).resolve().relative_to(self.folder)
-        return f"http://{LOOPBACK}:{self.server_port}/{quote(inside.as_posix())}"
+        return f"{self.address}/{quote(inside.as_posix())}"
 
     def fail(self, url: str, times: int = 1) -> None:
         """Answer the next `times` requests for the content of this address with error 503."""

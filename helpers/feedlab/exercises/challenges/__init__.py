@@ -1,0 +1,82 @@
+"""Lesson 18: a pipeline that is wrong and slow, drawn from a seed, and the judging of its repair."""
+
+import random
+import tempfile
+from functools import cache, cached_property
+from pathlib import Path
+
+from IPython import get_ipython
+
+from feedlab.exercises.challenges import gate, jobs, pool
+from feedlab.exercises.challenges.running import EPOCHS, Run, ceiling, run
+from feedlab.exercises.challenges.score import Score, reference_counts
+from feedlab.exercises.judging import Wrong
+from feedlab.measuring.distance import serve
+
+LATENCY = 0.03  # seconds, as in lesson 14
+WRITEFILE = '%%writefile "{lab.scratch}/pipeline.py"\n'
+
+
+class Challenge:
+    """Made by `challenge`."""
+
+    def __init__(self, seed: str, folder: Path) -> None:
+        rng = random.Random(f"challenge {seed}")
+        self.seed, self.file = seed, folder / "pipeline.py"
+        self._job = rng.choice(jobs.JOBS)
+        self.source = pool.source(self._job.kind, pool.draw(self._job.kind, rng))
+        self._folder = Path(tempfile.mkdtemp(prefix="challenge-", dir=folder))
+
+    @cached_property
+    def address(self) -> str:
+        """Where the data to practise on is served."""
+        practice = jobs.write_store(self._job, self._folder / "practice", unseen=False)
+        return serve(practice.folder, latency=LATENCY).address
+
+    @cached_property
+    def _unseen(self) -> jobs.Store:
+        return jobs.write_store(self._job, self._folder / "unseen", unseen=True)
+
+    @cached_property
+    def _start(self) -> Run:
+        (file := self._folder / "pipeline.py").write_text(self.source, encoding="utf-8")
+        return run(file, self._unseen.folder, latency=0)
+
+    def start(self) -> None:
+        """Write `pipeline.py`, and put its source in the cell that called this, to be edited."""
+        if self.file.exists() and self.file.read_text(encoding="utf-8") != self.source:
+            print("You have edited pipeline.py, so it is kept. This is how it began:\n")
+        else:
+            self.file.write_text(self.source, encoding="utf-8")
+            if shell := get_ipython():
+                shell.set_next_input(WRITEFILE + self.source.rstrip(), replace=True)
+        print(WRITEFILE + self.source)
+
+    def score(self, *, latency: float = LATENCY) -> Score:
+        """Run `pipeline.py` for three epochs on unseen data, judge its batches, and count."""
+        if not self.file.exists():
+            raise FileNotFoundError("There is no pipeline.py yet. Run the cell that writes it.")
+        start, best = self._start.counts, reference_counts(self._job, self._unseen)
+        try:
+            done = run(self.file, self._unseen.folder, latency)
+        except Wrong as wrong:
+            return Score([wrong], start, best)
+        symptoms = gate.symptoms(self._job, self._unseen, done.epochs)
+        fastest = ceiling(done.epochs)
+        return Score(symptoms, start, best, done.counts, done.seconds, fastest)
+
+    def __repr__(self) -> str:
+        return f"The challenge for {self.seed!r}\n\n{self._job.brief(EPOCHS)}"
+
+
+@cache
+def _challenge(seed: str, folder: Path) -> Challenge:
+    return Challenge(seed, folder)
+
+
+def challenge(seed: object, folder: Path) -> Challenge:
+    """The pipeline that this seed draws, such as a student's name. `folder` is `lab.scratch`.
+
+    Letter case, and spaces around the words, do not change the draw.
+    """
+    return _challenge(" ".join(str(seed).casefold().split()), Path(folder))
