@@ -1,4 +1,4 @@
-"""Lesson 18: a pipeline that is wrong and slow, drawn from a seed, and the judging of its repair."""
+"""Lesson 18: a pipeline that is wrong and slow, drawn from a seed, and the repair's judge."""
 
 import random
 import tempfile

@@ -99,7 +99,7 @@ def _of_values(
 def _of_files(store: Store, matches: list[list[Match]], labels: list[list[int]]) -> Iterator[str]:
     if uneven := [epoch for epoch in matches if sorted(m.file for m in epoch) != [*range(FILES)]]:
         files = {match.file for match in uneven[0]}
-        yield f"An epoch has {len(uneven[0])} samples, which come from {len(files)} of the {FILES} files."
+        yield f"An epoch has {len(uneven[0])} samples, from {len(files)} of the {FILES} files."
     pairs = [
         pair for epoch in zip(matches, labels, strict=True) for pair in zip(*epoch, strict=True)
     ]
@@ -129,14 +129,14 @@ def _of_order(store: Store, matches: list[list[Match]]) -> Iterator[str]:
 
 def _of_draws(job: Job, store: Store, matches: list[list[Match]]) -> Iterator[str]:
     every = [match for epoch in matches for match in epoch]
+    batches = [batch for epoch in matches for batch in _in_batches(epoch)]
     if not FAIR_FLIPS[0] < (flips := np.mean([match.flipped for match in every])) < FAIR_FLIPS[1]:
         yield f"{flips:.0%} of the samples are flipped."
-    elif batches := [batch for epoch in matches for batch in _in_batches(epoch)]:
-        if np.mean([len({match.flipped for match in batch}) == 1 for batch in batches]) > 0.5:
-            yield "The samples of a batch are all flipped, or none is."
+    elif sum(len({match.flipped for match in batch}) == 1 for batch in batches) > len(batches) / 2:
+        yield "The samples of a batch are all flipped, or none is."
     places = np.array([match.place for match in every])
     room = np.subtract(store.wholes.shape[1:], job.shape)[-places.shape[1] :]
-    variety = [len({m.place for m in batch}) for epoch in matches for batch in _in_batches(epoch)]
+    variety = [len({match.place for match in batch}) for batch in batches]
     if (np.ptp(places, axis=0) < LEAST_REACH * room).any() or np.mean(variety or BATCH) < BATCH / 2:
         yield "The samples are cut at too few different places."
     for first, second in combinations(matches, 2):

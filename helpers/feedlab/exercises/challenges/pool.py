@@ -68,7 +68,7 @@ WASTES = {
     "a key for each epoch": Edit("cache", {'"{name}.pt"': '"{self.epoch}-{name}.pt"'}),
     "a key that never hits": Edit("cache", {"file.exists()": 'file.with_suffix("").exists()'}),
     "doubles": Edit("batches", {'"inputs": window,': '"inputs": window.double(),'}),
-    "an unused column": Edit("batches", {'"inputs": window,': '"inputs": window, "target": window,'}),
+    "an unused column": Edit("batches", {'"inputs": window,': '"inputs": window, "raw": window,'}),
     "floats": Edit("batches", {}),
 }  # fmt: skip
 

@@ -92,7 +92,7 @@ def _as_pair(result: Any) -> Batch:
     is_pair = isinstance(result, tuple | list) and len(result) == 2
     expect(
         is_pair and all(torch.is_tensor(part) and part.ndim and len(part) for part in result),
-        "`to_model` should return two tensors, the inputs and the labels, with a row for each sample.",
+        "`to_model` should return two tensors, inputs and labels, with a row for each sample.",
     )
     inputs, labels = (part.detach().cpu().clone() for part in result)
     return inputs, labels
