@@ -6,7 +6,7 @@ from pathlib import Path
 
 import nbformat
 
-from editions import CHECK, SOLUTION, SOURCES, read, repository
+from editions import CHECK, SOLUTION, SOURCES, YOUR_TURN, is_review, read, repository
 
 POINTS = {"easy": 1, "medium": 2, "hard": 3}
 REAL_CHECK = "from feedlab.exercises import check"  # even if an answer has taken the name
@@ -51,6 +51,9 @@ def assignment(source: Path) -> nbformat.NotebookNode:
             continue
         if "answer" in (tags := cell.metadata.get("tags", ())):
             continue  # nbgrader would blank a solution cell, and this one has code to start from
+        if is_review(cell):
+            cell.source = YOUR_TURN
+            continue
         if "score" in tags:
             cell.source = GRADED_SCORE
             marks |= {"grade": True, "locked": True, "points": CHALLENGE_POINTS}

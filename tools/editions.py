@@ -30,6 +30,7 @@ COMING_BACK = (
     "the cell that you had reached, and choose **Run > Run All Above Selected Cell** (in Colab,\n"
     "**Runtime > Run before**)."
 )
+YOUR_TURN = "# Run some code here to find out, and then answer the question above."
 README_BADGE = re.compile(r"(?<=<!-- badge -->).*?(?=<!-- /badge -->)")
 
 
@@ -64,6 +65,11 @@ def install_cell(address: str) -> nbformat.NotebookNode:
 
 def target(source: Path, *, solved: bool) -> Path:
     return (NOTEBOOKS / "solutions" if solved else NOTEBOOKS) / f"{source.stem}.ipynb"
+
+
+def is_review(cell: nbformat.NotebookNode) -> bool:
+    """Whether the whole cell is the working for a review question, which learners write."""
+    return "review" in cell.metadata.get("tags", ())
 
 
 def for_learners(code: str) -> str:
@@ -102,6 +108,8 @@ def build(source: Path, *, solved: bool, address: str = "") -> str:
             continue
         if "check(" in cell.source and not CHECK.search(cell.source):
             raise ValueError(f'{source.name}: write check("id", function) alone on a line.')
+        if is_review(cell) and not solved:
+            cell.source = YOUR_TURN
         cell.source = (with_solutions if solved else for_learners)(cell.source).rstrip()
         if re.search(r"(BEGIN|END) SOLUTION", cell.source, re.I):
             raise ValueError(f"{source.name}: a solution marker has no partner in:\n{cell.source}")
