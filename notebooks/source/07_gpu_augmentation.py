@@ -2,15 +2,16 @@
 # # 07 · How do I augment on the GPU?
 #
 # **Augmentation** changes each training sample a little, at random, so that the model never sees
-# quite the same one twice. It has to be redone in every epoch, so it cannot be stored. In this
-# lesson we move it off the loader's CPU and onto the model's device, without putting it in the
-# model and without a training framework.
+# exactly the same sample twice. It has to be repeated in every epoch, so its result cannot be
+# stored. In this lesson we move augmentation from the loader's CPU to the model's device, without
+# putting it in the model and without a training framework.
 #
 # After this lesson you can:
 #
 # - say where a dataset's transform runs;
-# - flip, crop and add noise to a whole batch, with a separate draw for each sample;
-# - wrap any loader with a transform per column, reproducibly, and leave it off for evaluation.
+# - flip, crop and add noise to a whole batch, with separate random numbers for each sample;
+# - wrap any loader with a transform per column, reproducibly, and turn augmentation off for
+#   evaluation.
 #
 # **About 45 minutes**, and 10 more for "Going further". It builds on lessons 00 and 04. With no
 # GPU, the same code runs on your CPU, and the text says what would differ.
@@ -35,9 +36,9 @@ train = galaxies["train"]
 train.features
 
 # %% [markdown]
-# These galaxies are **simulated**. Each row has an image, a spectrum (its brightness at 7,781
-# wavelengths), and a redshift, which tells its distance and is what we want to predict. `targetid`
-# only numbers it. The images are stored with the colour axis last.
+# These galaxies are **simulated**. Each row has an image, a spectrum (the galaxy's brightness at
+# 7,781 wavelengths), and a redshift. The redshift indicates the distance, and is what we want to
+# predict. `targetid` is only an id. The images are stored with the channel axis last.
 
 # %%
 stored = next(iter(batch_loader(train, 256)))
@@ -48,12 +49,12 @@ show_images(images[:6], [f"redshift {z:.2f}" for z in stored["redshift"][:6]])
 # There is no "up" in space, so a flipped galaxy is as good as the original. We have two jobs:
 #
 # - **A.** Flip each image at random, in both directions, and cut out the central 96 × 96.
-# - **B.** Do that, and also add noise to the spectrum.
+# - **B.** Do job A, and also add noise to the spectrum.
 #
 # ## Where does `set_transform` run?
 #
-# `set_transform` is `with_transform` done in place. Since only the image is to change, it is
-# tempting to set it on that column, or on two.
+# `set_transform` is the in-place version of `with_transform`. Only the images should change, so you
+# might try to set the transform on that one column, or to select two columns for job B.
 
 # %%
 with expect_error(AttributeError):
@@ -62,10 +63,11 @@ with expect_error((TypeError, ValueError)):
     train["image", "spectrum"]
 
 # %% [markdown]
-# Neither works: a column is not a dataset, and a pair of names is taken for row numbers. A dataset
-# has one transform, for all its columns, and your function picks out those that it wants. Here is
-# job A written in that way. It crops first, so that there is less to flip, and it reports where it
-# ran.
+# Neither works. A column is not a dataset, and a pair of names is interpreted as row numbers. A
+# dataset has one transform for all its columns, and your function selects the columns that it needs.
+#
+# Here is job A as such a function. It crops first, so that there are fewer pixels to flip. It also
+# reports the device and the process in which it ran.
 
 # %%
 # %%writefile "{lab.scratch}/galaxy_transform.py"
@@ -99,17 +101,19 @@ for workers in (0, min(2, lab.cores)):
     print(f"num_workers={workers}:", sorted(places))
 
 # %% [markdown]
-# A transform is ordinary Python, run by whichever process reads the rows, before they are collated.
-# Moving tensors to the GPU inside it is no way out: a worker that starts as a copy of your process,
-# as on Linux, cannot use a GPU that you have already used. One that starts afresh needs its own
-# share of the GPU's memory.
+# A transform is ordinary Python. It runs in the process that reads the rows, before they are
+# collated. Moving tensors to the GPU inside the transform is not a good solution:
 #
-# The place to augment on a GPU is later: in the main process, once the batch has been moved.
+# - A forked worker, as on Linux, is a copy of your process. It cannot use a GPU that your process
+#   has already used.
+# - A spawned worker is a new Python process. It needs its own share of the GPU's memory.
+#
+# So augment later: in the main process, after the batch has been moved to the GPU.
 #
 # ## A transform on a whole batch
 #
-# torchvision's transforms accept a batch, on any device. So let us move six copies of one galaxy
-# there, and call the same `flip_and_crop` once.
+# torchvision's transforms accept a batch, on any device. So let us move six copies of one galaxy to
+# the device, and call the same `flip_and_crop` once.
 
 # %%
 quiz("07-one-call")
@@ -121,22 +125,26 @@ one_call, a_call_each = flip_and_crop(copies), [flip_and_crop(copy) for copy in 
 show_images([*one_call, *a_call_each], ["one call"] * 6 + ["a call each"] * 6)
 
 # %% [markdown]
-# torchvision draws its random numbers **once per call**. That is deliberate, so that the frames of
-# a video flip together. For a batch it means that all the samples share one draw, and nothing tells
-# you. A call per sample is right, but it is a Python loop, and it hands a GPU hundreds of tiny
-# operations.
+# torchvision chooses its random parameters, such as whether to flip, **once per call**. This is
+# deliberate, so that the frames of a video flip together. But in a batch, all the samples then get
+# the same augmentation, and there is no warning.
 #
-# ## A coin for each sample
+# One call per sample gives the right result. But it needs a Python loop, and it sends hundreds of
+# tiny operations to the GPU.
 #
-# We want one call that tosses N coins. Give the coins the shape `(N, 1, 1, 1)`, and each one is
-# broadcast over its own image. `torch.where` then takes the flipped or the plain version, as the
-# coin says.
+# ## A random mask for the batch
+#
+# We want one call that decides separately for each of the N samples. For that we make a **random
+# mask**: a boolean tensor in which each value is `True` with probability `p`.
+#
+# The mask has the shape `(N, 1, 1, 1)`, so each value is broadcast over its own image. `torch.where`
+# then takes the flipped image where the mask is `True`, and the original elsewhere.
 
 
 # %%
 def random_flip(images, dim, p=0.5):
-    coins = torch.rand(len(images), 1, 1, 1, device=images.device) < p
-    return torch.where(coins, images.flip(dim), images)
+    flipped = torch.rand(len(images), 1, 1, 1, device=images.device) < p
+    return torch.where(flipped, images.flip(dim), images)
 
 
 def flips(images, p=0.5):
@@ -147,49 +155,53 @@ crop = v2.CenterCrop(96)
 show_images(flips(crop(copies)))
 
 # %% [markdown]
-# The coins are made on the images' device, and no `if` looks at them. That matters on a GPU:
-# whenever Python needs a value, as in `if coin:` or `images[coins]`, it must wait for all the
-# queued work to finish.
+# The random mask is made on the images' device, and no `if` reads it. This matters on a GPU, which
+# works through a queue of operations while Python continues. Whenever Python needs a value, as in
+# `if flipped[0]:` or `images[flipped]`, it must wait for all the queued work to finish. This wait is
+# called **synchronisation**.
 #
-# Now time it against a call per sample.
+# Now compare the time of `flips` with one call per sample.
 
 # %%
 on_device = images.to(lab.device)
-ways = {
+methods = {
     f"a call per sample ({lab.device})": lambda: torch.stack(list(map(flip_and_crop, on_device))),
     f"flips ({lab.device})": lambda: flips(crop(on_device)),
     "one plain copy": lambda: crop(on_device).contiguous(),
 }
-timings(compare(ways, repeats=9), per=f"batch of {len(images)}")
+timings(compare(methods, repeats=9), per=f"batch of {len(images)}")
 
 # %% [markdown]
-# The last bar is a yardstick: any method has to write its result once, so near it there is little
-# left to gain.
+# The last bar is a baseline. Every method has to write its result once, so a method that is close
+# to one plain copy cannot become much faster.
 #
-# **Augmenting whole batches pays on a GPU, and often loses on a CPU.** On a GPU, moving pixels is
-# cheap, and the time goes on launching operations: a handful for the batch, against a few for each
-# sample. On a CPU, the time goes on moving pixels. `where` passes over the whole batch several
-# times, while a call per sample flips only the images that need it. So if you train on a CPU, leave
-# the augmentation in the dataset's transform, where workers can share it out. The rest of this
-# lesson runs on either, and is written for the GPU.
+# **Augmenting whole batches is faster on a GPU, and often slower on a CPU.**
+#
+# - On a GPU, moving pixels is cheap, and most of the time is the overhead of launching operations.
+#   `flips` launches a few for the whole batch, and the loop launches a few for each sample.
+# - On a CPU, most of the time is spent moving pixels. `flips` passes over the whole batch several
+#   times, while the loop flips only the images that need it.
+#
+# So if you train on a CPU, leave the augmentation in the dataset's transform, where the workers can
+# share the work. The rest of this lesson is written for a GPU, but runs on either device.
 #
 # ### Exercise 1: a brightness for each sample
 #
 # *7 minutes · easy*
 #
-# Multiply each sample by its own random factor, drawn evenly between `low` and `high`. It must work
-# for images `(N, C, H, W)` and for spectra `(N, L)`, on any device. Return a new tensor, and leave
-# the batch as it is.
+# Multiply each sample by its own random factor, uniformly distributed between `low` and `high`. Your
+# function must work for images `(N, C, H, W)` and for spectra `(N, L)`, on any device. Return a new
+# tensor, and do not modify the batch.
 #
 # <details><summary>Hint 1</summary>
 #
-# `torch.rand` draws from 0 to 1. Stretch and shift that range. Pass it the batch's `device`.
+# `torch.rand` gives numbers from 0 to 1. Scale and shift that range. Pass it the batch's `device`.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# The factors need N places on the first axis, and one place on each of the other `batch.ndim - 1`
-# axes.
+# The tensor of factors needs length N on the first axis, and length 1 on each of the other
+# `batch.ndim - 1` axes.
 #
 # </details>
 
@@ -210,18 +222,18 @@ check("07-gain", random_gain)
 #
 # *7 minutes · medium*
 #
-# In segmentation, each image `(N, C, H, W)` comes with a mask `(N, H, W)` that labels its pixels.
-# Flip about half of the samples from left to right, at random, each image together with its mask.
-# Return `images, masks` as new tensors, and leave those that you were given as they are.
+# In segmentation, each image `(N, C, H, W)` comes with a segmentation mask `(N, H, W)` that labels
+# its pixels. Flip about half of the samples from left to right, at random, each image together with
+# its mask. Return `images, masks` as new tensors, and do not modify the arguments.
 #
 # <details><summary>Hint 1</summary>
 #
-# Two calls of `random_flip` would toss two sets of coins.
+# Two calls of `random_flip` would make two different random choices of which samples to flip.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Toss N coins once, then reshape them in two ways: the masks have one axis fewer.
+# Make N random booleans once, and use them in two shapes: `masks` has one axis fewer than `images`.
 #
 # </details>
 
@@ -229,9 +241,9 @@ check("07-gain", random_gain)
 # %%
 def flip_together(images, masks):
     ### BEGIN SOLUTION
-    coins = torch.rand(len(images), 1, 1, device=images.device) < 0.5
-    images = torch.where(coins[:, None], images.flip(-1), images)
-    return images, torch.where(coins, masks.flip(-1), masks)
+    flipped = torch.rand(len(images), 1, 1, device=images.device) < 0.5
+    images = torch.where(flipped[:, None], images.flip(-1), images)
+    return images, torch.where(flipped, masks.flip(-1), masks)
     ### END SOLUTION
 
 
@@ -241,17 +253,19 @@ check("07-together", flip_together)
 # %% [markdown]
 # ## Crops and noise
 #
-# A random crop needs a different slice of each image. `unfold` offers every possible window as a
-# view, without copying any:
+# A random crop needs a different slice of each image. A **window** is one possible position of the
+# crop. `unfold` returns every window as a view, so it copies no pixels:
 
 # %%
 windows = images.unfold(2, 96, 1).unfold(3, 96, 1)
 print(tuple(windows.shape), "= (sample, channel, top, left, height, width)")
 
 # %% [markdown]
-# Indexing with three tensors of length N then picks one window for each sample. It is the loop
-# `[windows[n, :, top[n], left[n]] for n in range(N)]` in one operation, and gives
-# `(N, C, size, size)`. Noise is simpler, since `randn_like` already draws a number for every value.
+# We then index `windows` with three tensors of length N: the sample numbers, `top` and `left`. This
+# **advanced indexing** selects one window for each sample, and gives the shape `(N, C, size, size)`.
+# It does the loop `[windows[n, :, top[n], left[n]] for n in range(N)]` in one operation.
+#
+# Noise is simpler, because `randn_like` already makes a separate random number for every value.
 
 
 # %%
@@ -267,8 +281,8 @@ def add_noise(batch, strength):
 
 
 # %% [markdown]
-# Try them together. How small can the crop get before some images lose their galaxy? An
-# augmentation that destroys what the label describes does harm.
+# Try the three augmentations together. How small can the crop get before some images lose their
+# galaxy? An augmentation is harmful if it removes what the label describes.
 
 
 # %%
@@ -285,20 +299,21 @@ feedlab.augmentation_explorer(
 #
 # *12 minutes · hard*
 #
-# Another common augmentation blanks out a square in each image. `slow_erase` is the
-# specification: `tops` and `lefts` are tensors with one corner for each sample, on the same device
-# as the batch. A square may hang over the bottom or the right edge. Write `erase` for any device,
-# with no loop and no `if` on a tensor's values.
+# Another common augmentation, **random erasing**, sets a square in each image to zero. `slow_erase`
+# is the specification. `tops` and `lefts` are tensors with one corner for each sample, on the same
+# device as the batch. A square may extend past the bottom or the right edge.
+#
+# Write `erase` for any device, with no loop and no `if` on a tensor's values.
 #
 # <details><summary>Hint 1</summary>
 #
-# Compare `torch.arange(H, device=images.device)` with `tops[:, None]`. That gives an `(N, H)` table
-# of which lines lie inside each square. Do the same for the columns.
+# Compare `torch.arange(H, device=images.device)` with `tops[:, None]`. That gives an `(N, H)` boolean
+# mask of the rows that lie inside each square. Do the same for the columns.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A pixel is inside if its line is *and* its column is. Broadcast the two tables to `(N, 1, H, W)`.
+# A pixel is inside if its row *and* its column are. Broadcast the two masks to `(N, 1, H, W)`.
 #
 # </details>
 
@@ -315,8 +330,8 @@ def erase(images, tops, lefts, size):
     ### BEGIN SOLUTION
     down = torch.arange(images.shape[2], device=images.device) - tops[:, None]
     across = torch.arange(images.shape[3], device=images.device) - lefts[:, None]
-    lines, columns = (down >= 0) & (down < size), (across >= 0) & (across < size)
-    return images.masked_fill(lines[:, None, :, None] & columns[:, None, None, :], 0)
+    rows, columns = (down >= 0) & (down < size), (across >= 0) & (across < size)
+    return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)
     ### END SOLUTION
 
 
@@ -326,10 +341,11 @@ check("07-erase", erase)
 # %% [markdown]
 # ## Outside the model, outside the loop
 #
-# Where should these calls go? Inside the model, they would be saved and shipped with it. In the
-# training loop, they have to be copied into every loop. The Lightning framework offers a place for
-# them, `on_after_batch_transfer`, but all that you need is a loop around the loader. A dict says
-# which function goes with which column.
+# Where should the augmentation be called? Inside the model, it would be saved and deployed with the
+# model. Inside the training loop, it would have to be copied into every loop that you write.
+#
+# The Lightning framework has a method for this purpose, `on_after_batch_transfer`. But all that you
+# need is a generator that wraps the loader. A dict says which function to apply to which column.
 
 
 # %%
@@ -361,17 +377,25 @@ plt.show()
 # %% [markdown]
 # ## The recipe
 #
-# That generator is used up after one epoch, and has no length. The recipe is the same loop as a
-# class. It also moves tensors that lie deeper, such as a detector's list of dicts, and it passes on
-# the loader's attributes, such as `dataset` and `set_epoch`. `non_blocking=True` lets Python carry
-# on during the copy (lesson 06).
+# The generator `on_device_batches` is exhausted after one epoch, and has no length. The recipe is
+# the same loop as a class, which does three more things:
 #
-# It has a seed of its own. `fork_rng` saves PyTorch's random state and restores it afterwards, so
-# the augmentation neither depends on the model's randomness, such as dropout, nor disturbs it. If
-# you give no seed, the wrapper draws one when it is made, so `torch.manual_seed` fixes it too. It
-# mixes that with `RANK`, the number of this process when there is one for each GPU (lesson 08), so
-# that no two of them make the same draws. It also mixes in a count of the batches, which is all that
-# it must save to resume after a stop (lesson 15).
+# - It moves nested tensors too, such as those in an object detector's list of dicts.
+# - It forwards the loader's attributes, such as `dataset` and `set_epoch`.
+# - It copies with `non_blocking=True`, so that Python can continue during the copy (lesson 06).
+#
+# The wrapper has its own random seed. `fork_rng` saves PyTorch's random state and restores it
+# afterwards. So the augmentation and the model's randomness, such as dropout, do not affect each
+# other. The random numbers for a batch depend on three values:
+#
+# - **The seed.** If you give none, the wrapper takes one from PyTorch when it is created, so
+#   `torch.manual_seed` fixes this seed too.
+# - **`RANK`**, only if you give no seed. It is the number of this process when there is one for
+#   each GPU (lesson 08). So no two processes use the same random numbers.
+# - **The count of batches so far.** The seed and this count are all the random state that the
+#   wrapper must save to resume after a stop (lesson 15).
+#
+# In the docstring, a **draw** is one choice of random parameters.
 
 # %% tags=["recipe"]
 import os
@@ -463,8 +487,9 @@ print("one wrapper, two epochs:", same(list(one), list(one)))
 print("evaluation, two epochs: ", same(list(test_loader), list(test_loader)))
 
 # %% [markdown]
-# The model and the training loop now contain no augmentation, and no moving of batches. This small
-# model predicts the redshift from the image. To count as learning, it must beat a constant guess.
+# The model and the training loop now contain no augmentation, and do not move batches. This small
+# model predicts the redshift from the image. To show that it learns, its error must be lower than
+# that of a baseline which always predicts the mean redshift.
 
 
 # %%
@@ -480,7 +505,7 @@ constant = torch.tensor(galaxies["test"]["redshift"][:]) - stored["redshift"].me
 model = new_model()
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a)
-print(f"guessing: mean test error {constant.abs().mean():.3f}")
+print(f"baseline: mean test error {constant.abs().mean():.3f}")
 for epoch in range(1, 13):
     for batch in train_loader:
         optimizer.zero_grad()
@@ -495,12 +520,14 @@ for epoch in range(1, 13):
 #
 # ### SpecAugment
 #
-# The same wrapper serves for audio. **SpecAugment** blanks a band of frequencies and a stretch of
-# time in each spectrogram (lesson 03). torchaudio has it in two forms, with opposite defaults. The
-# single steps, `FrequencyMasking` and `TimeMasking`, have the same trap as torchvision: they draw
-# once per batch, unless you say `iid_masks=True`, for masks that are independent. The class
-# `SpecAugment` does both steps, and there `iid_masks=True` is the default. It fills its masks with
-# the batch's mean, unless you ask for zeros.
+# The same wrapper works for audio. **SpecAugment** masks (blanks out) a band of frequencies and an
+# interval of time in each spectrogram (lesson 03). torchaudio has it in two forms, with opposite
+# defaults:
+#
+# - The single steps, `FrequencyMasking` and `TimeMasking`, behave like torchvision's transforms:
+#   the whole batch gets the same mask. Pass `iid_masks=True` for an independent mask per sample.
+# - The class `SpecAugment` does both steps, and there `iid_masks=True` is the default. It fills the
+#   masked areas with the batch's mean, unless you ask for zeros.
 
 # %%
 independent = {"iid_masks": True}
@@ -511,7 +538,7 @@ maskings = {
 }
 
 # %% [markdown]
-# We give each of them four copies of one clip. The spectrogram is computed on the device too.
+# Each method gets four copies of one clip. The spectrogram is computed on the device too.
 
 # %%
 clip = feedlab.read_audio(feedlab.load("speech")["train"][0]["audio"])
@@ -538,8 +565,9 @@ plt.show()
 # %% [markdown]
 # ### Send bytes, not floats
 #
-# Every batch has to cross from the CPU's memory to the GPU's. Photographs start as `uint8`, so send
-# them like that, and convert them in the wrapper: there is a quarter as much to carry.
+# Every batch has to be copied from the CPU's memory to the GPU's. Decoded images have the dtype
+# `uint8`, which takes a quarter of the bytes of `float32`. So send them as `uint8`, and convert them
+# in the wrapper.
 
 # %%
 as_bytes = (255 * images).to(torch.uint8)
@@ -554,10 +582,11 @@ else:
     print("There is no GPU here, so there is no transfer to time.")
 
 # %% [markdown]
-# Stay in bytes for as long as you can on the device, too. The recipes of lessons 04 to 06 yield
-# `uint8` in a column called `pixels`, and crops and flips only move values about. Convert first,
-# and each of them has four times the bytes to move, and makes a new tensor of that size. On a CPU
-# that can cost more than decoding the JPEGs did.
+# On the device too, keep `uint8` for as long as you can. The recipes of lessons 04 to 06 yield
+# `uint8` in a column called `pixels`. Crops and flips only move values, so they work on any dtype.
+#
+# If you convert to floats first, each crop or flip has four times as many bytes to move, and
+# allocates a new tensor of that size. On a CPU, this can take longer than decoding the JPEGs.
 
 
 # %%
@@ -580,23 +609,23 @@ orders = {"floats first": floats_first, "floats last": floats_last}
 timings(compare({n: lambda f=f: augmented_by(f) for n, f in orders.items()}), per="batch")
 
 # %% [markdown]
-# If you train on a CPU, give the random steps to the `transform` of lesson 04's or 06's recipe,
-# which calls it for each sample, and leave only the conversion to `OnDevice`.
+# If you train on a CPU, pass the random steps as the `transform` argument of lesson 04's or 06's
+# recipe, which calls it for each sample. Leave only the conversion to floats to `OnDevice`.
 #
 # ## What to remember
 #
-# - `set_transform` runs on the CPU, in whichever process reads the rows.
-# - torchvision's transforms draw once per call, and so by default do some of torchaudio's. Test
-#   with copies of one sample: they should come out different.
-# - Draw N numbers on the batch's device, and broadcast them. On a GPU, never branch on them in
-#   Python.
-# - That pays on a GPU. On a CPU, a call per sample is often faster.
+# - `set_transform` runs on the CPU, in the process that reads the rows.
+# - torchvision's transforms choose their random parameters once per call. By default, so do some of
+#   torchaudio's. Test with copies of one sample: the results should differ.
+# - Make N random numbers on the batch's device, and broadcast them. On a GPU, never use them in a
+#   Python `if`.
+# - Augmenting whole batches is faster on a GPU. On a CPU, a call per sample is often faster.
 # - Crop and flip while the pixels are `uint8`, and convert to floats last.
 # - Wrap the loader. Give the evaluation loader only the steps that are not random.
 #
 # **When this does not hold.** Samples must have one size before they can be batched, so decoding
-# and the first resize stay in the loader. And if your GPU is already the bottleneck while your
-# CPUs idle, augmenting on it makes training slower. Find the ceiling first, as in lesson 00.
+# and the first resize stay in the loader. And if your GPU is already the bottleneck while your CPUs
+# are idle, augmenting on the GPU makes training slower. Find the ceiling first, as in lesson 00.
 #
 # **Read more:** torchvision on
 # [transforms](https://docs.pytorch.org/vision/stable/transforms.html), torchaudio on

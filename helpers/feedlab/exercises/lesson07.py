@@ -37,7 +37,7 @@ def _factors(answer: Answer, shape: tuple[int, ...], low: float, high: float) ->
     expect(
         close(least, most),
         f"The factor varies within a sample, from {least[worst]:.2f} to {most[worst]:.2f}. "
-        "Each sample should have just one.",
+        "Each sample should have just one factor.",
     )
     return least
 
@@ -57,15 +57,16 @@ def gain(answer: Answer) -> str:
         expect(low - 1e-4 <= factors[0] and factors[-1] <= high + 1e-4, given)
         if len(factors) == 1:
             continue
-        expect(factors.std() > 1e-4, "The whole batch shares one factor. Draw one for each sample.")
+        expect(factors.std() > 1e-4, "The whole batch shares one factor. Make one for each sample.")
         again = _factors(answer, shape, low, high).sort().values
-        expect(not close(factors, again), "Two calls drew the same factors.")
+        expect(not close(factors, again), "Two calls used the same factors.")
         if len(factors) == MANY:
             gaps = (factors - torch.linspace(low, high, MANY)).abs() / (high - low)
             quarters = torch.histc(factors.float(), 4, low, high).int().tolist()
             expect(
                 gaps.max() < EVEN_SPREAD,
-                f"{given} They are not spread evenly: the quarters of the range get {quarters}.",
+                f"{given} They are not uniformly distributed: "
+                f"the four quarters of the range hold {quarters} of them.",
             )
     tries = [Elsewhere(answer, torch.ones(shape), 0.5, 1.5) for shape in [(5, 3, 4, 6), (5, 9)]]
     for elsewhere in tries:
@@ -84,33 +85,36 @@ def _flipped(got: Any, original: torch.Tensor, name: str) -> torch.Tensor:
     return mirrored
 
 
-def _coins(answer: Answer, images: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+def _chosen(answer: Answer, images: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
     """Which samples the answer flips, once each mask is known to follow its image."""
     got = call_unchanged(answer, images, masks)
     expect(isinstance(got, tuple | list) and len(got) == 2, "Return two things: images, masks.")
-    coins = _flipped(got[0], images, "images")
-    apart = int((coins != _flipped(got[1], masks, "masks")).sum())
+    chosen = _flipped(got[0], images, "images")
+    apart = int((chosen != _flipped(got[1], masks, "masks")).sum())
     expect(not apart, f"{apart} of {len(masks)} masks no longer fit their image.")
-    return coins
+    return chosen
 
 
 def together(answer: Answer) -> str:
     for channels, height, width in [(3, 6, 8), (1, 5, 5)]:
         images = torch.rand(MANY, channels, height, width)
         masks = torch.randint(100, (MANY, height, width))
-        coins = _coins(answer, images, masks)
-        count = int(coins.sum())
+        chosen = _chosen(answer, images, masks)
+        count = int(chosen.sum())
         if count in (0, MANY):
-            counts = {int(_coins(answer, images[:20], masks[:20]).sum()) for _ in range(30)}
-            expect(counts != {0, 20}, "The whole batch shares one coin. Toss one for each sample.")
+            counts = {int(_chosen(answer, images[:20], masks[:20]).sum()) for _ in range(30)}
+            expect(
+                counts != {0, 20},
+                "The whole batch shares one random choice. Make one for each sample.",
+            )
         expect(
             abs(count / MANY - 0.5) < ABOUT_HALF,
             f"You flipped {count:,} of {MANY:,} samples. It should be about half.",
         )
         expect(
-            not coins.equal(_coins(answer, images, masks)), "Two calls flipped the same samples."
+            not chosen.equal(_chosen(answer, images, masks)), "Two calls flipped the same samples."
         )
-    _coins(answer, images[:5], masks[:5])
+    _chosen(answer, images[:5], masks[:5])
     # The exercise does not ask for a GPU, so what would happen there is only remarked on.
     return f"Every mask still fits its image.{Elsewhere(answer, images[:7], masks[:7]).remark}"
 
@@ -136,11 +140,11 @@ def _expect_erased(answer: Answer, *arguments: Any) -> None:
         return
     row = int((got - wanted).abs().flatten(1).amax(1).argmax())
     blanked, due = int((got[row] == 0).sum()), int((wanted[row] == 0).sum())
-    message = f"In sample {row} you blanked {blanked} values, and `slow_erase` blanks {due}."
+    message = f"In sample {row} you erased {blanked} values, and `slow_erase` erases {due}."
     if close(got, _one_by_one(images, lefts, tops, size)):
-        message = "You have swapped the axes: `tops` counts lines, along the height."
+        message = "You have swapped the axes: `tops` counts rows, along the height."
     elif close(got, _one_by_one(images, tops, lefts, size + 1)):
-        message = "Your square is one pixel too large. A slice leaves out its end."
+        message = "Your square is one pixel too large. A slice excludes its end index."
     elif blanked == due:
         message = f"Sample {row} differs from what `slow_erase` gives."
     raise Wrong(message, side_by_side(got[row], wanted[row]))
@@ -162,7 +166,7 @@ def erase(answer: Answer) -> str:
         _expect_erased(answer, *arguments)
     _expect_no_loop_over("samples", answer, lambda n: (n, 3, 8, 8, 3))
     _expect_no_loop_over("channels", answer, lambda n: (2, n, 8, 8, 3))
-    _expect_no_loop_over("lines and columns", answer, lambda n: (2, 1, n, n, n))
+    _expect_no_loop_over("rows and columns", answer, lambda n: (2, 1, n, n, n))
     elsewhere = Elsewhere(answer, *arguments)
     expect(
         "__bool__" not in elsewhere.reads,

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 DRAW = "torch.rand(shape, device=batch.device)"
-COINS = "torch.rand(len(images), 1, 1, device=images.device) < 0.5"
-FILL = "images.masked_fill(lines[:, None, :, None] & columns[:, None, None, :], 0)"
-INSIDE = "(lines[:, None, :, None] & columns[:, None, None, :])"
+RANDOM_MASK = "torch.rand(len(images), 1, 1, device=images.device) < 0.5"
+FILL = "images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)"
+INSIDE = "(rows[:, None, :, None] & columns[:, None, None, :])"
 
 
 def gain_by_transposing(batch, low, high):
@@ -36,11 +36,9 @@ def together_in_a_loop(images, masks):
 
 
 def erase_by_a_mask_for_each_sample(images, tops, lefts, size):
-    lines, columns = (torch.arange(n, device=images.device) for n in images.shape[2:])
+    rows, columns = (torch.arange(n, device=images.device) for n in images.shape[2:])
     masks = [
-        ((lines >= top) & (lines < top + size))[:, None]
-        & (columns >= left)
-        & (columns < left + size)
+        ((rows >= top) & (rows < top + size))[:, None] & (columns >= left) & (columns < left + size)
         for top, left in zip(tops, lefts, strict=True)
     ]
     return images * ~torch.stack(masks)[:, None]
@@ -48,10 +46,10 @@ def erase_by_a_mask_for_each_sample(images, tops, lefts, size):
 
 def erase_by_vmap(images, tops, lefts, size):
     def one(image, top, left):
-        down, across = lines - top, columns - left
+        down, across = rows - top, columns - left
         return image * ~((down >= 0) & (down < size) & (across >= 0) & (across < size))
 
-    lines, columns = torch.meshgrid(
+    rows, columns = torch.meshgrid(
         *(torch.arange(n).to(images.device) for n in images.shape[2:]), indexing="ij"
     )
     return torch.vmap(one)(images, tops, lefts)
@@ -59,10 +57,10 @@ def erase_by_vmap(images, tops, lefts, size):
 
 def erase_by_indexing(images, tops, lefts, size):
     steps, result = torch.arange(size, device=images.device), images.clone()
-    lines = (tops[:, None] + steps).clamp(max=images.shape[2] - 1)
+    rows = (tops[:, None] + steps).clamp(max=images.shape[2] - 1)
     columns = (lefts[:, None] + steps).clamp(max=images.shape[3] - 1)
     samples = torch.arange(len(images), device=images.device)
-    result[samples[:, None, None], :, lines[:, :, None], columns[:, None]] = 0
+    result[samples[:, None, None], :, rows[:, :, None], columns[:, None]] = 0
     return result
 
 
@@ -77,34 +75,34 @@ WRONG = {
         (lambda batch, low, high: gain_by_transposing(torch.tensor(batch.numpy()), low, high), "NumPy can read only"),
         ("(high - low)", "high", "your factors run"),
         ("low + (high - low)", "0.5 + 1.0", "With low=0.8 and high=1.2"),
-        (DRAW, f"{DRAW} ** 2", "not spread evenly"),
-        (DRAW, f"{DRAW}.round()", "not spread evenly"),
+        (DRAW, f"{DRAW} ** 2", "not uniformly distributed"),
+        (DRAW, f"{DRAW}.round()", "not uniformly distributed"),
         (DRAW, "torch.randperm(len(batch)).view(shape) / len(batch)", "the same factors"),
         ("    shape =", "    torch.manual_seed(1)\n    shape =", "the same factors"),
         ("batch * (low", "batch.mul_(low", "changed its input"),
     ],
     "07-together": [
-        ("torch.where(coins, masks", "torch.where(torch.rand(coins.shape) < 0.5, masks", "no longer fit"),
-        ("len(images), 1, 1", "1, 1, 1", "shares one coin"),
+        ("torch.where(flipped, masks", "torch.where(torch.rand(flipped.shape) < 0.5, masks", "no longer fit"),
+        ("len(images), 1, 1", "1, 1, 1", "shares one random choice"),
         ("< 0.5", "< 2", "You flipped 2,000 of 2,000"),
         ("< 0.5", "< 0", "You flipped 0 of 2,000"),
         ("< 0.5", "< 0.3", "about half"),
-        (COINS, "torch.arange(len(images)).view(-1, 1, 1) % 2 == 0", "the same samples"),
+        (RANDOM_MASK, "torch.arange(len(images)).view(-1, 1, 1) % 2 == 0", "the same samples"),
         ("flip(-1)", "flip(-2)", "left to right"),
         ("masks.flip(-1), masks)", "masks.flip(-1), masks).float()", "has dtype torch.float32"),
     ],
     "07-erase": [
         ("tops, lefts, size)", "lefts, tops, size)", "swapped the axes"),
         ("< size", "<= size", "one pixel too large"),
-        ("(down < size)", "(down <= size)", "you blanked"),
-        ("None] & columns", "None] | columns", "you blanked"),
-        ("< size", "< 10", "you blanked"),
+        ("(down < size)", "(down <= size)", "you erased"),
+        ("None] & columns", "None] | columns", "you erased"),
+        ("< size", "< 10", "you erased"),
         ("masked_fill(", "masked_fill_(", "changed its input"),
         (", device=images.device", "", "mix devices"),
         ("    down =", "    if tops.max() < 0:\n        return images\n    down =", "as an `if` does"),
         (erase_by_a_mask_for_each_sample, "the more samples"),
         (FILL, f"torch.cat([c * ~{INSIDE} for c in images.split(1, 1)], 1)", "the more channels"),
-        ("(down >= 0) & (down < size)", "sum(down == n for n in range(size)) > 0", "the more lines and columns"),
+        ("(down >= 0) & (down < size)", "sum(down == n for n in range(size)) > 0", "the more rows and columns"),
     ],
 }  # fmt: skip
 
@@ -118,7 +116,7 @@ RIGHT = {
     "07-together": [
         together_by_indexing,
         together_in_a_loop,
-        (COINS, "(torch.randperm(len(images)) < len(images) // 2).view(-1, 1, 1)"),
+        (RANDOM_MASK, "(torch.randperm(len(images)) < len(images) // 2).view(-1, 1, 1)"),
     ],
     "07-erase": [
         erase_by_vmap,
