@@ -1,10 +1,12 @@
 # %% [markdown]
 # # 08 · Who gets which sample?
 #
-# To train on several GPUs, you run one copy of your script for each. Every copy holds the whole
-# model and takes a different share of the data. That is called a **shard**, like the files of a
-# stream in lesson 01. If the sharing goes wrong, training still runs: some samples are just seen
-# twice, or never. So in this lesson we start real processes and ask each one what it was given.
+# To train on several GPUs, you run one process for each GPU, all with the same script. Every process
+# holds the whole model and takes a different part of the data. That part is called a **shard**, like
+# the files of a stream in lesson 01.
+#
+# If the sharding has a bug, training still runs, but some samples are seen twice, or never. So in
+# this lesson we start real processes, and print which samples each one receives.
 #
 # After this lesson you can:
 #
@@ -32,8 +34,8 @@ SOURCE = feedlab.sample_path("fashion")  # or, on the Hub: "zalando-datasets/fas
 # %% [markdown]
 # ## One process
 #
-# Our first dataset is just the numbers 0 to 9, so that every sample is its own id. The Accelerate
-# library asks you to pass your loader through `prepare`.
+# Our first dataset is just the numbers 0 to 9, so that every sample is its own id. With the
+# Accelerate library, you pass your loader through the method `prepare`.
 
 # %%
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
@@ -45,15 +47,19 @@ print("batches:", [batch.tolist() for batch in loader])
 # In a notebook there is one process, so `prepare` only moves each batch to the device. To see
 # sharding, we need a script.
 #
-# (On a Mac, a plain `Accelerator()` picks Apple's GPU, called MPS. This course is not tested on it,
-# so `cpu=` keeps to the CPU. To try MPS in one process, remove that argument and restart the kernel.)
+# (On a Mac, a plain `Accelerator()` picks Apple's GPU, called MPS. This course is not tested on MPS,
+# so the argument `cpu=` selects the CPU. To try MPS in one process, remove that argument and restart
+# the kernel.)
 #
 # ## Two processes
 #
-# PyTorch's launcher, `torchrun`, starts the copies. Each gets a number, its **rank**, and is told
-# how many there are, the **world size**. It finds them in the environment variables `RANK` and
-# `WORLD_SIZE`, and the address where all the ranks meet in `MASTER_ADDR` and `MASTER_PORT`. Our
-# experiments all begin with the module below.
+# PyTorch's launcher, `torchrun`, starts the processes. It sets these environment variables in each:
+#
+# - `RANK` is the number of this process, its **rank**. We also call the process itself a rank.
+# - `WORLD_SIZE` is the number of processes, the **world size**.
+# - `MASTER_ADDR` and `MASTER_PORT` are the address at which the ranks connect to each other.
+#
+# Our experiments all begin by importing the module below.
 
 # %%
 # %%writefile "{lab.scratch}/start.py"
@@ -66,7 +72,7 @@ from accelerate import Accelerator
 ranks = int(os.environ["WORLD_SIZE"])
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
 assert accelerator.num_processes == ranks, "the ranks did not find each other"
-atexit.register(accelerator.end_training)  # say goodbye to the other ranks
+atexit.register(accelerator.end_training)  # disconnect from the other ranks at exit
 
 
 def ids(loader):
@@ -74,8 +80,8 @@ def ids(loader):
 
 
 # %% [markdown]
-# Keep that `assert`. On CPUs, a plain `Accelerator()` ignores the other ranks, and each copy then
-# trains on everything, alone. `cpu=True` is what makes them cooperate.
+# Keep that `assert` in your own scripts. On CPUs, a plain `Accelerator()` ignores the other ranks,
+# and each process then trains alone on all the data. `cpu=True` makes them work together.
 
 # %%
 # %%writefile "{lab.scratch}/who.py"
@@ -90,36 +96,37 @@ print("10 samples:", ids(accelerator.prepare(DataLoader(range(10), batch_size=4)
 quiz("08-deal")
 
 # %% [markdown]
-# `feedlab`'s `torchrun` stands in for the launcher: it starts the copies with those same variables,
-# and sorts their output by rank. If you interrupt the cell, it stops them all. Each rank needs a
-# GPU of its own, so if you have too few, it hides them with `CUDA_VISIBLE_DEVICES=-1` and the ranks
-# use the CPU.
+# `feedlab`'s function `torchrun` replaces the launcher here. It starts the processes with the same
+# variables, and sorts their output by rank. If you interrupt the cell, it stops them all.
 #
-# The line after `$` does the same with the real launcher, and you can paste it into a terminal.
-# There, `python -m torch.distributed.run` is `torchrun` by its full name. The launcher does not
-# start on Windows, so there you get a PowerShell line for each rank.
+# Each rank needs its own GPU. If you have too few, the function hides them with
+# `CUDA_VISIBLE_DEVICES=-1`, and the ranks use the CPU.
+#
+# In the output, the line after `$` is the equivalent command for the real launcher, which you can
+# paste into a terminal. `python -m torch.distributed.run` is the full name of `torchrun`. The
+# launcher does not start on Windows, so there you get a PowerShell command for each rank.
 
 # %%
 torchrun(lab.scratch / "who.py", nproc_per_node=2)
 
 # %% [markdown]
-# Read the lines in pairs.
+# Compare each line of rank 0 with the same line of rank 1.
 #
-# - **16 samples.** Whole batches are dealt out in turn, like cards. In one step the model learns
-#   from a batch on *each* rank, so the **effective batch size** is now 8, and an epoch has half as
-#   many steps.
-# - **Shuffled.** Still no sample appears twice, because Accelerate makes all the ranks shuffle
-#   alike before it deals.
-# - **10 samples.** Count them: 16 were delivered.
+# - **16 samples.** Whole batches go to the ranks in turn, which is called **round-robin**. In one
+#   step the model learns from a batch on *each* rank. So the **effective batch size**, the number of
+#   samples in a step, is now 8, and an epoch has half as many steps.
+# - **Shuffled.** Still no sample appears twice, because Accelerate makes all the ranks shuffle into
+#   the same order before it assigns the batches.
+# - **10 samples.** Count the ids: 16 were delivered.
 #
-# ## The uneven tail
+# ## The incomplete last step
 #
-# After every step, the ranks average their gradients, so each waits for all the others. A rank with
-# a step to spare would wait in vain. Accelerate therefore fills up the last step with samples from
-# the start of the epoch.
+# After every step, the ranks average their gradients, so each rank waits for all the others. A rank
+# with one extra step would wait for ranks that have already finished. Accelerate therefore **pads**
+# the last step: it fills it with repeated samples from the start of the epoch.
 #
-# This **shard map** is computed by Accelerate's own samplers. It starts on the case that you have
-# just run.
+# The **shard map** below shows which rank gets which sample. It is computed by Accelerate's own
+# samplers, and starts with the 10 samples that you have just run.
 
 # %%
 shard_map(samples=10, batch_size=4, ranks=2)
@@ -129,22 +136,22 @@ shard_map(samples=10, batch_size=4, ranks=2)
 #
 # 1. Tick **drop_last**. Nothing is repeated, but the incomplete step is lost. With shuffling,
 #    different samples are lost in each epoch.
-# 2. Untick **even_batches**. Every sample comes once, but the ranks' steps differ. That is safe
-#    only if the loop never waits for other ranks.
-# 3. Tick **split_batches**. Now `batch_size` is the total, and each batch is cut up between the
+# 2. Untick **even_batches**. Every sample comes once, but the ranks can have different numbers of
+#    steps. That is safe only if the loop never waits for other ranks.
+# 3. Tick **split_batches**. Now `batch_size` is the total, and each batch is divided between the
 #    ranks. The effective batch size no longer depends on the number of GPUs.
 #
-# The first is an option of `DataLoader`. The other two are set with
+# `drop_last` is an argument of `DataLoader`. The other two are set with
 # `Accelerator(dataloader_config=DataLoaderConfiguration(split_batches=True))`, and likewise for
-# `even_batches`. Both names are imported from `accelerate`.
+# `even_batches`. Both classes are imported from `accelerate`.
 #
 # ### Exercise 1: steps and repeats
 #
 # *7 minutes · easy*
 #
 # A learning-rate schedule needs to know the number of steps. For two or more ranks with the default
-# settings, return `steps, repeats`: the steps in an epoch, and how many extra samples are delivered
-# to fill the last one. For the run above, that is `2, 6`.
+# settings, return `steps, repeats`: the number of steps in an epoch, and the number of extra samples
+# that pad the last step. For the run above with 10 samples, the result is `2, 6`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -153,8 +160,8 @@ shard_map(samples=10, batch_size=4, ranks=2)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A step that is only partly full still counts, so round up. If it comes out even, nothing is
-# repeated.
+# A step that is only partly full still counts, so round up. If the division has no remainder,
+# nothing is repeated.
 #
 # </details>
 
@@ -172,13 +179,13 @@ def steps_and_repeats(n_samples, batch_size, ranks):
 check("08-steps", steps_and_repeats)
 
 # %% [markdown]
-# ### Exercise 2: deal the cards yourself
+# ### Exercise 2: assign the batches yourself
 #
 # *8 minutes · medium*
 #
 # Return the list of batches that one rank gets with `even_batches=False` and no shuffling. The
 # samples are numbered from 0, and a batch is a list of those ids: `batches_of_rank(10, 4, 2, 0)` is
-# `[[0, 1, 2, 3], [8, 9]]`. Use the map to check your thinking.
+# `[[0, 1, 2, 3], [8, 9]]`. Use the shard map to check your reasoning.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -187,7 +194,7 @@ check("08-steps", steps_and_repeats)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A slice can have a step: `things[1::3]` takes every third thing, starting from the second.
+# A slice can have a step: `items[1::3]` takes every third item, starting from the second.
 #
 # </details>
 
@@ -208,10 +215,11 @@ check("08-deal", batches_of_rank)
 # %% [markdown]
 # ## Count every sample once
 #
-# A few repeats do little harm in training. In evaluation, they change your result. Each rank sees
-# only its own shard, so the results must be **gathered**: sent from every rank to every rank. Here
-# are three ways to do it. We pretend that the model is wrong on samples 8 and 9 only, so its true
-# accuracy is 80%.
+# A few repeats do little harm in training. In evaluation, they change your metric.
+#
+# Each rank sees only its own shard, so the results must be **gathered**: sent from every rank to
+# every rank. The next script tries three methods. We pretend that the model is wrong on samples 8
+# and 9 only, so its true accuracy is 80%.
 
 # %%
 # %%writefile "{lab.scratch}/evaluate.py"
@@ -221,13 +229,13 @@ from torch.utils.data import DataLoader
 
 loader = accelerator.prepare(DataLoader(range(10), batch_size=4))
 gather, for_metrics = accelerator.gather, accelerator.gather_for_metrics
-ways = {
+methods = {
     "gather, in the loop": torch.cat([gather(batch) for batch in loader]),
     "gather_for_metrics, after it": for_metrics(torch.cat(list(loader))),
     "gather_for_metrics, in it": torch.cat([for_metrics(batch) for batch in loader]),
 }
-for way, got in ways.items():  # accelerator.print prints once on each machine
-    accelerator.print(f"{way:29} accuracy {(got < 8).float().mean():.1%} from {got.tolist()}")
+for name, got in methods.items():  # accelerator.print prints once on each machine
+    accelerator.print(f"{name:29} accuracy {(got < 8).float().mean():.1%} from {got.tolist()}")
 
 # %%
 quiz("08-gather")
@@ -236,28 +244,30 @@ quiz("08-gather")
 torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 
 # %% [markdown]
-# `gather_for_metrics` asks the loader whether this is its last batch, and if so cuts off the
-# repeated samples. After the loop there is no loader to ask, and it cuts nothing. So call it
-# **inside the loop, on every batch**.
+# `gather_for_metrics` asks the loader whether the current batch is its last, and if so removes the
+# repeated samples. After the loop, no loader is active, so nothing is removed. Call
+# `gather_for_metrics` **inside the loop, on every batch**.
 #
-# Take care with wrappers too, such as lesson 07's `OnDevice`. Prepare the loader first and wrap it
-# afterwards, because `prepare` does not shard what it does not recognise. Give each rank its own
-# seed, such as `seed=accelerator.process_index`. And do not let a wrapper fetch a batch ahead in
-# evaluation: the loader would announce its last batch one step early, and the wrong samples would
-# be cut.
+# If you use a wrapper, such as lesson 07's `OnDevice`, follow three rules:
 #
-# ### Exercise 3: mend it afterwards
+# - Prepare the loader first and wrap it afterwards. `prepare` does not shard an object that it does
+#   not recognise.
+# - Give each rank its own random seed, such as `seed=accelerator.process_index`.
+# - Do not let the wrapper prefetch a batch in evaluation. The loader would report its last batch one
+#   step early, and the wrong samples would be removed.
+#
+# ### Exercise 3: put saved predictions in order
 #
 # *10 minutes · medium*
 #
 # A long job has already run, with no shuffling, and each rank saved its own predictions.
 # `saved[rank][step]` is a tensor with the class predicted for each sample of one batch. The
-# settings were the defaults, so the last step was filled up. Return one tensor with a prediction
+# settings were the defaults, so the last step was padded. Return one tensor with a prediction
 # for each of the `n_samples` samples, in the dataset's order.
 #
 # <details><summary>Hint 1</summary>
 #
-# Read the shard map in the order of the sample ids. Do you go along a rank first, or down a step?
+# Follow the sample ids in the shard map. After a batch, does the next step come, or the next rank?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -281,8 +291,8 @@ check("08-reorder", in_dataset_order)
 # %% [markdown]
 # ## With a `DistributedSampler`
 #
-# Plain PyTorch shards with a `DistributedSampler`. Scripts that are moved to Accelerate often keep
-# it.
+# Plain PyTorch shards with a `DistributedSampler`. When a script is converted to Accelerate, the
+# sampler is often left in by mistake.
 
 # %%
 quiz("08-twice")
@@ -291,21 +301,22 @@ quiz("08-twice")
 shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 
 # %% [markdown]
-# The sampler gives each rank half of the data, and `prepare` takes half of that. The only symptom
-# is that epochs are pleasantly quick. To catch it, gather the sample ids for one epoch, and check
-# that they are all there.
+# The data is sharded twice. The sampler gives each rank half of the data, and `prepare` takes half of
+# that half. The only symptom is that epochs are shorter. To detect this bug, gather the sample ids
+# for one epoch, and check that none is missing.
 #
 # ## The recipe
 #
-# A whole training script, for Fashion-MNIST's 28 × 28 images in ten classes. The first line saves
-# it, and the rest is yours to paste. Three things in it are new.
+# This is a whole training script, for Fashion-MNIST's 28 × 28 images in ten classes. The first line
+# saves it to a file, and you can paste the rest into your project. Three things in it are new.
 #
 # - `prepare` also takes the model and the optimizer, and `accelerator.backward` averages the
 #   gradients across the ranks.
-# - `main_process_first` lets rank 0 go through a block while the others wait. Rank 0 runs `map` and
-#   writes the cache. The others then find the cache, and do not repeat the work.
-# - `set_seed(..., device_specific=True)` gives each rank its own dropout and augmentation. The
-#   models still start alike, because `prepare` copies rank 0's weights to the others.
+# - `main_process_first` lets rank 0 run a block while the others wait. Rank 0 runs `map` and writes
+#   the cache. The other ranks then find the cache, and do not repeat the work.
+# - `set_seed(..., device_specific=True)` gives each rank its own random numbers for dropout and
+#   augmentation. The models still start with the same weights, because `prepare` copies rank 0's
+#   weights to the others.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/train.py"
@@ -363,24 +374,29 @@ torchrun(lab.scratch / "train.py", SOURCE, nproc_per_node=2)
 #
 # ### Two machines
 #
-# A machine is called a **node**. You run `torchrun` once on each, giving it the node's number and
-# the address of node 0, where they all meet. The script does not change. Here both "machines" are
-# this one, so the address is its own, 127.0.0.1, and they use its CPU.
+# A machine is called a **node**. You run `torchrun` once on each node, with that node's number and
+# the address of node 0, to which all the nodes connect. The script does not change.
+#
+# Here both nodes are your own machine, so the address is 127.0.0.1, and they use its CPU.
 
 # %%
 torchrun(lab.scratch / "train.py", SOURCE, nnodes=2, nproc_per_node=1)
 
 # %% [markdown]
 # There are two ranks again, so the shards are the same as before. (Each node prints the accuracy.)
-# On real machines with separate disks, rank 0's cache is of no use to the other nodes. Use
-# `local_main_process_first` there, which lets one rank on *each* node go first.
+#
+# On real machines with separate disks, the other nodes cannot read rank 0's cache. In that case use
+# `local_main_process_first`, which lets one rank on *each* node go first.
 #
 # ### Streams, and who runs `map`
 #
-# A stream (lesson 01) has no indices to deal out. By default, `prepare` has rank 0 read the whole
-# stream and send the others their batches. If one reader is too slow, `split_dataset_by_node` gives
-# each rank its own files instead. This script tries each, and both together. It also shows
-# `main_process_first` at work. We give it a new, empty folder for its cache in every run.
+# A stream (lesson 01) has no indices to assign to the ranks. There are two methods to shard it:
+#
+# - By default, `prepare` makes rank 0 read the whole stream and send the other ranks their batches.
+# - If one reader is too slow, `split_dataset_by_node` gives each rank its own files instead.
+#
+# This script tries each method, and then both together. It also shows what `main_process_first`
+# does. We give the script a new, empty cache folder in every run.
 
 # %%
 # %%writefile "{lab.scratch}/streams.py"
@@ -394,12 +410,12 @@ from torch.utils.data import DataLoader
 table = Dataset.from_dict({"id": range(16)})
 stream = table.to_iterable_dataset(num_shards=2)  # as if it were two files
 own_files = split_dataset_by_node(stream, accelerator.process_index, accelerator.num_processes)
-for way, loader in [
+for name, loader in [
     ("prepare", accelerator.prepare(DataLoader(stream, batch_size=4))),
     ("split by node", DataLoader(own_files, batch_size=4)),
     ("both", accelerator.prepare(DataLoader(own_files, batch_size=4))),
 ]:
-    print(f"{way:14}", [batch["id"].tolist() for batch in loader])
+    print(f"{name:14}", [batch["id"].tolist() for batch in loader])
 
 
 def announce(rows):
@@ -414,26 +430,28 @@ with accelerator.main_process_first():
 torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_per_node=2)
 
 # %% [markdown]
-# Either way alone delivers all 16 ids. Both together are sharding twice again. If you split by
-# node, do not prepare that loader. Move its batches yourself, and see that every rank gets the same
-# number of them, because nothing fills up the tail for you.
+# Either method alone delivers all 16 ids. Both together shard the data twice, and lose half of it.
+#
+# So if you use `split_dataset_by_node`, do not prepare that loader. Move its batches to the device
+# yourself. Also make sure that every rank gets the same number of batches, because nothing pads the
+# last step for you.
 #
 # Only rank 0 ran the `map`. Rank 1 waited, and then found the cache file.
 #
 # ## What to remember
 #
-# - `prepare` deals whole batches to the ranks in turn, and fills the last step with repeats.
+# - `prepare` gives whole batches to the ranks in turn, and pads the last step with repeats.
 # - The effective batch size is `batch_size` × ranks, unless you set `split_batches`.
 # - Call `gather_for_metrics` on every batch, inside the loop.
 # - Shard once, and test it with sample ids. Counts can be right when the samples are wrong.
 #
-# **When this does not hold.** All this describes data parallelism, in which each rank works on
-# different samples. If one model's layers are cut up between GPUs, which is called tensor
-# parallelism, those GPUs need the *same* samples. And two ranks that share a CPU show who gets
-# what, but say nothing about speed on GPUs.
+# **When this does not hold.** This lesson describes **data parallelism**, in which each rank works on
+# different samples. In **tensor parallelism**, one model's layers are divided between GPUs, and those
+# GPUs need the *same* samples. Also, two ranks that share a CPU show which rank gets which sample,
+# but say nothing about speed on GPUs.
 #
 # From a notebook, start the ranks as new processes, as we did. Accelerate's `notebook_launcher`
-# forks the notebook's own process, and can hang once that has done threaded work.
+# forks the notebook's own process, and can hang if that process has already used threads.
 #
 # **Read more:** Accelerate on
 # [its internals](https://huggingface.co/docs/accelerate/concept_guides/internal_mechanism) and on

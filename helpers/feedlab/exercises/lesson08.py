@@ -62,8 +62,7 @@ def steps(answer: Answer) -> str:
         )
         expect(
             yours[1] == right[1],
-            f"{given} {yours[1]} repeats, but the ranks get {samples + right[1]} samples between "
-            "them.",
+            f"{given} {yours[1]} repeats, but the ranks get {samples + right[1]} samples in total.",
         )
     return "That agrees with Accelerate in every case tried."
 
@@ -84,10 +83,10 @@ def deal(answer: Answer) -> str:
     for call, yours, right in zip(calls, got, dealt(even_batches=False), strict=True):
         if yours != right:
             given = f"For the arguments {call} you gave {reprlib.repr(yours)}."
-            filled = {"With even_batches=False, the last step is not filled up.": dealt()}
+            filled = {"With even_batches=False, the last step is not padded.": dealt()}
             exist = all(0 <= sample < call[0] for sample in chain(*yours))
             remark = _cause(got, filled) if exist else " Some of your ids do not exist."
-            raise Wrong(f"{given} Accelerate gives it {reprlib.repr(right)}.{remark}")
+            raise Wrong(f"{given} Accelerate gives that rank {reprlib.repr(right)}.{remark}")
     return "That agrees with Accelerate in every case tried."
 
 
@@ -108,11 +107,13 @@ def reorder(answer: Answer) -> str:
         unique.append(predictions.unique().tolist())
         by_rank.append(delivered.flatten()[:samples].tolist())
     in_any_order = {
-        "The repeats that filled the last step are still there.": padded,
+        "The repeats that padded the last step are still there.": padded,
         "You kept each value once, but different samples can have the same prediction.": unique,
     }
     cause = _cause([sorted(values) for values in got], in_any_order)
-    cause = cause or _cause(got, {"You took all of one rank's batches before the next's.": by_rank})
+    cause = cause or _cause(
+        got, {"You took all of one rank's batches before the next rank's.": by_rank}
+    )
     for (samples, batch_size, ranks), yours, right in zip(cases, got, wanted, strict=True):
         given = f"For {samples} samples, in batches of {batch_size} on {ranks} ranks,"
         expect(len(yours) == samples, f"{given} you return {len(yours)} predictions.{cause}")

@@ -38,7 +38,7 @@ WRONG = {
     "08-steps": [
         (" + per_step - 1", "", "partly full step counts"),
         ("batch_size * ranks", "batch_size", "ranks step together"),
-        ("steps * per_step - n_samples", "n_samples % per_step", "16 samples between them"),
+        ("steps * per_step - n_samples", "n_samples % per_step", "16 samples in total"),
         ("steps, steps * per_step - n_samples", "steps * per_step - n_samples, steps", "swapped"),
         ("batch_size * ranks", "batch_size * 2", "ranks=4 you say 5 steps"),
         (lambda *_: (2, 6), "you say 6 repeats"),
@@ -46,15 +46,15 @@ WRONG = {
         (lambda *_: ("2", "6"), "should be two numbers"),
     ],
     "08-deal": [
-        ("list(range(n_samples))", "list(range(n_samples))[rank::ranks]", "Accelerate gives it"),
+        ("list(range(n_samples))", "list(range(n_samples))[rank::ranks]", "Accelerate gives that rank"),
         ("ids[start : start + batch_size]", "list(range(start, start + batch_size))", "do not exist"),
         ("rank::ranks", "rank::2", "(25, 3, 4, 0)"),
-        (dealt_and_filled, "not filled up"),
+        (dealt_and_filled, "not padded"),
         (lambda *_: [[0, 1, 2, 3], [8, 9]], "(10, 4, 2, 1)"),
         (lambda *_: [0, 1, 2, 3, 8, 9], "a list of ids"),
     ],
     "08-reorder": [
-        ("[:n_samples]", "", "repeats that filled the last step"),
+        ("[:n_samples]", "", "repeats that padded the last step"),
         ("zip(*saved)", "saved", "all of one rank's batches before"),
         ("[:n_samples]", ".unique()", "same prediction"),
         ("zip(*saved)", "zip(*saved[:2])", "on 4 ranks"),
@@ -86,11 +86,11 @@ NEAR_MISSES = {
         (lambda *_: (1, 6), r"you say 1 steps, but each rank takes 2\.$"),
     ],
     "08-deal": [
-        ("rank::ranks", "::ranks", r"Accelerate gives it \[\[4, 5, 6, 7\]\]\.$"),
+        ("rank::ranks", "::ranks", r"Accelerate gives that rank \[\[4, 5, 6, 7\]\]\.$"),
         (
             "range(0, n_samples,",
             "range(0, n_samples - batch_size + 1,",
-            r"Accelerate gives it \[\[0, 1, 2, 3\], \[8, 9\]\]\.$",
+            r"Accelerate gives that rank \[\[0, 1, 2, 3\], \[8, 9\]\]\.$",
         ),
     ],
     "08-reorder": [
