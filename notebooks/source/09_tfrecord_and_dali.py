@@ -1,10 +1,12 @@
 # %% [markdown]
 # # 09 · How do TFRecord and DALI work?
 #
-# A million small files are slow to list, copy and open. **TFRecord** packs them into a few large
-# files. It comes from TensorFlow, but it is simple enough to read by hand, and you will. NVIDIA's
-# **DALI** library reads such files and can decode their JPEGs on a GPU. We will build that
-# pipeline, see where it goes wrong in silence, and race it against plain PyTorch.
+# A million small files are slow to list, copy and open. **TFRecord** is a format that packs them into
+# a few large files. It comes from TensorFlow, but it is simple enough to read with a few lines of
+# Python.
+#
+# NVIDIA's **DALI** library reads such files and can decode their JPEGs on a GPU. We will build that
+# pipeline, see where it gives wrong data with no error, and benchmark it against plain PyTorch.
 #
 # After this lesson you can:
 #
@@ -12,9 +14,9 @@
 # - run a sharded DALI pipeline that misses no record, and in evaluation repeats none;
 # - choose between TFRecord, Parquet and tar files.
 #
-# **About 50 minutes.** It builds on lessons 02, 06 and 08. DALI is an optional part of the course,
-# for Linux only: `pip install -e ".[dali]"` in the clone. It needs no GPU. Without it, the cells
-# that use it say so, and the rest still run.
+# **About 50 minutes**, and 10 more for the review. It builds on lessons 02, 06 and 08. DALI is an
+# optional part of the course, for Linux only: `pip install -e ".[dali]"` in the clone. It needs no
+# GPU. Without DALI, the cells that use it say that they were skipped, and the rest still run.
 
 # %%
 import importlib.util
@@ -42,20 +44,20 @@ NO_DALI = 'Skipped: this cell needs DALI. On Linux, in the clone, run: pip insta
 # %% [markdown]
 # ## Write a file
 #
-# First the data. Check in the report that the classes and their counts are what you expect.
+# First we load the data. Check in the report that the classes and their counts are what you expect.
 
 # %%
 splits = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
 splits.report
 
 # %% [markdown]
-# A **record** is a dict of named **features**. Each is a flat list of one kind: byte strings,
-# integers or floats. We use the names that are customary for ImageNet, which include boxes around
-# objects.
+# A **record** is a dict of named **features**. Each feature is a flat list of one type: byte strings,
+# integers or floats. We use the feature names that are customary for ImageNet, which include
+# **bounding boxes**: rectangles around objects.
 #
-# We have no boxes, so we derive some from the pixels: one around all that is not dark, and one
-# around all that is bright. They are not annotations. What matters here is that a record can have
-# two, one or none.
+# Our images have no bounding boxes, so we compute some from the pixels: one around all the pixels
+# that are not dark, and one around all the bright pixels. They are not real annotations. What matters
+# here is that a record can have two boxes, one or none.
 
 
 # %%
@@ -84,7 +86,7 @@ def to_record(number, row):
 
 # %% [markdown]
 # We shuffle before we write, as lesson 01 advised, and take at most 500 images. `feedlab.tfrecord`
-# does the writing: in a moment you will see all that there is to it.
+# writes the file. The next section shows exactly which bytes it writes.
 
 # %%
 photos = splits["train"].shuffle(seed=179).take(min(len(splits["train"]), 500))
@@ -96,8 +98,8 @@ feedlab.record_browser(tfrecord.read(path))
 # %% [markdown]
 # ## Open a record by hand
 #
-# The file has no header and no table of contents. It is just one record after another, each in the
-# same frame:
+# The file has no header and no table of contents. It is just one record after another. Each record
+# is stored in a **frame**, which has four parts:
 #
 # | Bytes | What they hold |
 # |---|---|
@@ -106,8 +108,8 @@ feedlab.record_browser(tfrecord.read(path))
 # | length | the **payload**: the features |
 # | 4 | a checksum of the payload |
 #
-# `struct` turns bytes into numbers. In its codes, `<` means lowest byte first, `Q` is an integer of
-# 8 bytes and `I` is one of 4.
+# The `struct` module converts bytes to numbers. In its format strings, `<` means **little-endian**
+# (lowest byte first), `Q` is an unsigned integer of 8 bytes, and `I` is one of 4 bytes.
 
 # %%
 with path.open("rb") as file:
@@ -119,16 +121,16 @@ print(header[:8].hex(" "), f"means {length:,} bytes")
 print("the payload begins", payload[:64])
 
 # %% [markdown]
-# You can make out the first feature names, and `JFIF`, the start of the JPEG. The payload is in the
-# Protocol Buffers format, as a message called `Example`. That we leave to a library:
+# You can see the first feature names, and `JFIF`, which is near the start of the JPEG. The payload is
+# serialised in the Protocol Buffers format, as a message called `Example`. We let a library parse it:
 
 # %%
 {name: values for name, values in tfrecord.decode(payload).items() if "class" in name}
 
 # %% [markdown]
-# A **checksum** is a number that is computed from some bytes, and changes if they do. TFRecord uses
-# one called CRC32C. It then **masks** it, by rotating its bits and adding a constant, because plain
-# CRCs work badly on data that itself contains CRCs.
+# A **checksum** is a number that is computed from some bytes, and changes if the bytes change.
+# TFRecord uses the checksum CRC32C. It then **masks** the checksum: it rotates the bits and adds a
+# constant. The reason is that plain CRCs work badly on data that itself contains CRCs.
 
 
 # %%
@@ -142,7 +144,7 @@ print("payload intact:", masked_crc(payload) == payload_checksum)
 
 # %% [markdown]
 # Now we flip a single bit in a copy of the file, in the middle of the first record's payload.
-# Errors count records from 0.
+# The error message counts records from 0.
 
 # %%
 damaged = bytearray(path.read_bytes())
@@ -156,9 +158,9 @@ with expect_error(tfrecord.TFRecordError):
 #
 # *7 minutes · easy*
 #
-# Go the other way. Given a payload, return the bytes of its whole record. `struct.pack` is the
-# opposite of `struct.unpack`. Compute both checksums with the argument `checksum`. It is a function
-# like `masked_crc`: bytes in, an integer out.
+# Now write a record instead of reading one. Given a payload, return the bytes of its whole record.
+# `struct.pack` is the opposite of `struct.unpack`. Compute both checksums with the argument
+# `checksum`. It is a function like `masked_crc`, which takes bytes and returns an integer.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -167,7 +169,7 @@ with expect_error(tfrecord.TFRecordError):
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# The first checksum is taken over the 8 packed bytes of the length, so make those first.
+# The first checksum is computed from the 8 packed bytes of the length, so make those first.
 #
 # </details>
 
@@ -191,19 +193,21 @@ check("09-frame", frame)
 quiz("09-seek")
 
 # %% [markdown]
-# Records differ in size, and the file has no table of contents. So we walk through it once, and
-# write down where each record starts and how large it is, frame included. That is an **index**.
-# Ours is the same text file as DALI's `tfrecord2idx` tool writes, except that we verify the
-# checksums on the way.
+# Records differ in size, and the file has no table of contents. So we read through the file once, and
+# note each record's **offset** (the byte at which it starts) and its size, including the frame. This
+# list is an **index**. It allows **random access**: reading any record without those before it.
+#
+# Our index is the same text file that DALI's `tfrecord2idx` tool writes. The difference is that
+# `tfrecord.index` also verifies the checksums.
 
 # %%
 index_path = tfrecord.index(path)
 print(*index_path.read_text().splitlines()[:3], "…", sep="\n")
 
 # %% [markdown]
-# Now a process can jump straight to its shard. But an index describes one version of one file. If
-# records are added later, a reader that trusts the old index never sees them. DALI trusts it.
-# `feedlab` looks:
+# Now a process can seek directly to its shard. But an index describes one version of one file. If
+# records are added later, a reader that uses the old index never sees them. DALI does not check for
+# this. `feedlab` does:
 
 # %%
 longer = lab.scratch / "longer.tfrecord"
@@ -213,25 +217,25 @@ with expect_error(tfrecord.TFRecordError):
 
 # %% [markdown]
 # TensorFlow can compress a whole file, with GZIP or ZLIB. `tfrecord.read` reads both kinds, but
-# neither can be indexed, since you cannot jump into the middle of such a file. JPEGs would hardly
-# shrink anyway.
+# neither can be indexed, because you cannot seek into the middle of such a file. JPEGs are already
+# compressed, so they would hardly shrink.
 #
 # ### Exercise 2: build the index
 #
 # *10 minutes · medium*
 #
 # `file` is a TFRecord file in memory, an `io.BytesIO`. Return a list of `(offset, size)` pairs, one
-# for each record, as in the index above. Do not read the payloads: jump over them.
+# for each record, as in the index above. Do not read the payloads: seek past them.
 #
 # <details><summary>Hint 1</summary>
 #
-# `file.tell()` is the present position, and `file.seek(position)` goes to another. At the end of
-# the file, `file.read` returns no bytes.
+# `file.tell()` returns the current position, and `file.seek(position)` moves to another. At the end
+# of the file, `file.read` returns no bytes.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Add up the table: how much larger is a record than its payload?
+# Add up the sizes in the table of a frame's parts. How much larger is a record than its payload?
 #
 # </details>
 
@@ -255,13 +259,14 @@ check("09-index", build_index)
 # %% [markdown]
 # ## A DALI pipeline
 #
-# In DALI you describe the steps once, as a **pipeline**, and its own threads run them on whole
-# batches. The function below is called only to build that description, so its variables hold no
-# data.
+# In DALI you describe the steps once, as a **pipeline**, and DALI's own threads run them on whole
+# batches. The inner function `pipeline` below is called only to build that description, so its
+# variables hold no data.
 #
 # The reader must be told each feature's type. A `FixedLenFeature` has the same shape in every
-# record, and a `VarLenFeature` does not. Each also names a default value. We begin with just two
-# steps, read and decode. `device_id=None` keeps it on the CPU.
+# record, and a `VarLenFeature` can vary in length. Each also takes a default value.
+#
+# We begin with just two steps, read and decode. `device_id=None` keeps the pipeline on the CPU.
 
 
 # %%
@@ -296,16 +301,17 @@ else:
 #
 # Here is the whole pipeline. It takes the central crop, and does not augment.
 #
-# - With a GPU, the decoder is `"mixed"`. It takes JPEGs from the CPU and leaves pixels on the GPU,
-#   where the later steps follow them.
-# - `crop_mirror_normalize` crops, normalises and moves the colour axis first. It works on values
-#   from 0 to 255, so the mean and the standard deviation are scaled up to match.
-# - `DALIGenericIterator` hands out PyTorch tensors. It yields a list with one dict for each
-#   pipeline, and we have one.
+# - With a GPU, the decoder's device is `"mixed"`. It takes JPEGs from the CPU and puts the pixels on
+#   the GPU, where the later steps then run.
+# - `crop_mirror_normalize` crops, normalises and moves the channel axis first. It works on values
+#   from 0 to 255, so the mean and the standard deviation are multiplied by 255.
+# - `DALIGenericIterator` converts the batches to PyTorch tensors. It yields a list with one dict for
+#   each pipeline, and we have one pipeline.
+# - `fn.pad` pads each list of box edges with -1, to the length `max_boxes`. It never shortens a
+#   list, so set `max_boxes` to the largest number of boxes in any record. The boxes still refer to
+#   the uncropped image.
 #
-# `fn.pad` lengthens each list of box edges to `max_boxes`, with -1. It never shortens one, so set
-# that to your largest count. The boxes still refer to the uncropped image. We come to the
-# settings for sharding below.
+# The section "Every record, once" explains the settings for sharding.
 
 # %% tags=["recipe"]
 import torch
@@ -409,8 +415,9 @@ plain_batch = next(iter(DataLoader(records, batch_size=12)))
 show_batch(plain_batch)
 
 # %% [markdown]
-# A race is fair only if both do the same work. The two libraries resize and round a little
-# differently, so expect a small difference. One level of 255 is about 0.017 after normalising.
+# A benchmark is fair only if both loaders do the same work, so we first compare their pixels. The two
+# libraries resize and round a little differently, so expect a small difference. For scale, a change
+# of 1 in a pixel value from 0 to 255 is about 0.017 after normalising.
 
 # %%
 if not HAS_DALI:
@@ -422,8 +429,9 @@ else:
     print(f"DALI's pixels differ from PyTorch's by {difference:.4f} on average")
 
 # %% [markdown]
-# Now the race. Both get the same number of cores, and both deliver to your device. DALI begins each
-# run with two batches ready, so we time three epochs to make that head start count for less.
+# Now the benchmark. Both loaders get the same number of cores, and both deliver to your device. DALI
+# begins each run with two batches already prefetched. We time three epochs, so that this advantage
+# matters less.
 
 
 # %%
@@ -432,27 +440,27 @@ def three_epochs(loader, pixels_of):
 
 
 plain = DataLoader(records, batch_size=32, num_workers=threads, persistent_workers=True)
-rivals = {f"PyTorch, {threads} workers": three_epochs(plain, lambda batch: batch["pixels"])}
+methods = {f"PyTorch, {threads} workers": three_epochs(plain, lambda batch: batch["pixels"])}
 if HAS_DALI:
     dali = dali_loader(path, index_path, 32, threads)
-    rivals[f"DALI on {lab.device}"] = three_epochs(dali, lambda batch: batch[0]["pixels"])
+    methods[f"DALI on {lab.device}"] = three_epochs(dali, lambda batch: batch[0]["pixels"])
 else:
     print(NO_DALI)
-timings(compare(rivals, repeats=3), per="3 epochs")
+timings(compare(methods, repeats=3), per="3 epochs")
 
 # %% [markdown]
-# On a CPU, both decode the same JPEGs on the same cores. What DALI saves is the rest: it runs no
-# Python per sample, and sends no floats between processes. Lesson 06's recipe avoids sending floats
-# too, and on large JPEGs it was well ahead of DALI on a CPU in the course's benchmarks
-# (`docs/performance.md`).
+# On a CPU, both loaders decode the same JPEGs on the same cores. DALI saves the overhead around the
+# decoding: it runs no Python per sample, and sends no floats between processes. Lesson 06's recipe
+# avoids sending floats too. On large JPEGs and a CPU, that recipe was much faster than DALI in the
+# course's benchmarks (`docs/performance.md`).
 #
-# DALI's main purpose is to move the decoding to a GPU. That pays when you have few cores for each
-# GPU, and it takes some of the GPU's time and memory from your model.
+# DALI's main purpose is to move the decoding to a GPU. This helps when you have few cores for each
+# GPU. The cost is that decoding takes some of the GPU's time and memory from your model.
 #
 # ## Every record, once
 #
-# As in lesson 08, we test sharding by sample ids. Faults show when the records do not divide evenly
-# into batches, so we write a file of 225 for the purpose. Only their ids differ.
+# As in lesson 08, we test sharding by sample ids. Bugs appear when the number of records is not a
+# multiple of the batch size, so we write a test file of 225 records. Only their ids differ.
 
 # %%
 blank = {"image": to_pil_image(torch.zeros(3, 32, 32)), "label": 0}
@@ -461,8 +469,8 @@ total = tfrecord.write(numbered, (to_record(number, blank) for number in range(2
 numbered_index = tfrecord.index(numbered)
 
 # %% [markdown]
-# We make the loaders of two ranks, and run each for two epochs: with DALI's defaults, and with the
-# recipe's settings for training and for evaluation.
+# We make the loaders of two ranks, and run each for two epochs. We do this three times: with DALI's
+# defaults, with the recipe's settings for training, and with its settings for evaluation.
 
 # %%
 quiz("09-fill")
@@ -488,29 +496,30 @@ else:
     print(NO_DALI)
 
 # %% [markdown]
-# DALI's reader never stops: it goes round the file, and the iterator, which learns the shard's size
-# through `reader_name`, only counts off batches. So by default an epoch runs on into other records,
-# and a later one can miss some. The recipe misses none. In evaluation it delivers each record
-# exactly once. In training it keeps some repeats on purpose, as Accelerate does, to fill the last
-# step.
+# DALI's reader never stops: at the end of the file it starts again. The iterator learns the shard's
+# size through `reader_name`, and ends an epoch only by counting batches. So by default an epoch
+# continues past the end of its shard, and a later epoch can miss some records.
+#
+# The recipe misses none. In evaluation it delivers each record exactly once. In training it keeps
+# some repeats on purpose, as Accelerate does, to pad the last step. It uses these settings:
 #
 # | Setting | What it does |
 # |---|---|
-# | `pad_last_batch=True` | fills the last batch with copies of one record, so that the reader does not run on into the next epoch |
-# | `LastBatchPolicy.PARTIAL` | cuts those copies off again, so that each record comes exactly once |
-# | `LastBatchPolicy.FILL` | leaves them in, so that all the ranks take the same full steps, as training needs |
-# | `stick_to_shard=True` | keeps each rank on one shard, where by default they move on to the next in each epoch |
+# | `pad_last_batch=True` | pads the last batch with copies of one record, so that the reader does not continue into the next epoch |
+# | `LastBatchPolicy.PARTIAL` | removes those copies again, so that each record comes exactly once |
+# | `LastBatchPolicy.FILL` | keeps the copies, so that all the ranks take the same number of full steps, as training needs |
+# | `stick_to_shard=True` | keeps each rank on one shard. By default, a rank moves to the next shard in each epoch |
 #
-# DALI has now sharded the data, so do not pass this loader to `accelerator.prepare`. Its
-# `random_shuffle` uses a buffer, like a stream's in lesson 01.
+# DALI has now sharded the data, so do not pass this loader to `accelerator.prepare`. DALI's
+# `random_shuffle` uses a shuffle buffer, as a stream does (lesson 01).
 #
 # ### Exercise 3: whose records?
 #
 # *7 minutes · medium*
 #
-# DALI gives each rank one unbroken run of records, so that it can read straight through. Return the
-# `range` of record numbers for one rank. The ranks' ranges must follow one another, cover all
-# `count` records, and differ in length by at most one.
+# DALI gives each rank one **contiguous** range of records, with no gaps, so that the rank can read
+# sequentially. Return the `range` of record numbers for one rank. The ranks' ranges must follow one
+# another, cover all `count` records, and differ in length by at most one.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -519,8 +528,8 @@ else:
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Work out where a rank's range starts by multiplying *before* you divide. It ends where the next
-# rank's starts.
+# To find where a rank's range starts, multiply *before* you divide. The range ends where the next
+# rank's range starts.
 #
 # </details>
 
@@ -536,10 +545,10 @@ def records_of_rank(count, ranks, rank):
 check("09-shard", records_of_rank)
 
 # %% [markdown]
-# ## Absent features
+# ## Missing features
 #
-# Each feature in the recipe names a default, such as -1. TensorFlow uses that when a record lacks
-# the feature. Let us see whether DALI does, with four records that have no label.
+# Each feature in the recipe has a default value, such as -1. TensorFlow uses the default when a
+# record lacks the feature. Let us see whether DALI does too, with four records that have no label.
 
 # %%
 unlabelled, record = lab.scratch / "unlabelled.tfrecord", tfrecord.decode(payload)
@@ -552,37 +561,118 @@ else:
     print(NO_DALI)
 
 # %% [markdown]
-# In DALI 2.4 these are not -1, but whatever happened to be in memory. If only some records lack a
-# feature, it may raise an error instead. So **write every feature in every record**, with an empty
-# list where there is nothing, as we did for the boxes.
+# In DALI 2.4 these labels are not -1. They are uninitialised memory, so they can have any value. If
+# only some records lack a feature, DALI may raise an error instead. So **write every feature in every
+# record**, with an empty list where there is no value, as we did for the boxes.
 #
-# ## Which container?
+# ## Which file format?
 #
 # | | TFRecord | Parquet | tar files, as the WebDataset library reads them |
 # |---|---|---|---|
-# | Jump to a sample | with an index | to a group of rows | with an index |
+# | Random access to a sample | with an index | to a group of rows | with an index |
 # | Read one column alone | no | yes | no |
-# | Says what it holds | names, but no shapes | every column's type | file names |
+# | Describes its contents | names, but no shapes | every column's type | file names |
 # | Checksum of the data | every record | optional | no |
-# | Choose it when | the data already comes so, or TensorFlow reads it too | you use `datasets`, or share on the Hub | you stream large media from cloud storage |
+# | Choose it when | the data is already in this format, or TensorFlow reads it too | you use `datasets`, or share on the Hub | you stream large media from cloud storage |
 #
 # All three hold the same JPEG bytes, so none of them makes decoding faster. They save you from
 # opening a file for every sample.
 #
 # ## What to remember
 #
-# - A TFRecord file is a row of frames: length, checksum, payload, checksum.
-# - Jumping and sharding need an index. Build it again whenever the file changes.
-# - DALI's defaults repeat and miss records. Test your epochs by ids.
-# - DALI verifies no payload's checksum, and fills in no defaults. Check files when you index them.
+# - A TFRecord file is a sequence of frames: length, checksum, payload, checksum.
+# - Random access and sharding need an index. Build it again whenever the file changes.
+# - DALI's defaults repeat and miss records. Test your epochs with sample ids.
+# - DALI does not verify a payload's checksum, and does not fill in default values. Check files when
+#   you index them.
 #
 # **When this does not hold.** DALI's GPU decoder speeds up only the decoding. If your decoded
-# dataset fits on disk, converting once (lesson 04) leaves none to speed up. And a pipeline can use
-# only DALI's own operations at full speed, so an unusual format or augmentation may send you back
-# to PyTorch.
+# dataset fits on disk, you can convert it once (lesson 04), and then no decoding is left to speed up.
+# Also, a pipeline runs at full speed only with DALI's own operations, so an unusual format or
+# augmentation may need PyTorch instead.
 #
 # **Read more:** TensorFlow on the
 # [TFRecord format](https://www.tensorflow.org/tutorials/load_data/tfrecord), and DALI on
 # [sharding](https://docs.nvidia.com/deeplearning/dali/user-guide/docs/advanced_topics_sharding.html).
 #
+# ## Review of lessons 07 to 09
+#
+# This review takes about 10 minutes, and does not need DALI. Answer each question by writing a few
+# lines of code in the cell below it.
+#
+# A colleague gives you three things to check. The next two cells make them:
+#
+# - `candidates`: four augmentations that they want to apply to whole batches, and `test_image` to
+#   try them on.
+# - `saved_predictions[rank][step]`: the predictions from their evaluation on three ranks, with
+#   Accelerate's defaults and no shuffling. `true_labels` has the labels, in the dataset's order.
+# - `received_path`: a TFRecord file that was damaged while it was copied.
+
+# %%
+from torchvision.transforms import v2
+
+test_image = torch.rand(3, 32, 32, generator=torch.Generator().manual_seed(0))
+candidates = {
+    "ColorJitter": v2.ColorJitter(brightness=0.5),
+    "ElasticTransform": v2.ElasticTransform(),
+    "GaussianNoise": v2.GaussianNoise(),
+    "RandomErasing": v2.RandomErasing(p=1, value="random"),
+}
+
+# %%
+import random
+
+from accelerate.data_loader import BatchSamplerShard
+from torch.utils.data import BatchSampler
+
+
+def colleagues_evaluation(rng):
+    labels = torch.tensor(rng.choices(range(5), k=203))
+    predicted = torch.tensor([n if rng.random() < 0.7 else (n + 1) % 5 for n in labels.tolist()])
+    batches = BatchSampler(range(len(labels)), 16, drop_last=False)
+    shards = [BatchSamplerShard(batches, 3, rank) for rank in range(3)]
+    return labels, [[predicted[ids] for ids in shard] for shard in shards]
+
+
+def colleagues_file(rng, target):
+    tfrecord.write(target, ({"signal": rng.randbytes(rng.randint(200, 900))} for _ in range(300)))
+    content = bytearray(target.read_bytes())
+    for offset, size in np.loadtxt(tfrecord.index(target), dtype=np.int64):
+        content[offset + size // 2] ^= rng.random() < 0.03
+    target.write_bytes(content)
+    return target
+
+
+true_labels, saved_predictions = colleagues_evaluation(random.Random(26))
+received_path = colleagues_file(random.Random(9), lab.scratch / "received.tfrecord")
+
+# %%
+quiz("09-review-copies")
+
+# %% tags=["review"]
+for candidate_name, candidate in candidates.items():
+    eight_results = candidate(test_image.repeat(8, 1, 1, 1))
+    all_equal = torch.allclose(eight_results, eight_results[:1], atol=1e-4)
+    print(f"{candidate_name:17}", "all the same" if all_equal else "different")
+
+# %%
+quiz("09-review-accuracy")
+
+# %% tags=["review"]
+step_by_step = torch.cat([batch for step in zip(*saved_predictions) for batch in step])
+is_correct = step_by_step[: len(true_labels)] == true_labels
+print(f"{is_correct.sum()} of {len(true_labels)} correct: {is_correct.float().mean():.1%}")
+
+# %%
+quiz("09-review-damage")
+
+# %% tags=["review"]
+intact = []
+with received_path.open("rb") as received:
+    while frame_start := received.read(12):
+        body = received.read(struct.unpack("<QI", frame_start)[0])
+        intact.append(masked_crc(body) == struct.unpack("<I", received.read(4))[0])
+print(f"{intact.count(False)} of {len(intact)} records are damaged")
+
+# %% [markdown]
 # **Next:** [10 · Why does it train badly with no error?](10_clinic.ipynb)

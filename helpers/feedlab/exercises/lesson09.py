@@ -25,15 +25,15 @@ def frame(answer: Answer) -> str:
         expect(
             len(got) == len(payload) + framing.OVERHEAD,
             f"For a payload of {len(payload):,} bytes you return {len(got):,}. "
-            "A frame should add 8, 4 and 4.",
+            "A frame should add 8, 4 and 4 bytes.",
         )
         expect(
             got[:8] == length,
-            f"For a payload of {len(payload):,} bytes, your first 8 are {got[:8].hex(' ')}. "
+            f"For a payload of {len(payload):,} bytes, your first 8 bytes are {got[:8].hex(' ')}. "
             + (
                 "Put the lowest byte first."
                 if got[:8] == length[::-1]
-                else "That is not its length."
+                else "That is not the payload's length."
             ),
         )
         expect(got[12:-4] == payload, "The payload does not start after 12 bytes, or has changed.")
@@ -50,7 +50,9 @@ def _expect_checksum(
         checksum(record[:8]): "It is the checksum of the length.",
         checksum(record[12:-4]): "It is the checksum of the payload.",
         checksum(record[:-4]): "It is the checksum of all that comes before it.",
-        framing.masked_crc(of): "It comes from `masked_crc`, but I passed another `checksum`.",
+        framing.masked_crc(
+            of
+        ): "It comes from `masked_crc`, but the check passed another `checksum`.",
         int.from_bytes(wanted.to_bytes(4, "big"), "little"): "Put its lowest byte first.",
     }
     found = f"Your {which} checksum reads as {value}, but `checksum` of {name} is {wanted}."
@@ -68,7 +70,7 @@ class _CountingFile(io.BytesIO):
         expect(
             self.reads < MOST_READS,
             f"You have read {MOST_READS:,} times, and are at byte {before:,} of "
-            f"{self.getbuffer().nbytes:,}. Move on each time, and stop at the end.",
+            f"{self.getbuffer().nbytes:,}. Move forward each time, and stop at the end.",
         )
         result = getattr(io.BytesIO, method)(self, *arguments)
         self.bytes_read += self.tell() - before
@@ -152,21 +154,21 @@ def shard(answer: Answer) -> str:
         given = f"For {count:,} records and {ranks} rank(s) you give {shown}."
         filled = [run for run in runs if run]
         unbroken = all(run[-1] - run[0] == len(run) - 1 for run in filled)
-        expect(unbroken, f"{given} Each should be an unbroken run.")
+        expect(unbroken, f"{given} Each range should be contiguous, with no gaps.")
         for run in filled:
             expect(run[0] >= 0, f"{given} There is no record {run[0]}.")
             expect(run[-1] < count, f"{given} There is no record {run[-1]:,}.")
         ordered = sorted(filled, key=lambda run: run[0])
         for before, after in pairwise([range(-1, 0), *ordered, range(count, count + 1)]):
             expect(after[0] > before[-1], f"{given} Two ranks read record {after[0]:,}.")
-            expect(after[0] == before[-1] + 1, f"{given} Nobody reads record {before[-1] + 1:,}.")
-        expect(filled == ordered, f"{given} Each rank's should follow that of the rank before.")
+            expect(after[0] == before[-1] + 1, f"{given} No rank reads record {before[-1] + 1:,}.")
+        expect(filled == ordered, f"{given} Each range should follow that of the rank before.")
         shortest, longest = min(map(len, runs)), max(map(len, runs))
         expect(
             longest - shortest <= 1,
-            f"{given} Their lengths, from {shortest:,} to {longest:,}, are too uneven.",
+            f"{given} Their lengths, from {shortest:,} to {longest:,}, differ by more than one.",
         )
-    return "Every record has one reader. DALI may place the longer runs differently."
+    return "Every record has one reader. DALI may place the longer ranges differently."
 
 
 CHECKS = {"09-frame": frame, "09-index": index, "09-shard": shard}

@@ -72,7 +72,7 @@ RUN = "count * rank // ranks, count * (rank + 1) // ranks"
 WRONG = {
     "09-frame": [
         ('"<Q"', '">Q"', "Put the lowest byte first"),
-        ("len(payload))", "len(payload) + 16)", "That is not its length"),
+        ("len(payload))", "len(payload) + 16)", "That is not the payload's length"),
         ("len(payload))", "5)", "For a payload of 300 bytes"),
         ("checksum(length)", "checksum(payload)", "It is the checksum of the payload"),
         ("checksum(payload)", "checksum(length)", "It is the checksum of the length"),
@@ -81,7 +81,7 @@ WRONG = {
         ("checksum(length)", "0", "Your first checksum reads as 0"),
         ('"<Q"', '"<I"', "of 5 bytes you return 17"),
         ("header + payload", "header + payload[::-1]", "or has changed"),
-        (frame_ignoring_its_argument, "I passed another `checksum`"),
+        (frame_ignoring_its_argument, "the check passed another `checksum`"),
     ],
     "09-index": [
         ("(offset, size))", "(offset, size - 16))", "includes the frame"),
@@ -91,7 +91,7 @@ WRONG = {
         ("(offset, size))", "offset)", "not an (offset, size) pair"),
         ("return entries", "return entries[:1]", "4 record(s) you give 1 pair(s)"),
         ('"<Q", header', '"<H", header[:2]', "with a payload of 70,000 bytes"),
-        ("file.seek(offset)", "file.seek(0)", "Move on each time"),
+        ("file.seek(offset)", "file.seek(0)", "Move forward each time"),
         ("file.seek(offset)", "file.read(size - 8)", "you read the payloads"),
         ("file.seek(offset)", "file.readinto(bytearray(size - 8))", "you read the payloads"),
         (index_from(lambda file: file.getvalue()), "you read the payloads"),
@@ -99,13 +99,13 @@ WRONG = {
         (lambda file: [(0, 5016)], "For record 0, with a payload of 300 bytes"),
     ],
     "09-shard": [
-        (RUN, "count // ranks * rank, count // ranks * (rank + 1)", "Nobody reads record 224"),
-        (RUN, "rank, count, ranks", "unbroken run"),
+        (RUN, "count // ranks * rank, count // ranks * (rank + 1)", "No rank reads record 224"),
+        (RUN, "rank, count, ranks", "should be contiguous"),
         (RUN, "count", "Two ranks read record 0"),
-        (RUN, "count if rank == 0 else 0", "too uneven"),
+        (RUN, "count if rank == 0 else 0", "differ by more than one"),
         (RUN, f"{RUN} + 1", "There is no record 12"),
         (RUN, "count * (ranks - rank - 1) // ranks, count * (ranks - rank) // ranks", "the rank before"),
-        (runs_rounded_up, "from 1 to 3, are too uneven"),
+        (runs_rounded_up, "from 1 to 3, differ by more than one"),
         (lambda count, ranks, rank: (0, count), "should be a `range`"),
     ],
 }  # fmt: skip
