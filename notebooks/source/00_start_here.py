@@ -2,20 +2,21 @@
 # # 00 · Is my model waiting for data?
 #
 # A training loop does two things in turn: it fetches a batch, then it learns from that batch. While
-# it fetches, the model is idle. This course is about making that wait short without changing what
-# the model is fed.
+# the loop fetches, the model is idle. This course is about making that wait short without changing
+# the data that the model receives.
 #
 # After this lesson you can:
 #
 # - say what a `DataLoader` does between a file and a batch;
-# - time code in a way that you can trust;
-# - work out the most that a faster loader could gain, before you try to write one.
+# - time code reliably;
+# - work out the largest speed-up that a faster loader could give, before you try to write one.
 #
 # **About 30 minutes.** You should have trained a small PyTorch model before. You do not need a GPU.
 #
-# Run each cell with **Shift+Enter**. The first is folded, and does nothing unless this course's
-# helper package, `feedlab`, has to be installed, as in Colab. The second describes your machine.
-# Every timing in this course is measured on it, so your numbers will differ from your neighbour's.
+# Run each cell with **Shift+Enter**. The first cell is folded. It installs this course's helper
+# package, `feedlab`, if that is missing, as it is in Colab. The second cell describes your machine.
+# Every timing in this course is measured on your machine, so your numbers will differ from other
+# people's.
 
 # %%
 import time
@@ -33,12 +34,12 @@ lab = feedlab.setup()
 lab
 
 # %% [markdown]
-# `feedlab` supplies sample data, draws charts and checks your answers. Everything that you are here
+# `feedlab` supplies sample data, draws plots and checks your answers. Everything that you are here
 # to learn is written out in the cells.
 #
 # ## From files to a batch
 #
-# We start with telescope photographs, kept in one folder per class.
+# We start with images from telescopes, kept in one folder per class.
 
 # %%
 files = sorted(feedlab.sample_path("sky").glob("train/*/*.jpg"))
@@ -46,10 +47,10 @@ print(len(files), "files, such as", "/".join(files[0].parts[-3:]))
 
 # %% [markdown]
 # To PyTorch, a **dataset** is any object that has a length and returns one **sample** for an index.
-# Ours opens a file, decodes the JPEG into pixels and shrinks the image.
+# Our dataset opens a file, decodes the JPEG into pixels and resizes the image.
 #
-# The next cell starts with `%%writefile`, so it is saved as a module, in a scratch folder, and not
-# run. You will see why when we meet workers.
+# The next cell starts with `%%writefile`, so Jupyter does not run its code. It saves the code as a
+# Python module, in a temporary folder. You will see why when we come to worker processes.
 
 # %%
 # %%writefile "{lab.scratch}/photos.py"
@@ -79,15 +80,18 @@ sample = photos[0]
 print("pixels:", sample["pixels"].shape, " label:", sample["label"])
 
 # %% [markdown]
-# The shape reads channels, height, width: a red, a green and a blue plane of values.
+# The three axes of this tensor are channels, height and width. The **channels** are the colours:
+# red, green and blue.
 #
-# The cells are yours to edit. Try it now: change `(64, 64)` to `(32, 32)` in `Photos`, and run that
-# cell and the next. Keep whichever size you like. You can run any cell again, or scroll up to an
-# earlier one. After an edit, also run the cells below it, so that their results follow.
+# You can edit any cell. Try it: change `(64, 64)` to `(32, 32)` in `Photos`, and run that cell and
+# the next. Keep whichever size you like. You can run any cell again, or scroll up to an earlier
+# one. After an edit, also run the cells below it, to update their results.
 #
 # A model learns from several samples at once, a **batch**. Joining samples into a batch is called
-# **collating**. Quizzes like the next one ask you to predict what comes next. Pick an answer before
-# you go on: every option has an explanation.
+# **collating**.
+#
+# Quizzes like the next one ask you to predict a result. Pick an answer before you go on: every
+# option has an explanation.
 
 # %%
 quiz("00-collate")
@@ -98,17 +102,23 @@ print("pixels:", batch["pixels"].shape, " label:", batch["label"])
 show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]])
 
 # %% [markdown]
-# A `DataLoader` repeats exactly this. Its **sampler** picks indices. It fetches those samples,
-# passes them to its `collate_fn` (by default the function above), and hands you the batch. One pass
-# over all the samples is an **epoch**.
+# A `DataLoader` does the same for every batch:
+#
+# 1. Its **sampler** picks the indices.
+# 2. It fetches those samples from the dataset.
+# 3. It passes them to its `collate_fn`, which is `default_collate` unless you choose another
+#    function, and gives you the result.
+#
+# One pass over all the samples is an **epoch**.
 
 # %%
 sizes = [len(batch["label"]) for batch in DataLoader(photos, batch_size=32)]
 print("batch sizes in one epoch:", sizes)
 
 # %% [markdown]
-# The last batch holds what is left over. For training we drop it, because batch normalisation can
-# fail on a batch of one. We also shuffle, so another sample is left out in each epoch.
+# The last batch holds the samples that are left over. For training we drop it, because batch
+# normalisation can fail on a batch of one sample. We also shuffle, so that a different sample is
+# left out in each epoch.
 
 # %%
 loader = DataLoader(photos, batch_size=32, shuffle=True, drop_last=True)
@@ -120,6 +130,7 @@ loader = DataLoader(photos, batch_size=32, shuffle=True, drop_last=True)
 #
 # Write `collate(samples)` without calling `default_collate`. It gets a list of samples like those
 # above and returns what `default_collate` would: a dict with two tensors, `"pixels"` and `"label"`.
+#
 # Then run the `check` cell, which tries your function on new inputs and tells you what is wrong. No
 # later cell needs your answer.
 #
@@ -150,11 +161,13 @@ def collate(samples):
 check("00-collate", collate)
 
 # %% [markdown]
-# ## A time that you can trust
+# ## Timing code reliably
 #
-# Here is a function that makes a training **step** for any model: move the batch to the model's
-# device, predict, and update the weights. After it comes a very small classifier. We will only time
-# the steps, so it does not matter what the model learns.
+# A training **step** moves one batch to the model's device, computes the predictions and updates
+# the weights. `make_step` returns a function that does this for any model.
+#
+# The second cell defines a very small classifier. We will only time the steps, so it does not
+# matter what the model learns.
 
 
 # %%
@@ -181,9 +194,12 @@ small_model = nn.Sequential(
 small_step = make_step(small_model)
 
 # %% [markdown]
-# To time it we need a clock, and a GPU sets a trap here. Python only *queues* work for a GPU and
-# carries on at once, so a plain clock measures the queueing. Our clock first waits until the GPU
-# has finished. On a CPU there is nothing to wait for.
+# Timing a step on a GPU needs care, because a GPU works **asynchronously**: Python only adds work
+# to the GPU's queue, and continues at once. A plain clock would measure only the time taken to
+# queue the work.
+#
+# Our clock first **synchronises**, which means that it waits until the GPU has finished. On a CPU
+# there is nothing to wait for.
 
 
 # %%
@@ -209,15 +225,18 @@ plt.gca().set(xlabel="call number", ylabel="time of one step (ms)", xticks=[1, 5
 plt.show()
 
 # %% [markdown]
-# The work was identical each time, and the times are not. A first call pays one-off costs: memory
-# is reserved and code is loaded. (Run the cell again and they have already been paid.) Later calls
-# wobble because your machine has other things to do. So:
+# Every call did the same work, but the times differ. The first call has one-time costs: memory is
+# allocated and code is loaded. (If you run the cell again, those costs do not return.)
+#
+# Later calls vary because your machine also runs other programs. This random variation in timings
+# is called **noise**. Three rules follow:
 #
 # 1. **Warm up.** Run once without timing.
-# 2. **Repeat, and take the median.** One slow run drags a mean along, and hardly moves a median.
-# 3. **Look at the spread.** A difference that is smaller than the wobble is not a difference.
+# 2. **Repeat, and take the median.** One slow run can raise the mean a lot, but hardly changes the
+#    median.
+# 3. **Look at the variation.** Do not trust a difference that is smaller than the noise.
 #
-# ### Exercise 2: an honest stopwatch
+# ### Exercise 2: a reliable timer
 #
 # *8 minutes · easy*
 #
@@ -226,7 +245,7 @@ plt.show()
 #
 # <details><summary>Hint 1</summary>
 #
-# The cell above already times calls one by one. It lacks the warm-up and the summary.
+# The cell above already times calls one by one. It lacks the warm-up and the median.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -255,10 +274,10 @@ def median_seconds(work, repeats, clock):
 check("00-stopwatch", median_seconds)
 
 # %% [markdown]
-# ## Where does an epoch go?
+# ## Where is an epoch's time spent?
 #
-# The fetch is easy to overlook, because it hides in the line `for batch in loader`. We can expose
-# it by reading the clock on both sides of the step.
+# The time spent fetching is easy to overlook, because it is all inside the line
+# `for batch in loader`. We can measure it by reading the clock before and after each step.
 
 
 # %%
@@ -282,11 +301,14 @@ def plot_epoch(loader, step):
 plot_epoch(loader, small_step)
 
 # %% [markdown]
-# The waiting is the time that it takes to open, decode and shrink a batch of photographs.
+# The waiting is the time that it takes to open, decode and resize a batch of images.
 #
-# The usual first remedy is **workers**: extra processes that prepare the next batches while the
-# model trains on this one. On Windows and macOS, and from Python 3.14 everywhere, a worker starts
-# as a fresh Python that cannot see your notebook's cells. That is why `Photos` went into a module.
+# The usual first solution is **workers**: extra processes that prepare the next batches while the
+# model trains on the current one.
+#
+# On Windows and macOS, and from Python 3.14 everywhere, a worker starts as a new Python process
+# that cannot see your notebook's cells. It can import a module, and that is why we saved `Photos`
+# in one.
 
 # %%
 workers = min(4, lab.cores)
@@ -300,14 +322,16 @@ worker_loader = DataLoader(
 )
 
 # %% [markdown]
-# `persistent_workers=True` keeps them alive from one epoch to the next.
+# `persistent_workers=True` keeps the worker processes running from one epoch to the next.
 #
 # ## Find the ceiling first
 #
-# Before you tune a loader, ask what a perfect one would give you. You can build a perfect loader in
-# one line: a list of batches that have already been fetched. Replaying that list leaves nothing to
-# wait for, so it marks the **ceiling** on speed. On a chart of times, the ceiling should be the
-# shortest bar.
+# Before you tune a loader, ask how fast training would be with a perfect one. You can build a
+# perfect loader in one line: a list of batches that have already been fetched.
+#
+# When we **replay** that list, by training on it, the model never waits for data. The speed of the
+# replay is the **ceiling**: the upper limit on what any loader can give. On a plot of times, the
+# ceiling should be the shortest bar.
 
 # %%
 replayed = list(loader)
@@ -319,67 +343,75 @@ def epoch(batches, step):
 
 
 # %% [markdown]
-# `compare` applies the three rules for us. It also lets the rivals take turns, so that a busy
-# moment slows them all alike. `timings` draws the result.
+# `compare` runs a **benchmark**: it times several alternatives, following the three rules above.
+# The alternatives take turns, so that a busy moment on your machine affects them all similarly.
+# `timings` plots the result.
 
 # %%
-small_race = compare(
+small_times = compare(
     {
         "no workers": lambda: epoch(loader, small_step),
         f"{workers} workers": lambda: epoch(worker_loader, small_step),
         "replayed (the ceiling)": lambda: epoch(replayed, small_step),
     }
 )
-timings(small_race, per="epoch")
+timings(small_times, per="epoch")
 
 # %% [markdown]
-# Each tick is one run. Where two rivals' runs overlap, the chart says "too close to call" instead
-# of naming a winner. Choose the ceiling under **compare with** to see how far the others are from
-# it.
+# Each tick mark is one run. If the runs of two alternatives overlap, the plot says "too close to
+# call": it cannot tell which is faster.
 #
-# No loader does less work than the replay. If one seems to beat it, you have measured the other
-# programs on your machine. The chart says so when a run was too noisy to read: close what you can,
-# and run the cell again.
+# The **baseline** is the alternative that the others are compared with. Choose the ceiling under
+# **compare with** to see how far the others are from it.
 #
-# Workers do not make decoding cheaper. They spread it over more cores, so their gain is limited by
-# the cores that you have. Most of this course is about the other remedy: doing less work per
-# sample.
+# No loader does less work than the replay. If a loader seems to be faster, the cause is noise from
+# other programs on your machine. The plot warns you when the timings are too noisy to trust. In
+# that case, close what you can, and run the cell again.
 #
-# Now keep the loader and change the model to a ResNet-18, which does far more arithmetic per image.
+# Workers do not make decoding cheaper. They divide it among more CPU cores, so their speed-up is
+# limited by the cores that you have. Most of this course is about the other solution: doing less
+# work per sample.
+#
+# Next, keep the loader and change the model to a ResNet-18, which does far more arithmetic per
+# image.
 
 # %%
 quiz("00-bigger-model")
 
 # %%
 large_step = make_step(resnet18(num_classes=4))
-large_race = compare(
+large_times = compare(
     {
         "no workers": lambda: epoch(loader, large_step),
         "replayed (the ceiling)": lambda: epoch(replayed, large_step),
     },
     repeats=3,
 )
-timings(large_race, per="epoch")
+timings(large_times, per="epoch")
 
 # %%
-for name, race in [("small model", small_race), ("ResNet-18", large_race)]:
-    print(f"{name:12} with a perfect loader:", race["replayed (the ceiling)"].verdict)
+for name, times in [("small model", small_times), ("ResNet-18", large_times)]:
+    print(f"{name:12} with a perfect loader:", times["replayed (the ceiling)"].verdict)
 
 # %% [markdown]
-# The loader is the same in both lines, and so are the seconds of waiting. They are a smaller share
-# of ResNet-18's epoch, so it has less to gain from a perfect loader, perhaps too little to measure.
-# A loader is never slow in itself, only slow *for a model on a device*. A GPU shortens the step and
-# leaves the decoding, which runs on the CPU, as it was. So a loader that is good enough on a laptop
-# can leave a fast GPU idle for most of each epoch.
+# Both models use the same loader, so they wait for the same number of seconds. Those seconds are a
+# smaller share of ResNet-18's epoch. So a perfect loader gives ResNet-18 a smaller speed-up,
+# perhaps too small to measure.
 #
-# ### Exercise 3: is it worth it?
+# The stage that limits the speed of training is the **bottleneck**. Whether the loader is the
+# bottleneck depends on *the model and the device*. A GPU shortens the step, but not the decoding,
+# which runs on the CPU. So a loader that is good enough on a laptop can leave a fast GPU idle for
+# most of each epoch.
+#
+# ### Exercise 3: the speed-up of a whole epoch
 #
 # *7 minutes · medium*
 #
 # An epoch spends `waiting` seconds waiting and `working` seconds in steps, with no workers. A
-# colleague offers a loader that is `loader_gain` times as fast. Return how many times as fast the
-# *whole epoch* becomes. With 6 s of waiting, 2 s of work and a loader 3 times as fast, the answer
-# is 2.
+# colleague offers a loader that is `loader_gain` times as fast. Return the **speed-up** of the
+# *whole epoch*: how many times as fast it becomes.
+#
+# With 6 s of waiting, 2 s of work and a loader 3 times as fast, the answer is 2.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -388,7 +420,7 @@ for name, race in [("small model", small_race), ("ResNet-18", large_race)]:
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Only one of the two parts of the epoch shrinks.
+# Only one of the two parts of the epoch gets shorter.
 #
 # </details>
 
@@ -406,14 +438,18 @@ check("00-speedup", epoch_speedup)
 # %% [markdown]
 # ## The recipe
 #
-# Every lesson ends with one cell to paste into your own project. This one finds the ceiling for any
-# loader and step. It takes real training steps, so use it on a model that you can throw away.
+# Every lesson ends with a **recipe**: one cell to paste into your own project. This one finds the
+# ceiling for any loader and step. It takes real training steps, which change the weights, so use it
+# on a model that you do not need to keep.
 #
-# It bends one of our rules: it goes through the loader only **once**. The operating system keeps
-# files that have just been read in memory, where they are **warm**. A second pass would time that
-# memory, while a long epoch has to read most of its files cold, from the disk or the network. So
-# the first batch alone is the warm-up, the next ones are timed as they arrive, and only their
-# replay is repeated.
+# The recipe makes one exception to our rules: it goes through the loader only **once**.
+#
+# The reason is the **page cache**: the memory in which the operating system keeps files that have
+# just been read. A file in the page cache is **warm**. A second pass would time warm reads, but a
+# long epoch has to read most of its files **cold**, from the disk or the network.
+#
+# So the recipe warms up on the first batch alone, times the next batches as they arrive, and
+# repeats only their replay.
 
 # %% tags=["recipe"]
 import itertools
@@ -447,10 +483,11 @@ def loader_headroom(loader, step, batches=50, repeats=3):
 print(f"the small model's ceiling is {loader_headroom(loader, small_step):.1f}× its present speed")
 
 # %% [markdown]
-# A result near 1, on either side of it, means that the loader is not what holds you back. Workers
-# fetch ahead during the warm-up, so ask for many more `batches` than you have workers.
+# A result near 1, whether above or below, means that the loader is not the bottleneck. Workers
+# fetch batches in advance during the warm-up, so set `batches` much higher than the number of
+# workers.
 #
-# ## Where you are
+# ## Your progress
 #
 # Save this notebook (**Ctrl+S**, or **Cmd+S** on a Mac), then run the next cell. It reads the
 # notebooks that are saved in this folder, and shows the exercises that you have passed and what
@@ -463,30 +500,32 @@ feedlab.progress()
 # ## What to remember
 #
 # - A `DataLoader` picks indices, fetches each sample and collates them into a batch.
-# - Warm up, repeat, take the median and look at the spread. Wait for the GPU before you read a
-#   clock.
-# - Replay fetched batches to find the ceiling. If you are already near it, leave the loader alone.
+# - Warm up, repeat, take the median and look at the variation. Synchronise with the GPU before you
+#   read a clock.
+# - Replay fetched batches to find the ceiling. If you are already near it, do not tune the loader.
 #
-# **When this does not hold.** Our few files sit in the operating system's memory after the first
-# epoch. A dataset that is larger than memory, or lies on a network drive, also waits for the disk.
-# The recipe shows that wait only on files that nothing has read lately, so shuffle, with a new seed
-# each time. And the replay still copies each batch to the device, so it counts that copy as part of
-# the step. Lesson 07 looks at it.
+# **When this does not hold.** Our few files are in the page cache after the first epoch. A dataset
+# that is larger than memory, or is on a network drive, also waits for storage. The recipe shows
+# that wait only for files that nothing has read recently, so shuffle, with a new random seed each
+# time.
+#
+# Also, the replay still copies each batch to the device, so it counts that copy as part of the
+# step. Lesson 07 looks at the cost of the copy.
 #
 # **Read more:** PyTorch on [`torch.utils.data`](https://docs.pytorch.org/docs/stable/data.html) and
 # on
 # [asynchronous execution](https://docs.pytorch.org/docs/stable/notes/cuda.html#asynchronous-execution).
 #
-# ## The road ahead
+# ## The rest of the course
 #
 # | Lessons | What they are about |
 # |---|---|
 # | 01 to 03 | getting the right numbers: datasets, image processors and audio feature extractors |
 # | 04 to 06 | getting them fast: converting once, the size of the cache, and the `DataLoader`'s settings |
 # | 07 to 09 | scaling up: augmenting on the GPU, sharing data between GPUs, and TFRecord with DALI |
-# | 10 and 11 | on your own: a clinic of faults that raise no error, and a project from a folder to a trained model |
-# | 12 and 13 | the work that comes next: feeding a real fine-tune, and finding a loader's slowest stage |
+# | 10 and 11 | on your own: a clinic for bugs that raise no error, and a project from a folder to a trained model |
+# | 12 and 13 | the work that comes next: loading data for real fine-tuning, and finding a loader's slowest stage |
 # | 14 to 17 | beyond a local folder of classes: remote storage, resuming a run, boxes and masks, and transcripts |
-# | 18 | the challenge: a pipeline that is wrong and slow, to mend with no hints |
+# | 18 | the challenge: a pipeline that is wrong and slow, to fix with no hints |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

@@ -60,8 +60,8 @@ def collate(answer: Answer) -> str:
         got, called = call_watched(answer, samples)
         expect(
             "torch.default_collate" not in called,
-            "Your function calls `default_collate`, itself or through a `DataLoader`. "
-            "Do its job by hand.",
+            "Your function calls `default_collate`, directly or through a `DataLoader`. "
+            "Build the batch yourself.",
         )
         expect_type(got, Mapping, "a dict")
         expect(set(got) == set(wanted), f"Your keys are {list(got)}, but should be {list(wanted)}.")
@@ -74,7 +74,7 @@ def collate(answer: Answer) -> str:
             if not torch.equal(yours, values):
                 shuffled = sorted(yours.tolist()) == sorted(values.tolist())
                 expect(not shuffled, f"{what} has the samples in another order.")
-                raise Wrong(f"{what} has the right shape, but other values than the samples.")
+                raise Wrong(f"{what} has the right shape, but its values differ from the samples'.")
         expect(
             [sample.get("label") for sample in samples] == labels
             and all("pixels" in sample for sample in samples),
@@ -125,7 +125,7 @@ def stopwatch(answer: Answer) -> str:
         cause = _cause(
             got,
             (1000 * low, "That is in milliseconds."),
-            (statistics.mean(runs), "That is the mean, which one slow run drags along."),
+            (statistics.mean(runs), "That is the mean, which one slow run can raise a lot."),
             (statistics.median(pretend.seconds), "That is the median with the warm-up counted."),
             (statistics.median(accumulate(runs)), "That is the median of the running total."),
         )
@@ -150,8 +150,8 @@ def speedup(answer: Answer) -> str:
             continue
         cause = _cause(
             got,
-            (gain, "That is the loader's gain, not the epoch's."),
-            (after / before, "That is upside down: it is the time after over the time before."),
+            (gain, "That is the loader's speed-up, not the epoch's."),
+            (after / before, "That is inverted: it is the time after divided by the time before."),
             (before / working, "That is the ceiling, but this loader still leaves some waiting."),
             (after, "That is the new epoch's time in seconds."),
         )
@@ -159,7 +159,7 @@ def speedup(answer: Answer) -> str:
             f"For waiting={waiting}, working={working}, loader_gain={gain} you gave {got:.3g}, but "
             f"the epoch becomes {before / after:.3g} times as fast.{cause}"
         )
-    return "However large the loader's gain, the steps remain. This is known as Amdahl's law."
+    return "No loader can shorten the steps, so they limit the speed-up. This is Amdahl's law."
 
 
 CHECKS = {"00-collate": collate, "00-stopwatch": stopwatch, "00-speedup": speedup}
