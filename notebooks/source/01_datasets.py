@@ -2,14 +2,14 @@
 # # 01 · What is in a dataset?
 #
 # Hugging Face's `datasets` library loads data from your disk, or from the **Hub**, a site where
-# people share datasets and models. Its `load_dataset` returns something that behaves like a list of
-# images. It is nothing of the kind, and most surprises about speed, memory and disk come from the
-# difference. In this lesson we open it up.
+# people share datasets and models. Its `load_dataset` function returns something that behaves like
+# a list of images, but is stored very differently. Most surprises about speed, memory and disk
+# space come from that difference. In this lesson we look at how a dataset is stored.
 #
 # After this lesson you can:
 #
 # - read a dataset's columns, types and splits before you download it;
-# - say where its bytes live, and when an image is decoded;
+# - say where its bytes are stored, and when an image is decoded;
 # - load folders, Parquet files and streams, and know what each costs.
 #
 # **About 35 minutes**, and 15 more for "Going further". It builds on lesson 00.
@@ -36,12 +36,13 @@ location = feedlab.hub_layout(SOURCE, **LOAD_OPTIONS)
 # %% [markdown]
 # ## Look before you load
 #
-# A dataset on the Hub is a folder of files with a **card**, `README.md`, that describes them. The
-# sample set `fashion`, a part of Fashion-MNIST, is a local folder with the same layout, so the same
-# calls work on both. (If `SOURCE` is a folder of yours, `hub_layout` has copied up to 2,000 images
-# of each split into that layout.)
+# A dataset on the Hub is a folder of files with a **dataset card**, `README.md`, that describes
+# them. The sample set `fashion`, a part of Fashion-MNIST, is a local folder with the same layout,
+# so the same calls work on both. (If `SOURCE` is your own folder, `hub_layout` has copied up to
+# 2,000 images of each split into that layout.)
 #
-# A **builder** reads the card and none of the data. Ask it first: some datasets are terabytes.
+# A **builder** reads the card and none of the data. Use it to check the size before you load: some
+# datasets take terabytes.
 
 # %%
 info = load_dataset_builder(location).info
@@ -50,12 +51,14 @@ for name, split in (info.splits or {}).items():  # a folder with no card lists n
 info.features
 
 # %% [markdown]
-# A **split** is a part that is set aside for one purpose, such as training or testing. The
-# **features** give each column's type. `Image` holds images. `ClassLabel` holds integers, and
-# keeps the list of `names` that they stand for. A plain number or text would be a `Value`, such as
-# `Value("int64")` or `Value("string")`.
+# A **split** is a part of the dataset that has one purpose, such as training or testing. The
+# **features** give each column's type:
 #
-# Now load it. You get a dict with one `Dataset` for each split.
+# - `Image` holds images.
+# - `ClassLabel` holds integers, and keeps the list of class `names` that they stand for.
+# - `Value` holds a plain number or text, as in `Value("int64")` or `Value("string")`.
+#
+# Next, load the dataset. You get a dict with one `Dataset` for each split.
 
 # %%
 splits = load_dataset(location)
@@ -71,15 +74,15 @@ print(train[0])
 print(train[:3]["label"], "stands for", labels.int2str(train[:3]["label"]))
 
 # %% [markdown]
-# Always look at your data. Turn a few pages, and look for classes that you could not tell apart
-# yourself. In Fashion-MNIST, compare "Shirt" with "T-shirt/top" and "Coat".
+# Always look at your data. Go through a few pages of images, and look for classes that you could
+# not tell apart yourself. In Fashion-MNIST, compare "Shirt" with "T-shirt/top" and "Coat".
 
 # %%
 browse(train)
 
 # %% [markdown]
-# Also check where the labels and the splits came from, above all if `SOURCE` is a folder of yours.
-# `feedlab.load`, which reads such a folder for `hub_layout`, reports what it decided. Are these
+# Also check where the labels and the splits came from, especially if `SOURCE` is your own folder.
+# `hub_layout` reads such a folder with `feedlab.load`, which reports what it decided. Are these
 # your classes, and are the counts what you expect?
 
 # %%
@@ -104,7 +107,8 @@ as_read.report
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `ClassLabel` needs its names as a keyword, `names=`. The dtype that you want is `"float32"`.
+# `ClassLabel` needs its names as a keyword argument, `names=`. The dtype that you want is
+# `"float32"`.
 #
 # </details>
 
@@ -120,7 +124,7 @@ def bird_features(names):
 check("01-features", bird_features)
 
 # %% [markdown]
-# ## Where the bytes live
+# ## Where the bytes are stored
 #
 # On the first load, `datasets` copies the source into its **cache**, as a file in the **Arrow**
 # format. Arrow stores a table column by column, with the same layout on disk as in memory.
@@ -141,17 +145,20 @@ for keep_in_memory in (False, True):
 del loaded
 
 # %% [markdown]
-# By default the file is **memory-mapped**. The operating system lets the program treat it as
-# memory, fetches each piece when it is first touched, and drops pieces when room runs short. That
-# is how a dataset larger than your RAM opens in a moment, and how several workers share one copy.
+# By default the Arrow file is **memory-mapped**: the program uses the file as if it were memory.
+# The operating system reads each piece from the disk when the program first needs it, and drops
+# pieces when memory is low.
 #
-# (`feedlab.setup()` moved the cache to a folder of this course's own. In your projects it lies in
+# This is why a dataset larger than your RAM opens quickly, and why several worker processes can
+# share one copy.
+#
+# (`feedlab.setup()` gave this course its own cache folder. In your projects the cache is in
 # `~/.cache/huggingface/datasets`.)
 #
 # ## When an image is decoded
 #
-# `train[0]` gave us an image from the PIL library. But Arrow holds only numbers, text, bytes and
-# lists of those. So what is in the file?
+# `train[0]` gave us an image object from the PIL (Pillow) library. But Arrow holds only numbers,
+# text, bytes and lists of those. So what is in the Arrow file?
 
 # %%
 quiz("01-stored")
@@ -162,34 +169,38 @@ stored = undecoded[0]["image"]
 print({key: value and value[:24] for key, value in stored.items()})
 
 # %% [markdown]
-# `cast_column` changes a column's type, here to one that skips decoding. What we see is the start
-# of an image file: in Fashion-MNIST, a PNG. The `Image` type turns those bytes into pixels **each
-# time that you read the row**, and keeps nothing.
+# `cast_column` changes a column's type, here to one that skips decoding. The output shows the first
+# bytes of an image file: in Fashion-MNIST, a PNG.
 #
-# This **lazy decoding** keeps the file small. It also means that an innocent loop can do a great
-# deal of work. Here are three ways to collect the labels of up to 200 rows. (`take(n)` keeps the
-# first `n`.)
+# **Decoding** turns those bytes into pixels. The `Image` type decodes **each time that you read the
+# row**, and does not keep the result.
+#
+# This **lazy decoding** keeps the Arrow file small. It also means that a simple loop can do much
+# more work than you expect. Here are three methods of collecting the labels of up to 200 rows.
+# (`take(n)` keeps the first `n` rows.)
 
 # %%
 some = train.take(min(200, len(train)))
-ways = {
+methods = {
     "loop over the rows": lambda: [row["label"] for row in some],
     "the same, without the images": lambda: [row["label"] for row in some.select_columns("label")],
     "ask for the column": lambda: some["label"][:],
 }
-timings(compare(ways), per=f"{len(some):,} labels")
+timings(compare(methods), per=f"{len(some):,} labels")
 
 # %% [markdown]
-# The first way decodes every image and throws it away. The second still builds a Python dict for
-# each row. The third reads one column in one piece, which is what Arrow is made for.
-# (`some["label"]` alone only names the column. The `[:]` reads it.)
+# - The first method decodes every image, and never uses it.
+# - The second decodes nothing, but still builds a Python dict for each row.
+# - The third reads a whole column at once, which is what Arrow is designed for.
+#
+# (`some["label"]` alone only refers to the column. The `[:]` reads its values.)
 #
 # ### Exercise 2: count the classes
 #
 # *7 minutes · easy*
 #
-# `slow_count` is plainly right, and decodes every image. Write `count_classes` to return the same
-# dict without decoding any. The check's images are damaged on purpose, so it will know.
+# `slow_count` is correct, but it decodes every image. Write `count_classes` to return the same dict
+# without decoding any image. The check's images are damaged on purpose, so it can detect decoding.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -198,7 +209,8 @@ timings(compare(ways), per=f"{len(some):,} labels")
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Go through the names, and not through the counts, so that a class with no rows gets its zero.
+# Loop over the class names, and not over the counts, so that a class with no rows gets a count of
+# zero.
 #
 # </details>
 
@@ -225,19 +237,21 @@ check("01-count", count_classes)
 # %% [markdown]
 # ## Choosing rows copies nothing
 #
-# `shuffle`, `select` and `filter` each return a new dataset and leave the old one as it was. The
-# new one shares the same Arrow table, and adds a list of which rows to show.
+# `shuffle`, `select` and `filter` each return a new dataset and leave the old one unchanged. The
+# new dataset shares the same Arrow table. It adds only an **indices mapping**: a list of which rows
+# of the table it contains, in order.
 
 # %%
 picked = train.shuffle(seed=0).select(range(min(8, len(train))))
-print(f"{len(picked)} rows on show, from a table of {picked.data.num_rows:,}")
+print(f"{len(picked)} rows selected, from a table of {picked.data.num_rows:,}")
 show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
 
 # %% [markdown]
-# `.data` is that shared table, so it knows nothing of your choice: read through the dataset.
+# The attribute `.data` is the shared table, so it ignores the indices mapping. To get the rows that
+# you selected, read from the dataset itself.
 #
-# `filter` reads rows in order to judge them, so it decodes too, unless you name the columns that it
-# needs.
+# `filter` reads each row in order to test it, so it decodes the images too. To avoid that, name the
+# columns that it needs in `input_columns`.
 
 # %%
 first_class = train.filter(lambda label: label == 0, input_columns="label")
@@ -254,12 +268,12 @@ print(len(first_class), "rows of", labels.names[0])
 #
 # <details><summary>Hint 1</summary>
 #
-# Work out a list of row numbers from the labels, and hand it to `select`.
+# Work out a list of row indices from the labels, and pass it to `select`.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Walk through the labels once, keeping count of how many of each class you have met.
+# Loop over the labels once, and count how many of each class you have seen so far.
 #
 # </details>
 
@@ -267,10 +281,10 @@ print(len(first_class), "rows of", labels.names[0])
 # %%
 def first_of_each(dataset, n):
     ### BEGIN SOLUTION
-    met, rows = Counter(), []
+    seen, rows = Counter(), []
     for row, label in enumerate(dataset["label"][:]):
-        met[label] += 1
-        if met[label] <= n:
+        seen[label] += 1
+        if seen[label] <= n:
             rows.append(row)
     return dataset.select(rows)
     ### END SOLUTION
@@ -282,9 +296,11 @@ check("01-balanced", first_of_each)
 # %% [markdown]
 # ## A folder of files
 #
-# Your own images need no card. Put them in folders named `split/class/`, and `load_dataset` takes
-# the splits and the labels from the folder names. Whatever your `SOURCE`, the rest of this lesson
-# uses the sample set `sky`, the telescope photographs of lesson 00, which is kept in that way.
+# Your own images need no dataset card. Put them in folders named `split/class/`, and `load_dataset`
+# takes the splits and the labels from the folder names.
+#
+# Whatever your `SOURCE`, the rest of this lesson uses the sample set `sky`, which has this layout.
+# It holds the telescope images of lesson 00.
 
 # %%
 folder = feedlab.sample_path("sky")
@@ -305,12 +321,14 @@ print("bytes:", entry["bytes"], "· path: …", Path(entry["path"]).name)
 print(f"the whole table: {sky.data.nbytes / 1e6:.2f} MB")
 
 # %% [markdown]
-# A value in an `Image` column holds `bytes` or only a `path`. This table is just a list of paths,
-# so it depends on the folder staying where it is.
+# A value in an `Image` column holds `bytes` or only a `path`. This table holds only paths, so it
+# stops working if the folder is moved.
 #
-# To move a dataset, make it self-contained. **Parquet** is the format that the Hub uses: a
-# compressed table that many tools can read. First we put each file's bytes into the table. `map`
-# does that: it calls a function on every row, and stores the columns that the function returns.
+# To move a dataset, store the image files inside it. **Parquet** is the format that the Hub uses
+# for this: a compressed table that many tools can read.
+#
+# First we put each file's bytes into the table, with `map`. It calls a function on every row, and
+# stores the columns that the function returns.
 
 
 # %%
@@ -328,12 +346,12 @@ print(f"{parquet_file.name}: {parquet_file.stat().st_size / 1e6:.1f} MB")
 # |---|---|---|
 # | Class folders | collecting and inspecting files | many small files are slow to list and to copy |
 # | Parquet | sharing and archiving | must be unpacked before rows can be read in any order |
-# | Arrow | training: any row, at once | a second copy on disk, in the cache |
+# | Arrow | training: fast **random access**, to any row in any order | a second copy on disk, in the cache |
 #
 # ## The recipe
 #
-# Run this on a dataset before you train on it. It decodes just a few images. It does download the
-# whole of a Hub dataset, so ask the builder for the size first.
+# Run this recipe on a dataset before you train on it. It decodes only a few images. But it
+# downloads the whole of a Hub dataset, so check the size with the builder first.
 
 # %% tags=["recipe"]
 from collections import Counter
@@ -363,16 +381,18 @@ def describe(source, name=None, sample=50):
 describe(folder)
 
 # %% [markdown]
-# The photographs differ in size, so they cannot be stacked into a batch as they are. That is the
-# subject of the next lesson.
+# The images differ in size, so they cannot be stacked into a batch until they are resized. That is
+# the subject of the next lesson.
 #
 # ## Going further
 #
-# ### Folders as people keep them
+# ### Problems in real folders
 #
-# `load_dataset` guesses a folder's layout from its names, and opens no file. Here is a small folder
-# of vehicles in which nothing is unusual, except that one download was cut short. (`expect_error`
-# shows an error that we provoke on purpose, and lets the notebook carry on.)
+# `load_dataset` infers a folder's layout from the names in it, and opens no file. Here is a small
+# folder of vehicles, with the classes bus, car and train. One file is incomplete, as after an
+# interrupted download.
+#
+# (`expect_error` shows an error that we cause on purpose, and lets the notebook continue.)
 
 
 # %%
@@ -388,21 +408,25 @@ def make_folder(name, paths, cut_short=None):
 # %%
 paths = ["bus/1.jpg", "bus/2.jpg", "car/1.jpg", "car/2.jpg", "train/1.jpg", "train/2.jpg"]
 vehicles = make_folder("vehicles", paths, cut_short="train/2.jpg")
-guessed = load_dataset(str(vehicles))["train"]
-print(len(guessed), "rows of", guessed.column_names)
+inferred = load_dataset(str(vehicles))["train"]
+print(len(inferred), "rows of", inferred.column_names)
 with expect_error(OSError):
-    list(guessed)
+    list(inferred)
 
 # %% [markdown]
-# The class "train" was taken for a split, so the buses, the cars and the labels are gone, without a
-# word. And the damaged file fails only when its row is read, which could be hours into training. So
-# **count the rows, and decode every file once**, before you train. `feedlab.load` does both, and
-# says what it decided.
+# Two things went wrong:
+#
+# - The class folder "train" was read as a split. The buses, the cars and the labels are gone, with
+#   no warning.
+# - The damaged file fails only when its row is read, which could be after hours of training.
+#
+# So **count the rows, and decode every file once**, before you train. `feedlab.load` does both, and
+# reports what it decided.
 
 
 # %%
 def print_report(folder, **options):
-    with warnings.catch_warnings(record=True, action="always") as caught:  # to print them plainly
+    with warnings.catch_warnings(record=True, action="always") as caught:  # to print them below
         print(feedlab.load(folder, **options).report)
     for warning in caught:
         print("\nWarning:", warning.message)
@@ -411,9 +435,9 @@ def print_report(folder, **options):
 print_report(vehicles)
 
 # %% [markdown]
-# Some layouts have more than one reading, and no program can know which you mean. In the next
-# folder, are the classes road and rail, or the vehicles inside them? `feedlab.load` warns, and
-# gives the argument that settles it.
+# Some layouts are ambiguous, and no program can know what you mean. In the next folder, are the
+# classes road and rail, or the vehicles inside them? `feedlab.load` warns you, and suggests the
+# argument with which you can choose.
 
 # %%
 nested = make_folder("nested", ["road/bus/1.jpg", "road/car/1.jpg", "rail/tram/1.jpg"])
@@ -423,16 +447,19 @@ print_report(nested)
 print_report(nested, label=lambda path: path.parent.name)
 
 # %% [markdown]
-# What you tell it is obeyed, and the warning is gone. There are such arguments for splits, and for
-# labels that are listed in a table, such as `metadata.csv`: see `help(feedlab.load)`. For your own
-# folder they go into `LOAD_OPTIONS`, at the top of the lesson, as in `{"label": lambda path:
-# path.parent.name}`.
+# With the `label` argument, the classes are the vehicles, and the warning is gone. There are
+# similar arguments for splits, and for labels that are listed in a table, such as `metadata.csv`:
+# see `help(feedlab.load)`.
+#
+# For your own folder, put these arguments in `LOAD_OPTIONS`, at the top of the lesson, as in
+# `{"label": lambda path: path.parent.name}`.
 
 # %% [markdown]
 # ### Streams
 #
-# If a dataset is too large to download, pass `streaming=True`. Nothing is cached: rows are read
-# from the source as you iterate. In return you give up the length, and jumping to a row.
+# If a dataset is too large to download, pass `streaming=True`. You get a **stream**, an
+# `IterableDataset`. Nothing is cached: rows are read from the source as you iterate. A stream has
+# no length and no random access, so you cannot ask for a row by its index.
 
 # %%
 stream = load_dataset("parquet", data_files=str(parquet_file), split="train", streaming=True)
@@ -441,9 +468,14 @@ with expect_error(TypeError):
     len(stream)
 
 # %% [markdown]
-# Without jumping, there can be no true shuffle. A stream's `shuffle` fills a **buffer** with the
-# first rows, hands out one of them at random, and puts the next row in its place. Our file came
-# from class folders, so it is sorted by class.
+# A full shuffle needs random access, so a stream's `shuffle` is only approximate. It uses a
+# **shuffle buffer**:
+#
+# 1. Fill the buffer with the first rows of the stream.
+# 2. Yield one row of the buffer, chosen at random.
+# 3. Put the next row of the stream in its place, and repeat from step 2.
+#
+# Our Parquet file came from class folders, so it is sorted by class.
 
 # %%
 quiz("01-buffer")
@@ -460,29 +492,31 @@ plots[-1].set_xlabel("position in the epoch (rows)")
 plt.show()
 
 # %% [markdown]
-# With a small buffer, the model would see little but galaxies at first, and little but star
-# clusters at the end. No row can come out more than `buffer_size` places early. So **shuffle before
-# you write** files that will be streamed, and write many files, called **shards**: a stream
-# shuffles their order too.
+# With a small buffer, the model would see mostly galaxies at first, and mostly star clusters at the
+# end. No row can come out more than `buffer_size` positions early.
+#
+# So **shuffle before you write** files that will be streamed. Also divide the data into many files,
+# called **shards**, because a stream shuffles the order of its shards too.
 #
 # ### Exercise 4: build the buffer
 #
 # *10 minutes · medium*
 #
-# Write the generator `shuffle_buffer(rows, size, rng)`, where `rows` is an iterator. It works as
-# described above, and shuffles what is left in the buffer at the end. It yields every row exactly
-# once, and never holds more than `size` rows besides the one that has just arrived. `rng` is a
-# `random.Random`: take all your randomness from it.
+# Write the generator `shuffle_buffer(rows, size, rng)`, where `rows` is an iterator. It follows the
+# three steps above. When `rows` ends, it yields what is left in the buffer, in random order.
+#
+# It yields every row exactly once, and never holds more than `size` rows besides the one that has
+# just arrived. `rng` is a `random.Random`: take all your random numbers from it.
 #
 # <details><summary>Hint 1</summary>
 #
-# While the buffer is not full, only add to it. After that, each new row takes the place of one that
-# you yield. `rng.randrange(n)` picks a place.
+# While the buffer is not full, only add to it. After that, each new row replaces one that you
+# yield. `rng.randrange(n)` picks a random index.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# When the input ends, the buffer is still full. `rng.shuffle` mixes a list in place.
+# When the input ends, the buffer is still full. `rng.shuffle` shuffles a list in place.
 #
 # </details>
 
@@ -512,15 +546,15 @@ check("01-buffer", shuffle_buffer)
 # - A `Dataset` is a memory-mapped Arrow table, and `features` says how to read each column.
 # - Images are stored as file bytes or paths, and are decoded on every read. Ask only for the
 #   columns that you need.
-# - `shuffle`, `select` and `filter` make a list of rows. They do not copy the table.
-# - A stream needs no disk, and shuffles only within its buffer.
+# - `shuffle`, `select` and `filter` make a list of row indices. They do not copy the table.
+# - A stream needs no disk space, and shuffles only within its buffer.
 #
-# From now on, `feedlab.load(...)` stands in for `load_dataset`. It takes a sample set's name, a
-# folder or a Hub id, and always calls the columns `image` or `audio`, and `label`.
+# The following lessons use `feedlab.load(...)` in place of `load_dataset`. It takes a sample set's
+# name, a folder or a Hub id, and always calls the columns `image` or `audio`, and `label`.
 #
-# **When this does not hold.** A dataset made with `Dataset.from_dict` lives in RAM and has no cache
-# file. And memory mapping is only as fast as the disk: shuffled reads from a network drive can be
-# very slow.
+# **When this does not hold.** A dataset made with `Dataset.from_dict` is kept in RAM and has no
+# cache file. Also, memory mapping is only as fast as the disk: shuffled reads from a network drive
+# can be very slow.
 #
 # **Read more:** `datasets` on [loading](https://huggingface.co/docs/datasets/loading),
 # [Arrow](https://huggingface.co/docs/datasets/about_arrow),

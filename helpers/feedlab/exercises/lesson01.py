@@ -90,9 +90,9 @@ def count(answer: Answer) -> str:
         )
         in_table = Counter(names[label] for label in dataset.data["label"].to_pylist())
         shared = all(got.get(name, 0) == in_table[name] for name in names)
-        cause = " Your counts are those of the shared table, with the rows that are not on show."
+        cause = " Your counts are those of the shared table, including rows that were not selected."
         for name, size in sizes.items():
-            expect(name in got, f"{name!r} is missing. It has {size} rows, and should say so.")
+            expect(name in got, f"{name!r} is missing. It has {size} rows, and needs a count.")
             expect(
                 got[name] == size,
                 f"You count {got[name]!r} for {name!r}, which has {size} rows.{cause * shared}",
@@ -117,7 +117,7 @@ def balanced(answer: Answer) -> str:
         rows = [int(image["bytes"].removeprefix(b"row ")) for image in table["image"].to_pylist()]
         expect(
             min(rows, default=0) >= 0,
-            "Your dataset has rows of the shared table that the given dataset does not show.",
+            "Your dataset has rows of the shared table that are not in the given dataset.",
         )
         for label, (name, size) in enumerate(sizes.items()):
             kept = sorted(row for row in rows if labels[row] == label)
@@ -126,7 +126,7 @@ def balanced(answer: Answer) -> str:
             expect(
                 kept == in_class[:n],
                 f"The class {name!r} is in the rows {in_class}. With {n=} you kept {kept}, "
-                "which are not its first.",
+                "which are not its first rows.",
             )
         expect(rows == sorted(rows), "These are the right rows, but not in their original order.")
         expect(
@@ -178,7 +178,7 @@ def _shuffled(answer: Answer, total: int, size: int, seed: int = 0) -> _Pass:
     ]
     cause = ""
     if ended and not yielded_after_end and not repeated and len(lost) in (size - 1, size):
-        cause = " That is a buffer's worth, and nothing came out after the input had ended."
+        cause = " That is about one full buffer, and nothing came out after the input had ended."
     expect(not faults, f"{run}, {', and '.join(faults)}.{cause}")
     return run
 
@@ -193,7 +193,7 @@ def _expect_a_full_buffer(run: _Pass) -> None:
         state = f"{run}, you had read {read} rows when {out} had come out"
         expect(read - out <= run.size + 1, f"{state}, so you held {read - out} rows at once.")
         if read < run.total and read - out < run.size:
-            cause = " You shuffle block by block. Refill each place as it comes free."
+            cause = " You shuffle block by block. Replace each row as you yield it."
             cause *= in_blocks and run.order != sorted(run.order)
             raise Wrong(f"{state}, so you chose the next from {read - out}.{cause}")
 
@@ -211,7 +211,8 @@ def _expect_fair_picks(answer: Answer) -> None:
     expect(
         least < min(shares) and max(shares) < most,
         f"With size={size}, the rows in the buffer, from the oldest to the newest, were picked "
-        f"{', '.join(f'{share:.0%}' for share in shares)} of the time. Each needs the same chance.",
+        f"{', '.join(f'{share:.0%}' for share in shares)} of the time. "
+        "Each needs the same probability.",
     )
 
 
@@ -220,8 +221,11 @@ def buffer(answer: Answer) -> str:
         _expect_a_full_buffer(_shuffled(answer, total, size))
     first, again, other = (_shuffled(answer, 200, 20, seed).order for seed in (0, 0, 1))
     expect(first[:150] != list(range(150)), "The rows come out in order. Pick one at random.")
-    expect(first == again, "The same `rng` gave another order. Use only `rng`.")
-    expect(first[:150] != other[:150], "Another `rng` gave the same order. Draw from `rng`.")
+    expect(first == again, "The same `rng` gave a different order. Use only `rng`.")
+    expect(
+        first[:150] != other[:150],
+        "Another `rng` gave the same order. Take your random numbers from `rng`.",
+    )
     _expect_fair_picks(answer)
     # A fair shuffle misses one of the 6 orders in 200 tries about once in 10^15.
     orders = {tuple(_shuffled(answer, 3, 5, seed).order) for seed in range(200)}
