@@ -1,16 +1,17 @@
 # %% [markdown]
 # # 02 · What does an image processor do?
 #
-# A pretrained model expects its images in exactly the form that it was trained on. Its **image
-# processor** puts them in that form. If the form is wrong the model rarely complains: it just gets
-# worse. So we will rebuild a processor by hand, until there is nothing in it that you have to take
-# on trust.
+# A pretrained model expects its images in exactly the form that it was trained on. Putting them in
+# that form is called **preprocessing**, and it is the job of the model's **image processor**.
+#
+# If the preprocessing is wrong, the model rarely raises an error: its predictions just get worse.
+# So we will rebuild a processor by hand, and check every step.
 #
 # After this lesson you can:
 #
 # - resize, rescale and normalise an image so that it matches `AutoImageProcessor`;
 # - connect a processor to a dataset and a `DataLoader`;
-# - recognise the faults that raise no error.
+# - recognise the preprocessing bugs that raise no error.
 #
 # **About 40 minutes**, and 15 more for "Going further". It builds on lesson 01. The first run
 # downloads a model of 113 MB.
@@ -32,16 +33,16 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 
 # %% [markdown]
-# First the data. Check in the report that the classes and their counts are what you expect.
+# First, load the data. Check in the report that the classes and their counts are what you expect.
 
 # %%
 splits = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
 splits.report
 
 # %% [markdown]
-# To see what a processor does to a camera's images, we make some. We pick 32 rows at random (with
-# repeats, if there are fewer), cut their images to 720 × 480 and keep them as JPEGs, in a column
-# called `img`, as some datasets on the Hub do.
+# We want inputs like those from a camera, so we make some. We pick 32 rows at random (with repeats,
+# if there are fewer), and resize and crop their images to 720 × 480. We store them as JPEGs in a
+# column called `img`, as some datasets on the Hub do.
 
 
 # %%
@@ -79,36 +80,42 @@ expected = processor(photo, return_tensors="pt")["pixel_values"]
 print(expected.shape, expected.dtype, f"from {expected.min():.2f} to {expected.max():.2f}")
 
 # %% [markdown]
-# `return_tensors="pt"` asks for one PyTorch tensor. Keep that leading 1 in mind: it comes back to
-# bite later.
+# `return_tensors="pt"` asks for one PyTorch tensor. The 1 at the start of its shape is the **batch
+# axis**: the result is a batch of one image. This axis will cause a bug later in the lesson.
 #
-# ## The same by hand
+# ## The same steps by hand
 #
-# **Decode.** We start from the pixel values, with the colour axis first. Their dtype is `uint8`:
-# one byte each, for whole numbers from 0 to 255. PIL gives sizes as width × height, and tensors
-# have them the other way round.
+# **Decode.** We start from the pixel values, with the channel (colour) axis first. Their **dtype**,
+# or data type, is `uint8`: one byte each, for whole numbers from 0 to 255. PIL gives a size as
+# width × height, but a tensor's shape has the height before the width.
 
 # %%
 decoded = F.pil_to_tensor(photo)
 print(photo.size, "→", decoded.shape, decoded.dtype)
 
 # %% [markdown]
-# **Resize.** New pixels are computed from their old neighbours, which is called **interpolation**.
-# `resample` says how, in PIL's numbering: 2 is bilinear and 3 is bicubic. With `antialias`, every
-# old pixel contributes, so that fine detail is not skipped.
+# **Resize.** Each new pixel is computed from the old pixels near it, which is called
+# **interpolation**. The setting `resample` chooses the method, in PIL's numbering: 2 is bilinear
+# and 3 is bicubic.
+#
+# With `antialias=True`, every old pixel contributes to the smaller image, so that fine detail is
+# not skipped.
 
 # %%
 resized = F.resize(decoded, [224, 224], interpolation=processor.resample, antialias=True)
 show_images([decoded, resized], [tuple(decoded.shape), tuple(resized.shape)])
 
 # %% [markdown]
-# This processor squeezes the image to fit. It does not crop.
+# This processor does not crop. It squeezes the whole image into a square, which changes the
+# **aspect ratio**, the width divided by the height.
 #
 # **Rescale.** Values from 0 to 255 become floats from 0 to 1. The `rescale_factor` is 1/255.
 #
 # **Normalise.** From each colour channel, subtract a mean and divide by a standard deviation. These
-# are the statistics of the model's *training* set, ImageNet, and not of your images. Reshaped to
-# `(3, 1, 1)`, each channel's number is **broadcast**: repeated over the height and the width.
+# are the statistics of the model's *training* set, ImageNet, and not of your images.
+#
+# We reshape the three means, and the three standard deviations, to `(3, 1, 1)`. PyTorch then
+# **broadcasts** them: it repeats each channel's number over the height and the width.
 
 # %%
 rescaled = resized * processor.rescale_factor
@@ -118,9 +125,11 @@ normalised = (rescaled - mean) / std
 print(f"largest difference from the processor: {(normalised - expected[0]).abs().max():.7f}")
 
 # %% [markdown]
-# That is float rounding, and nothing else: those three steps are the whole processor. Here they are
-# side by side. Watch the numbers under the histograms. Rescaling changes the scale and leaves the
-# image alone.
+# The difference is only floating-point rounding. Resizing, rescaling and normalising are all that
+# this processor does.
+#
+# The next figure shows the steps side by side. Look at the numbers under the histograms. Rescaling
+# changes the range of the values, but not how the image looks.
 
 
 # %%
@@ -139,9 +148,11 @@ processors = {name: AutoImageProcessor.from_pretrained(name) for name in checkpo
 processor_steps(steps, photos[:8]["img"], processors)
 
 # %% [markdown]
-# Switch between the checkpoints. ViT, another vision transformer, normalises to the range -1 to 1.
-# ResNet crops, where the others squeeze. All three give the same shape, so **a model will accept
-# another model's processor without an error**. Load both from the same name.
+# Switch between the checkpoints. The processor of ViT, another vision transformer, normalises to
+# the range -1 to 1. ResNet's processor crops the image, while the other two squeeze it.
+#
+# All three give the same shape, so **a model will accept another model's processor without an
+# error**. Load the model and its processor from the same checkpoint name.
 #
 # ### Exercise 1: normalise a whole batch
 #
@@ -153,7 +164,7 @@ processor_steps(steps, photos[:8]["img"], processors)
 #
 # <details><summary>Hint 1</summary>
 #
-# Broadcasting lines shapes up from the right. Which shape lines up with the channel axis of
+# Broadcasting aligns shapes from the right. Which shape aligns with the channel axis of
 # `(N, 3, H, W)`?
 #
 # </details>
@@ -188,8 +199,8 @@ check("02-normalise", normalise)
 #
 # *7 minutes · medium*
 #
-# The best test of a pipeline is to look at what comes out of it. Write `to_picture`, which undoes
-# the normalising and rescaling of one `(3, H, W)` image and returns the original `uint8` values
+# The best test of a pipeline is to look at its output. Write `to_picture`, which undoes the
+# normalising and rescaling of one `(3, H, W)` image. It returns the original `uint8` values
 # exactly, as a tensor. As before, `mean` and `std` are lists of three numbers.
 #
 # <details><summary>Hint 1</summary>
@@ -199,7 +210,7 @@ check("02-normalise", normalise)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Converting to `uint8` cuts off the fraction, so 199.9999 becomes 199.
+# Converting to `uint8` drops the fraction and does not round, so 199.9999 becomes 199.
 #
 # </details>
 
@@ -218,9 +229,8 @@ check("02-undo", to_picture)
 # %% [markdown]
 # ## From a dataset to the model
 #
-# Here is what most people try first. `map` calls a function on every row, and stores what it
-# returns as new columns. (`expect_error` shows an error that we provoke on purpose, and carries
-# on.)
+# Most people first try `map`, which calls a function on every row and stores the results as new
+# columns. (`expect_error` shows an error that we cause on purpose, and lets the notebook continue.)
 
 # %%
 mapped = photos.map(lambda row: processor(row["img"], return_tensors="pt"))
@@ -246,13 +256,15 @@ with expect_error(ValueError):
     model(odd_batch["pixel_values"].to(lab.device))
 
 # %% [markdown]
-# The message says nothing about the cause, which lies in the `map`. The processor made each image
-# a batch of one, and the loader stacked those batches.
+# The error message does not name the cause, which is in our call to `map`. The processor made each
+# image a batch of one. The loader then stacked those batches, so there are two batch axes.
 #
-# The cure is **one processor call per batch**. `with_transform` attaches a function that runs
-# whenever rows are read. It gets all the rows of a batch at once, as a dict of lists, and only what
-# it returns is passed on. We rename `label` to `labels`, which is what the models of `transformers`
-# call it.
+# The fix is **one processor call per batch**. `with_transform` attaches a **transform** to the
+# dataset: a function that runs **on the fly**, each time that rows are read.
+#
+# The transform gets all the rows of a batch at once, as a dict of lists. The loader receives only
+# what the transform returns. We rename `label` to `labels`, which is the argument name that the
+# models of `transformers` use.
 
 
 # %%
@@ -267,17 +279,17 @@ logits = model(batch["pixel_values"].to(lab.device)).logits
 print(batch["pixel_values"].shape, "→", logits.shape)
 
 # %% [markdown]
-# The real model takes the batch, and returns a score, or **logit**, for each of ImageNet's 1,000
-# classes. It gives the image that we made by hand the same scores:
+# The model accepts this batch, and returns a score, or **logit**, for each of ImageNet's 1,000
+# classes. The image that we preprocessed by hand gets the same logits as the processor's version:
 
 # %%
 ours = model(normalised[None].to(lab.device)).logits
 print(f"largest difference in the logits: {(ours[0] - logits[0]).abs().max():.4f}")
 
 # %% [markdown]
-# Do not combine `with_transform` with `with_format`. A dataset keeps both in one place, so
-# **whichever comes later erases the other**, with no warning. Here is one row, with the two calls
-# in either order.
+# Do not combine `with_transform` with `with_format`. A dataset stores both in the same setting, so
+# **the later call replaces the earlier one**, with no warning. Here is one row, with the two calls
+# in each order.
 
 # %%
 orders = {
@@ -288,21 +300,22 @@ for order, both in orders.items():
     print(f"{order}:", {name: type(value).__name__ for name, value in both[0].items()})
 
 # %% [markdown]
-# In the first line the label is a plain `int`: the format is gone. In the second there are no
-# `pixel_values`: the processor never ran. So use one transform, and let it return the tensors.
+# In the first line of output, the label is a plain `int`, so the format was lost. In the second,
+# there are no `pixel_values`, so the processor never ran. Use one transform, and let it return the
+# tensors.
 #
-# You might still prefer `map`, since it does the work only once. Let us see what reading its result
-# costs.
+# You might still prefer `map`, since it does the preprocessing only once. Let us measure how long
+# it takes to read what `map` stored.
 
 # %%
 reads = {"process on the fly": lambda: on_the_fly[:8], "read what map stored": lambda: tensors[:8]}
 timings(compare(reads, repeats=3), per="batch of 8")
 
 # %% [markdown]
-# With no type given, `map` stored each image as lists inside lists, which are slow to turn back
-# into a tensor. Converting once *can* be by far the fastest way, and lesson 04 shows how.
+# We gave `map` no column type, so it stored each image as nested lists, which are slow to convert
+# back into a tensor. Converting once *can* be by far the fastest method, and lesson 04 shows how.
 #
-# ### Exercise 3: mend the `map`
+# ### Exercise 3: fix the `map`
 #
 # *7 minutes · medium*
 #
@@ -312,7 +325,7 @@ timings(compare(reads, repeats=3), per="batch of 8")
 #
 # <details><summary>Hint 1</summary>
 #
-# What shape must one sample have, if stacking eight of them is to give that batch?
+# The loader stacks eight samples to make that batch. What shape must one sample have?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -335,8 +348,8 @@ check("02-map", encode_row)
 # %% [markdown]
 # ## Floats in place of `uint8`
 #
-# Many pipelines convert images to floats from 0 to 1 first, for instance to augment them, and
-# call the processor afterwards.
+# Many pipelines first convert images to floats from 0 to 1, and call the processor afterwards. One
+# reason is **augmentation**: making random changes to the training images.
 
 # %%
 quiz("02-twice")
@@ -350,9 +363,9 @@ titles = [f"rescaled {n}: red from {red.min():.2f} to {red.max():.2f}" for n, re
 show_images([once[0] * std + mean, twice[0] * std + mean], titles)
 
 # %% [markdown]
-# On the right, the processor has divided by 255 a second time, and the model is shown a black
-# square. The shape is right and the loss will be a number. But the model can no longer tell the
-# images apart as it did:
+# On the right, the processor has divided by 255 a second time, so the model receives a black
+# square. Nothing fails: the shape is right, and the loss will be an ordinary number. But the images
+# all look much more alike to the model, as the standard deviation of their logits shows:
 
 # %%
 for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
@@ -360,15 +373,17 @@ for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
     print(f"{name:15} a logit varies by {variation:.2f} from image to image")
 
 # %% [markdown]
-# Pass `uint8` images, or say `do_rescale=False`. And print the range of one batch before you
-# train: after this processor, ordinary photographs span a few units.
+# To avoid this bug, pass `uint8` images, or set `do_rescale=False`. Also print the minimum and
+# maximum of one batch before you train. After this processor, they are a few units apart for
+# ordinary images.
 #
 # ## The recipe
 #
-# One call per batch, on images that have been made RGB ("Going further" shows why). Whether they
-# are squashed or cropped is up to the checkpoint's processor. A `transform` of your own, such as a
-# random flip, gets each PIL image before the processor does. To use the recipe with workers on
-# Windows or macOS, save it in a module.
+# The recipe converts the images to RGB ("Going further" shows why), and calls the processor once
+# per batch. The checkpoint's processor decides whether they are squeezed or cropped.
+#
+# You can pass your own `transform`, such as a random flip. It gets each PIL image before the
+# processor does. To use the recipe with workers on Windows or macOS, save it in a module.
 
 # %% tags=["recipe"]
 from torch.utils.data import DataLoader
@@ -404,17 +419,22 @@ batch = next(iter(image_loader(photos, SWIN, column="img", batch_size=32, shuffl
 #
 # ### Not every image is RGB
 #
-# An image's **mode** says what its numbers mean. `L` is grey. `RGBA` adds transparency, and `CMYK`
-# is for print. `P` stores, for each pixel, a position in a palette of colours. The processor
-# assumes RGB.
+# A PIL image's **mode** says what its numbers mean:
+#
+# - `L` is greyscale.
+# - `RGBA` is RGB with a fourth channel, for transparency.
+# - `CMYK` is for printing.
+# - `P` stores, for each pixel, an index into a **palette**, or list of colours.
+#
+# The processor assumes RGB.
 
 # %%
 with expect_error((RuntimeError, ValueError)):
     processor(photo.convert("RGBA"))
 
 # %% [markdown]
-# That one at least fails. A palette image passes, with its palette positions taken for
-# brightness:
+# The RGBA image at least raises an error. A palette image does not: the processor treats its
+# palette indices as brightness values.
 
 # %%
 palette = photo.quantize(64)
@@ -422,8 +442,9 @@ seen = [processor(image)["pixel_values"][0] for image in (palette, palette.conve
 show_images([values * std + mean for values in seen], ["mode P, as it is", 'after convert("RGB")'])
 
 # %% [markdown]
-# `convert("RGB")` mends the ordinary modes. It does not mend 16-bit images, as microscopes and
-# telescopes write them: everything above 255 is clipped to white. Scale those down yourself.
+# `convert("RGB")` fixes the ordinary modes. It does not fix 16-bit images, such as those from
+# microscopes and telescopes: every value above 255 is clipped to white. Scale their values to the
+# range 0 to 255 yourself.
 
 # %%
 deep = Image.fromarray(F.pil_to_tensor(photo.convert("L"))[0].numpy().astype("uint16") * 257)
@@ -433,14 +454,14 @@ show_images([deep.convert("RGB"), scaled.convert("RGB")], ["16 bits, converted",
 # %% [markdown]
 # ### Which way is up?
 #
-# A phone stores its pixels as the sensor saw them, and adds an **EXIF** tag that says how to turn
-# them. Here is such a file. `datasets` obeys the tag when it decodes a row. Plain `Image.open` does
-# not.
+# A phone stores the pixels as its sensor recorded them, and adds an **EXIF** orientation tag that
+# says how to rotate them. Here is such a file. `datasets` applies the rotation when it decodes a
+# row. Plain `Image.open` does not.
 
 # %%
 file, tags = io.BytesIO(), Image.Exif()
-tags[0x0112] = 6  # the orientation tag: "turn me a quarter clockwise"
-boot = feedlab.load("fashion")["train"][0]["image"]  # a sample with an obvious up
+tags[0x0112] = 6  # the orientation tag: "rotate by 90 degrees clockwise"
+boot = feedlab.load("fashion")["train"][0]["image"]  # an image whose top is easy to recognise
 boot.rotate(90).save(file, "JPEG", exif=tags)
 opened = Image.open(file)
 from_row = photos.features["img"].decode_example({"bytes": file.getvalue(), "path": None})
@@ -448,17 +469,20 @@ upright = ImageOps.exif_transpose(opened)
 show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "datasets"])
 
 # %% [markdown]
-# If you train through `datasets` and serve with `Image.open`, your model meets sideways photographs
-# only in production. `feedlab.read_image` deals with modes, depth and orientation together.
+# If you train with `datasets` but use `Image.open` in production, your model gets sideways
+# photographs that it never saw in training. `feedlab.read_image` handles modes, bit depth and
+# orientation together.
 #
 # ### Exercise 4: ResNet's processor, by hand
 #
 # *12 minutes · hard*
 #
-# ResNet-50's processor keeps proportions. It resizes the image so that its *shorter* side is 256,
-# with bicubic interpolation, and cuts out the central 224 × 224, all in `uint8`. Then it rescales
-# and normalises. Write it, for an RGB PIL image of any shape, without calling a processor. `mean`
-# and `std` are lists. Return a tensor of shape `(3, 224, 224)`.
+# ResNet-50's processor keeps the aspect ratio. It resizes the image so that its *shorter* side is
+# 256, with bicubic interpolation, and crops the central 224 × 224, all in `uint8`. Then it rescales
+# and normalises.
+#
+# Write these steps for an RGB PIL image of any shape, without calling a processor. `mean` and `std`
+# are lists. Return a tensor of shape `(3, 224, 224)`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -492,9 +516,9 @@ check("02-resnet", resnet_pixels)
 # - Give it RGB images with values from 0 to 255.
 # - Before you train, print one batch's shape and range, and look at one image.
 #
-# **When this does not hold.** Processors for detection and segmentation also pad, and move boxes
-# and masks along with the image. And a processor does not augment: it gives the same result every
-# time. Lesson 07 adds the randomness.
+# **When this does not hold.** Processors for detection and segmentation also pad the image, and
+# transform its boxes and masks to match. Also, a processor does not augment: it gives the same
+# result every time. Lesson 07 adds random augmentation.
 #
 # **Read more:** `transformers` on
 # [image processors](https://huggingface.co/docs/transformers/image_processors), and Pillow on

@@ -99,7 +99,7 @@ def normalise(answer: Answer) -> str:
             }
             if width == 3:
                 sideways = _processed(batch.transpose(1, 3), mean, std).transpose(1, 3)
-                mistakes["Your mean and std line up with the width, not the channels."] = sideways
+                mistakes["Your mean and std align with the width, not the channels."] = sideways
             message = f"With {mean=} and {std=}, your values {_difference(got, wanted)}."
             raise Wrong(message + _cause(got, mistakes, 1e-3), side_by_side(got[0], wanted[0]))
     many = torch.randint(256, (256, 3, 32, 32), dtype=torch.uint8)
@@ -164,7 +164,7 @@ def undo(answer: Answer) -> str:
                     + _undo_cause(answer, image, mean, std),
                     side_by_side(got, image),
                 )
-    return "Every value came back exactly."
+    return "Every value is restored exactly."
 
 
 def mend_map(answer: Answer) -> str:

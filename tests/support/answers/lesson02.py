@@ -60,7 +60,7 @@ WRONG = {
     "02-normalise": [
         ("batch / 255", "batch", "never rescaled"),
         ("255", "256", "by 1/256"),
-        (".reshape(3, 1, 1)", "", "line up with the width"),
+        (".reshape(3, 1, 1)", "", "align with the width"),
         ("torch.tensor(mean)", "torch.tensor([0.485, 0.456, 0.406])", "With mean=[0.2, 0.5, 0.7]"),
         (NORMALISED, "torch.stack([(x / 255 - mean) / std for x in batch])", "still loop over rows"),
         (NORMALISED, "torch.stack([(batch[:, c] / 255 - mean[c]) / std[c] for c in range(3)], 1)", "ran 3 times"),
