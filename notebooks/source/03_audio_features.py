@@ -1,15 +1,16 @@
 # %% [markdown]
 # # 03 · What does a feature extractor do?
 #
-# A **feature extractor** is to sound what an image processor is to images. But a wrong image is
-# easy to see, and a wrong clip looks like any other row of numbers. In this lesson you will hear
-# the commonest fault in audio pipelines, and watch a real speech model stumble on it. Turn your
-# sound on.
+# A **feature extractor** prepares audio for a model, as an image processor prepares images. A wrong
+# image is easy to see, but wrong audio looks like any other array of numbers.
+#
+# In this lesson you will hear the most common bug in audio pipelines, and see how it makes a real
+# speech model fail. Turn your sound on.
 #
 # After this lesson you can:
 #
 # - decode and resample audio, with or without FFmpeg;
-# - pad and truncate clips into batches, and say what a mask is for;
+# - pad and truncate clips into batches, and say what an attention mask is for;
 # - say what two speech models take as input: wav2vec2 and, in "Going further", Whisper.
 #
 # **About 45 minutes**, and 15 more for "Going further". It builds on lessons 01 and 02. The first
@@ -20,10 +21,11 @@ import io
 
 import matplotlib.pyplot as plt
 import numpy as np
+import PIL.Image
 import soundfile
 import torch
 import transformers
-from datasets import Audio
+from datasets import Audio, ClassLabel, Dataset
 from torch.utils.data import DataLoader
 from torchaudio.functional import resample
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
@@ -36,11 +38,12 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 
 # %% [markdown]
-# ## Samples and a rate
+# ## Samples and the sampling rate
 #
-# The sample set `speech` holds telephone prompts in five languages. (It has only four speakers, so
-# a model trained on it would partly learn the voice and not the language.) Whatever your `SOURCE`,
-# check in the report that the classes and their counts are what you expect.
+# The sample set `speech` holds telephone prompts, which are short recorded messages, in five
+# languages. (It has only four speakers, so a model trained on it would partly learn the voice and
+# not the language.) Whatever your `SOURCE`, check in the report that the classes and their counts
+# are what you expect.
 
 # %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
@@ -48,8 +51,10 @@ splits.report
 
 # %% [markdown]
 # `feedlab.load` leaves audio undecoded. As with images, a value holds either `bytes` or a `path`,
-# and the `soundfile` library reads both. A file can have several **channels**, such as left and
-# right in stereo, and we average them into one.
+# and the `soundfile` library reads both.
+#
+# A file can have several **channels**, such as left and right in stereo. We average them into one
+# channel, which makes the audio **mono**.
 
 
 # %%
@@ -64,9 +69,11 @@ samples, rate = decode(train[0]["audio"])
 listen(samples, rate)
 
 # %% [markdown]
-# In audio, a **sample** is one measurement of air pressure, from -1 to 1. (For a row of the dataset
-# we will say **clip**.) The **sampling rate** is the number of samples per second, in hertz. Zoom
-# in on a hundredth of a second and you can see them.
+# In audio, a **sample** is one measurement of air pressure, from -1 to 1. To avoid confusion, we
+# will call a row of the dataset a **clip**.
+#
+# The **sampling rate** is the number of samples per second, in hertz (Hz). The next plot shows a
+# hundredth of a second, with a dot for each sample.
 
 # %%
 count = rate // 100
@@ -77,8 +84,8 @@ plt.gca().set(xlabel="time (ms)", ylabel="amplitude", title=f"{count} samples in
 plt.show()
 
 # %% [markdown]
-# The tensor holds only the heights of the dots. It does not know how far apart they are: the rate
-# travels separately, and is easily lost. Each model assumes one rate.
+# The tensor holds only the samples' values, and not the time between them. The sampling rate is a
+# separate number, and it is easily lost. Each model assumes one sampling rate.
 
 # %%
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
@@ -90,26 +97,34 @@ print(f"the clip: {rate:,} Hz · the model: {extractor.sampling_rate:,} Hz")
 quiz("03-wrong-rate")
 
 # %% [markdown]
-# The **waveform** is a plot of all the samples. Below it is a **spectrogram**, which cuts the clip
-# into short windows and shows how loud each frequency is in each, in decibels (dB). It is grey
-# where the clip can hold nothing. In a voice, the stripes are the pitch and its multiples.
+# The next figure has two plots. The **waveform** shows all the samples. Below it, the
+# **spectrogram** divides the clip into short windows of time, and shows how loud each frequency is
+# in each window, in decibels (dB).
+#
+# Grey marks the frequencies that the clip cannot hold. In a voice, the stripes are the pitch and
+# its multiples.
 #
 # 1. Play the clip. Then move **rate** to 16 kHz and play it again. That is what the model would
 #    hear. (If 16 kHz is the clip's own rate, choose another.)
-# 2. Tick **resample**, which computes new samples between the old ones, and play it once more.
+# 2. Tick **resample**, and play the clip once more. **Resampling** computes new samples between the
+#    old ones, for the new rate.
 # 3. Move **window**. Short windows are precise about time, and long ones about frequency.
 
 # %%
 spectrogram_explorer(samples, rate)
 
 # %% [markdown]
-# A clip can hold frequencies only up to half its rate. Resample to a higher rate, and the new band
-# at the top stays empty: resampling keeps the speed, and cannot add what was never recorded.
+# A clip can hold frequencies only up to half its sampling rate. This limit is the **Nyquist
+# frequency**.
 #
-# Resample to a lower rate, and what lies above the new limit has to be filtered out. Whatever the
-# filter lets through comes back as a lower tone that was never there, an **alias**. At 16 kHz the
-# limit is 8 kHz, so a tone of 9 kHz should vanish. We try torchaudio's `resample`, with its default
-# filter and with a wider one.
+# If you resample to a higher rate, the new frequencies at the top stay empty. Resampling keeps the
+# speed of the clip, but cannot add sound that was never recorded.
+#
+# If you resample to a lower rate, a filter must remove the frequencies above the new limit. Any
+# that remain turn into lower tones that were not in the recording. This is called **aliasing**.
+#
+# At 16 kHz the limit is 8 kHz, so a tone of 9 kHz should disappear. We try torchaudio's `resample`,
+# with its default filter and with a wider one.
 
 # %%
 tone = torch.sin(2 * torch.pi * 9_000 * torch.arange(48_000) / 48_000)  # one second at 48 kHz
@@ -119,14 +134,15 @@ for name, setting in {"default filter": {}, "wider filter": {"lowpass_filter_wid
     print(f"{name:14} leaves a tone of {hertz:,} Hz, with {level:.1%} of the amplitude")
 
 # %% [markdown]
-# The default filter is short, and so it is quick, but it lets some aliasing through just above the
-# limit. Speech has little energy there. For music or birdsong, pay for the wider one.
+# The default filter is short, which makes it fast, but it allows some aliasing from frequencies
+# just above the limit. Speech has little energy there. For music or birdsong, use the wider filter,
+# although it is slower.
 #
-# ## What the model makes of it
+# ## How a wrong rate affects the model
 #
-# wav2vec2 turns speech into letters: for every 20 ms, it scores each letter. The extractor prepares
-# its input, and a **tokenizer** turns the best letters into text. (CTC, in the class's name, stands
-# for this kind of output.)
+# wav2vec2 turns speech into letters: for every 20 ms, it gives each letter a score. The extractor
+# prepares the model's input, and a **tokenizer** turns the highest-scoring letters into text. (CTC,
+# in the name `AutoModelForCTC`, stands for this kind of output.)
 
 # %%
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
@@ -140,8 +156,8 @@ def transcribe(samples, **options):
 
 
 # %% [markdown]
-# To see the fault we need English words at a rate that is not the model's. So whatever your
-# `SOURCE`, we take the first prompt of the sample set `speech`.
+# To see the bug, we need English speech at a sampling rate that is not the model's. So whatever
+# your `SOURCE`, we take the first prompt of the sample set `speech`.
 
 # %%
 prompts = feedlab.load("speech")["train"]
@@ -152,9 +168,12 @@ print("as stored:", repr(transcribe(prompt)))
 print("resampled:", repr(transcribe(at_16k)))
 
 # %% [markdown]
-# No error, and no warning. Yet we did pass a `sampling_rate`. That argument **resamples nothing**:
-# it is your statement of the clip's rate, which the extractor compares with the model's. We claimed
-# 16,000, and it believed us. State the prompt's true rate, and it protects you:
+# Without resampling, the transcript is wrong, but there is no error and no warning.
+#
+# `transcribe` does pass a `sampling_rate`, but that argument **resamples nothing**. It tells the
+# extractor the clip's rate, and the extractor only compares that number with the model's rate. We
+# said 16,000, which was false, so the comparison passed. If you pass the prompt's true rate, the
+# extractor raises an error:
 
 # %%
 with expect_error(ValueError):
@@ -184,9 +203,10 @@ else:
 #
 # ## What the extractor itself does
 #
-# Very little, in wav2vec2's case. It shifts and scales each clip to a mean of 0 and a variance of
-# 1, so that loudness does not matter. (`correction=0` divides by the number of samples, where
-# PyTorch would divide by one less.)
+# wav2vec2's extractor does very little. It **normalises** each clip: it shifts and scales the
+# samples to a mean of 0 and a variance of 1, so that loudness does not matter. (With
+# `correction=0`, the variance divides by the number of samples. PyTorch's default divides by one
+# less.)
 
 # %%
 theirs = extractor(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_values"]
@@ -202,8 +222,9 @@ for array in (stereo, stereo.T):
     print(array.shape, "→", len(extractor(array, sampling_rate=16_000)["input_values"]), "clips")
 
 # %% [markdown]
-# Any array with two axes is taken for a batch. The second layout is the one that `soundfile`
-# returns. That is why `decode` averages the channels first, to make the clip **mono**.
+# The extractor treats any array with two axes as a batch of clips. The second shape,
+# `(samples, channels)`, is the one that `soundfile` returns. That is why `decode` first averages
+# the channels to make the clip mono.
 #
 # ### Exercise 1: exactly one second
 #
@@ -215,8 +236,8 @@ for array in (stereo, stereo.T):
 #
 # <details><summary>Hint 1</summary>
 #
-# There are four steps: mix, resample, cut and pad. 16,000 samples are one second only *after* one
-# of them.
+# There are four steps: average the channels, resample, cut and pad. Think about their order: 16,000
+# samples are one second only *after* one of these steps.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -240,10 +261,12 @@ check("03-one-second", one_second)
 # %% [markdown]
 # ## From a dataset to batches
 #
-# Now a whole dataset: the sample set `commands`, synthetic voice commands of about a second. This
-# is how the job is usually first written. The reasoning is that 16 kHz × 1 s = 16,000 samples, so
-# longer clips are **truncated**, or cut, to that length. With `batched=True`, `map` passes many
-# rows to each call, as a dict of lists.
+# Next we process a whole dataset: the sample set `commands`, which holds synthetic voice commands
+# of about a second.
+#
+# The cell below is a typical first attempt. One second at 16 kHz is 16,000 samples, so longer clips
+# are **truncated**, or cut, to that length. With `batched=True`, `map` passes many rows to each
+# call, as a dict of lists.
 
 # %%
 commands = feedlab.load("commands")["train"]
@@ -258,20 +281,22 @@ def first_attempt(rows):
 encoded = commands.map(first_attempt, remove_columns="audio", batched=True)
 
 # %% [markdown]
-# It runs, and it has three faults. You know the first. `sampling_rate=extractor.sampling_rate`
-# compares the extractor's rate with itself, so that check can never fail. Listen to what became of
-# one clip, "volume up":
+# This code runs, but it has three bugs.
+#
+# The first bug is that nothing resamples the clips. No error is raised, because
+# `sampling_rate=extractor.sampling_rate` makes the extractor compare its own rate with itself.
+# Listen to the result for one clip, "volume up":
 
 # %%
 print(f"recorded at {decode(commands[-2]['audio'])[1]:,} Hz")
 listen(encoded[-2]["input_values"], 16_000)
 
 # %% [markdown]
-# It is too slow and too deep, and its end is missing: at its true rate, 16,000 samples are less
-# than a second.
+# The clip is too slow and too low in pitch. Its end is also missing: at the clip's true rate,
+# 16,000 samples are less than a second.
 #
-# The second fault does raise an error. Truncation shortens the long clips, and leaves the short
-# ones short.
+# The second bug does raise an error. Truncation shortens the long clips, but does not lengthen the
+# short ones, so the clips cannot be stacked.
 
 # %%
 with expect_error(RuntimeError):
@@ -300,8 +325,8 @@ values = next(iter(DataLoader(padded.with_format("torch"), batch_size=32)))["inp
 print(f"torch format: one tensor, {values.shape}")
 
 # %% [markdown]
-# That was the third fault. Whatever your function returned, `map` stores lists, and you have to ask
-# for tensors.
+# The third bug was the missing format. Whatever your function returns, `map` stores lists. You have
+# to ask for tensors, with `with_format("torch")`.
 #
 # ## Padding and masks
 #
@@ -328,9 +353,10 @@ plt.gcf().supylabel("normalised amplitude", size=10)
 plt.show()
 
 # %% [markdown]
-# Should you always pass the mask? No: do what was done in training. This checkpoint was trained on
-# zero padding with no mask, and its extractor says so. Here is our prompt padded to five seconds,
-# both ways.
+# Should you always pass the attention mask to the model? No: do what was done when the model was
+# trained. This checkpoint was trained on zero padding with no mask, so its extractor has
+# `return_attention_mask=False`. Here is our prompt padded to five seconds, without and with the
+# mask.
 
 # %%
 print("return_attention_mask is", extractor.return_attention_mask)
@@ -339,8 +365,8 @@ for masked in (False, True):
     print(f"with mask={masked!s:5}", repr(text))
 
 # %% [markdown]
-# One clip proves little, but the rule is safe: leave `return_attention_mask` as the checkpoint sets
-# it.
+# One clip is not much evidence, but this rule is safe: leave `return_attention_mask` as the
+# checkpoint sets it.
 #
 # ### Exercise 2: pad a batch
 #
@@ -383,9 +409,11 @@ check("03-pad", pad_batch)
 # *12 minutes · hard*
 #
 # With a mask, the extractor takes each clip's mean and variance from its real samples alone, and
-# leaves the padding at zero. `values` and `mask` are as in exercise 2, so the padding starts as
-# zeros, and the mask may hold integers or booleans. `slow_normalise` is the specification. Write
-# `normalise` with no loop, so that it could run on a GPU.
+# leaves the padding at zero. `slow_normalise` is the specification. Write `normalise` with no loop,
+# so that it could run on a GPU.
+#
+# `values` and `mask` are as in exercise 2: the padding starts as zeros, and the mask may hold
+# integers or booleans.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -423,11 +451,13 @@ check("03-normalise", normalise)
 # %% [markdown]
 # ## The recipe
 #
-# Decode, mix to mono, resample from each clip's own rate, then call the extractor once per batch.
-# It needs no FFmpeg, and reads WAV, FLAC, MP3 and OGG. Because every clip has just been resampled,
-# the rate that it states is true. A `transform` of your own, such as added noise, gets each clip
-# before the extractor does, as a mono tensor at the model's rate. The cell after the recipe tries
-# it on your `SOURCE`.
+# The recipe decodes each clip, makes it mono and resamples it from its own rate. Then it calls the
+# extractor once per batch. Every clip has just been resampled, so the `sampling_rate` that it
+# passes is true. It needs no FFmpeg, and reads WAV, FLAC, MP3 and OGG.
+#
+# You can pass your own `transform`, such as added noise. It gets each clip before the extractor
+# does, as a mono tensor at the model's rate. The cell after the recipe tries the loader on your
+# `SOURCE`.
 
 # %% tags=["recipe"]
 import functools
@@ -479,11 +509,13 @@ batch = next(iter(audio_loader(train, WAV2VEC2, seconds=1, batch_size=32, shuffl
 {name: tuple(values.shape) for name, values in batch.items()}
 
 # %% [markdown]
-# ## Going further: Whisper wants a spectrogram
+# ## Going further: Whisper takes a spectrogram
 #
-# Whisper's extractor does much more. It computes a **log-mel spectrogram**: a spectrogram whose
-# frequencies are pooled into 80 bands, spaced as the ear hears them, with loudness on a logarithmic
-# scale. There is a column, or **frame**, every 10 ms.
+# Whisper's extractor does much more than wav2vec2's. It computes a **log-mel spectrogram**. "Mel"
+# means that the frequencies are grouped into bands, here 80, that are spaced as the ear hears them.
+# "Log" means that loudness is on a logarithmic scale.
+#
+# The spectrogram has one column, or **frame**, for every 10 ms.
 
 # %%
 quiz("03-whisper")
@@ -502,9 +534,11 @@ for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
     print(f"{name}'s input for our prompt: {tensor.nbytes / 1000:,.0f} kB")
 
 # %% [markdown]
-# Whisper takes exactly 30 seconds, so nearly all of that is padding. Think twice before you store
-# Whisper's features with `map`. It is also nearly all of the work. Every frame of silence comes out
-# the same, so for short clips we can compute just one, and repeat it.
+# Whisper takes exactly 30 seconds, so nearly all of its input for our prompt is padding. If you
+# store Whisper's features with `map`, you store that padding too.
+#
+# The padding also causes nearly all of the extractor's work. Every frame of silence has the same
+# values, so for short clips we can compute one such frame, and repeat it.
 
 
 # %%
@@ -524,8 +558,8 @@ print(f"largest difference: {(quick_log_mel(clips) - full_log_mel(clips)).abs().
 compare({"30 s each": lambda: full_log_mel(clips), "quick": lambda: quick_log_mel(clips)})
 
 # %% [markdown]
-# The limit of 30 seconds cuts the other way too. We make a clip of 40 seconds, and compare its
-# features with those of its first 30.
+# The limit of 30 seconds also affects longer clips. We make a clip of 40 seconds, and compare its
+# features with the features of its first 30 seconds.
 
 # %%
 long_clip = np.resize(at_16k.numpy(), 40 * 16_000)
@@ -533,15 +567,17 @@ both = whisper([long_clip, long_clip[: 30 * 16_000]], sampling_rate=16_000)
 print("identical:", np.array_equal(*both["input_features"]))
 
 # %% [markdown]
-# The last ten seconds were dropped without a word.
+# The extractor dropped the last ten seconds, with no warning.
 #
-# ### Exercise 4: lose nothing
+# ### Exercise 4: cut a long clip into pieces
 #
 # *10 minutes · medium*
 #
 # `samples` is a long clip, as a mono tensor. Cut it into a list of pieces of `size` samples. Each
-# piece starts `overlap` samples before the previous one ends, so that no word is only ever heard
-# cut in two. The last piece may be shorter: do not pad it. Stop as soon as a piece reaches the end.
+# piece starts `overlap` samples before the previous one ends, so that a word that is cut at the end
+# of one piece can be heard whole in the next.
+#
+# The last piece may be shorter: do not pad it. Stop as soon as a piece reaches the end of the clip.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -569,19 +605,89 @@ check("03-pieces", cut_into_pieces)
 # %% [markdown]
 # ## What to remember
 #
-# - Samples mean nothing without their rate. An extractor checks the rate that you state, and never
-#   resamples.
-# - The order is: decode, mix to mono, resample, then truncate and pad.
-# - Follow the checkpoint on attention masks, and ask the dataset for tensors.
+# - Always keep samples together with their sampling rate. An extractor checks the rate that you
+#   pass, and never resamples.
+# - The order is: decode, average the channels, resample, then truncate and pad.
+# - Use an attention mask only if the checkpoint does, and ask the dataset for tensors.
 # - Before you train, listen to one clip from a batch, at the model's rate.
 #
 # **When this does not hold.** Some models for music, and for microphone arrays, take several
-# channels, and other rates. And truncating suits a label for the whole clip. For transcription it
-# would cut off words that are still in the text, so split or drop long clips instead.
+# channels, and other rates. Also, truncation is suitable when one label describes the whole clip.
+# For transcription it would remove words that are still in the transcript, so split or drop long
+# clips instead.
 #
 # **Read more:** `datasets` on
 # [processing audio](https://huggingface.co/docs/datasets/audio_process), `transformers` on
 # [feature extractors](https://huggingface.co/docs/transformers/feature_extractors), and
 # [soundfile](https://python-soundfile.readthedocs.io/).
+
+# %% [markdown]
+# ## Review of lessons 01 to 03
 #
+# This review takes about 15 minutes. Answer each question by running a few lines of code in the
+# cell below it. You can look back at the lessons.
+#
+# The next two cells make `survey`, a dataset from an imaginary wildlife survey. Each row has an
+# image, an audio clip and a label. The pixels and the samples are random numbers from a fixed
+# random seed, so everyone gets the same answers. The cells also make `survey_processor`, the image
+# processor of an imaginary model.
+
+
+# %%
+def survey_row(rng):
+    image = PIL.Image.fromarray(rng.randint(16, size=(48, 64), dtype="uint8"))
+    image.putpalette(rng.randint(100, 256, size=16 * 3).tolist())
+    file, hertz = io.BytesIO(), int(rng.choice([8_000, 22_050, 44_100]))
+    noise = rng.uniform(-0.1, 0.1, size=(round(hertz * rng.uniform(0.3, 1.5)), 2))
+    soundfile.write(file, noise, hertz, format="WAV")
+    audio = {"bytes": file.getvalue(), "path": None}
+    return {"image": image, "audio": audio, "label": rng.randint(3)}
+
+
+# %%
+survey_rng = np.random.RandomState(0)
+survey = (
+    Dataset.from_list([survey_row(survey_rng) for _ in range(60)])
+    .cast_column("audio", Audio(decode=False))
+    .cast_column("label", ClassLabel(names=["owl", "fox", "deer"]))
+    .select(survey_rng.permutation(60)[:40])
+)
+survey_processor = transformers.ViTImageProcessor(
+    image_mean=[0.4, 0.5, 0.3], image_std=[0.2, 0.25, 0.2]
+)
+survey
+
+# %%
+quiz("03-review-count")
+
+# %% tags=["review"]
+fox = survey.features["label"].str2int("fox")
+print(survey["label"][:].count(fox), "rows of fox")
+
+# %%
+quiz("03-review-pixels")
+
+# %% tags=["review"]
+survey_image = survey[0]["image"]
+survey_pixels = survey_processor(survey_image.convert("RGB"), return_tensors="pt")["pixel_values"]
+print(f"stored in mode {survey_image.mode} · mean of pixel_values: {survey_pixels.mean():.2f}")
+
+# %%
+quiz("03-review-truncated")
+
+# %% tags=["review"]
+survey_lengths = [len(resample(*decode(clip), 16_000)) for clip in survey["audio"]]
+print(sum(length > 16_000 for length in survey_lengths), "clips would be truncated")
+
+# %%
+quiz("03-review-padding")
+
+# %% tags=["review"]
+survey_clips = [resample(*decode(clip), 16_000).numpy() for clip in survey[:4]["audio"]]
+survey_batch = extractor(
+    survey_clips, sampling_rate=16_000, padding=True, return_attention_mask=True
+)
+print(f"{1 - np.mean(survey_batch['attention_mask']):.0%} of the batch is padding")
+
+# %% [markdown]
 # **Next:** [04 · Convert once, or on every batch?](04_map_or_transform.ipynb)

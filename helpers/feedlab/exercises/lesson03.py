@@ -74,8 +74,8 @@ def one_second(answer: Answer) -> str:
         what = f"For {seconds} s at {rate:,} Hz, with shape {tuple(frames.shape)}, your result"
         shapes = {
             (round(seconds * RATE),): "cut or pad it to one second",
-            (RATE, channels): "it still has an axis of channels",
-            (channels, RATE): "it still has an axis of channels",
+            (RATE, channels): "it still has a channel axis",
+            (channels, RATE): "it still has a channel axis",
         }
         wanted = clip.at(torch.arange(RATE) / RATE).mean(1)
         expect_tensor(got, wanted, what, shapes)
@@ -83,7 +83,7 @@ def one_second(answer: Answer) -> str:
             continue
         causes = [f" {text}" for text, made in clip.mistakes().items() if clip.matches(got, made)]
         raise Wrong(
-            f"{what} is off by up to {(got - wanted).abs().max():.2f}. Yours {_sound(got)}, "
+            f"{what} differs by up to {(got - wanted).abs().max():.2f}. Yours {_sound(got)}, "
             f"and the clip's first second {_sound(wanted)}.{''.join(causes[:1])}"
         )
     too_high = torch.sin(2 * torch.pi * 12_000 * torch.arange(48_000) / 48_000)
@@ -95,7 +95,7 @@ def aliasing_remark(share: torch.Tensor) -> str:
     """`share` is what remains of a tone that is half again as high as the new rate can hold."""
     remark = (
         " One thing to know: your resampling has no filter, so a tone that is too high for the new"
-        " rate comes back as an alias. torchaudio's `resample` has one."
+        " rate turns into a lower tone (aliasing). torchaudio's `resample` has a filter."
     )
     return remark if share > 0.5 else ""
 
@@ -127,8 +127,8 @@ def pad(answer: Answer) -> str:
         values, mask = _extracted(clips, normalised=False)
         given = [clip.clone() for clip in clips]
         got = answer(given)
-        expect_type(got, tuple | list, "two things: values, mask")
-        expect(len(got) == 2, f"You returned {len(got)} things, and should return values, mask.")
+        expect_type(got, tuple | list, "two results: values, mask")
+        expect(len(got) == 2, f"You returned {len(got)} results, and should return values, mask.")
         got_values, got_mask = as_float32(got[0]), got[1]
         what = f"For clips of lengths {lengths},"
         swapped = torch.is_tensor(got_mask) and close(got_mask, values)
@@ -265,7 +265,7 @@ def pieces(answer: Answer) -> str:
                 len(before) == size, f"{given} a piece before the last has {len(before)} samples."
             )
             shared = before.stop - after.start
-            expect(shared == overlap, f"{given} two neighbours share {shared} samples.")
+            expect(shared == overlap, f"{given} two consecutive pieces share {shared} samples.")
     return "Every sample is in a piece."
 
 

@@ -12,6 +12,10 @@ CLAIMS = [
     ("iter(audio_loader(", "the recipe gives one second of each clip", r"'input_values': \(\d+, 16000\)"),
     ("def full_log_mel", "the shortcut changes nothing", r"difference: 0\.000"),
     ("long_clip = ", "Whisper drops the end", r"identical: True"),
+    ("rows of fox", "03-review-count's right option is 15", r"^15 rows of fox"),
+    ("survey_pixels = ", "03-review-pixels's right option is 1.38", r"mode P .*pixel_values: 1\.38\b"),
+    ("survey_lengths = ", "03-review-truncated's right option is 16", r"^16 clips"),
+    ("survey_batch = ", "03-review-padding's right option is 21%", r"^21% of the batch"),
 ]  # fmt: skip
 ON_SAMPLE = [
     ("splits.report", "the report counts the classes", r"'english' \d+.*'spanish' \d+"),
