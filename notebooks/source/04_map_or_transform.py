@@ -2,16 +2,17 @@
 # # 04 · Convert once, or on every batch?
 #
 # Images are stored compressed, and a model needs numbers. You can convert each image every time
-# that it is read, or convert them all once and store the result. A tip that goes round says:
-# "Convert once, to the type `Array2D`, because an array type makes reading fast. Then tidy up with
-# a second `map`." We will try that tip, find that it works for another reason than the one given,
-# and use the real reason to go much further.
+# that it is read, or convert them all once and store the result.
+#
+# A common piece of advice says: "Convert once, to the type `Array2D`, because an array type makes
+# reading fast. Then clean up with a second `map`." We call this the **two-map method**. It works,
+# but not for the reason given. We will find the real reason, and use it to read much faster.
 #
 # After this lesson you can:
 #
 # - choose between `with_transform` and `map` from measurements;
 # - read a dataset's `features` to see what a `map` really stored;
-# - read a whole batch in one operation, and stop paying per row.
+# - read a whole batch in one operation, without overhead for each row.
 #
 # **About 45 minutes**, and 10 more for "Going further". It builds on lessons 00 and 01.
 
@@ -39,12 +40,13 @@ print(len(train), "rows of", train.features["image"], "and a label")
 show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
 
 # %% [markdown]
-# ## A fair race
+# ## A fair benchmark
 #
-# We will climb a ladder of loaders, each a **rung**. To keep the race fair, every rung trains its
-# own copy of one small network, from the same starting weights, on the same rows in the same order.
-# If two rungs end with different accuracies, one of them has changed the data. A `RandomSampler` is
-# what `shuffle=True` uses: we make our own, so that we can seed it.
+# We will compare four methods of loading the data. Every loader trains its own copy of one small
+# network, from the same initial weights, on the same rows in the same order. So if two loaders give
+# different accuracies, one of them has changed the data.
+#
+# `shuffle=True` uses a `RandomSampler`. We make our own, so that we can set its random seed.
 
 
 # %%
@@ -62,7 +64,7 @@ def new_model():
 
 # %% [markdown]
 # Pixels may arrive as floats from 0 to 1, or as `uint8`: one byte each, from 0 to 255. The training
-# loop accepts both, and scales bytes after they have reached the device.
+# loop accepts both, and scales `uint8` pixels after they have reached the device.
 
 
 # %%
@@ -77,7 +79,7 @@ def train_epoch(model, loader):
 
 
 # %%
-def race(loaders, repeats=3):
+def benchmark(loaders, repeats=3):
     """Time an epoch on each loader. Returns the timings and the trained models."""
     models = {name: new_model() for name in loaders}
     epochs = {name: lambda name=name: train_epoch(models[name], loaders[name]) for name in loaders}
@@ -85,10 +87,10 @@ def race(loaders, repeats=3):
 
 
 # %% [markdown]
-# ## Rung 1: convert on every batch
+# ## Method 1: convert on every batch
 #
-# As in lesson 02, `with_transform` stores nothing: its function runs whenever rows are read. Ours
-# goes in a module, so that workers can import it on any system.
+# As in lesson 02, `with_transform` stores nothing: its function runs whenever rows are read. We put
+# the function in a module, so that workers can import it on any operating system.
 
 # %%
 # %%writefile "{lab.scratch}/fashion_transform.py"
@@ -107,20 +109,21 @@ workers = {"num_workers": min(4, lab.cores), "persistent_workers": True}
 next(iter(DataLoader(on_the_fly, **shuffled())))["pixels"].shape
 
 # %% [markdown]
-# Every epoch now decodes every PNG again. Workers can share out that work, but surely it is better
-# not to repeat it at all.
+# With this method, every epoch decodes every PNG again. Workers can divide that work between them,
+# but it should be better not to repeat it at all.
 #
-# ## Rung 2: convert once, to `Array2D`
+# ## Method 2: convert once, to `Array2D`
 #
-# `map` does the work now, and writes the results to a new Arrow file. Its
-# `features` argument gives the type of every column that remains. `Array2D` is the type for a
-# matrix of a fixed shape. There is no `Array1D`, so the tip stores each image as a matrix of one
-# row and 784 columns.
+# `map` does the work immediately, and writes the results to a new Arrow file. Its `features`
+# argument gives the type of every column in the result.
+#
+# `Array2D` is the type for a matrix of a fixed shape. There is no `Array1D`, so the two-map method
+# stores each image as a matrix of one row and 784 columns.
 
 
 # %%
 def timed_map(dataset, function, **options):
-    """A map into a new file, so never answered from the cache, and the seconds that it took."""
+    """Map into a new file, so that the cache is never used. Returns the result and the seconds."""
     file, start = lab.scratch / f"{uuid.uuid4()}.arrow", time.perf_counter()
     mapped = dataset.map(function, cache_file_name=str(file), **options)
     return mapped, time.perf_counter() - start
@@ -133,11 +136,11 @@ matrices, matrix_seconds = timed_map(
     features=Features(pixels=Array2D((1, 784), "float32"), label=labels),
     remove_columns="image",
 )
-matrices.set_format("torch")  # hand out tensors, not Python lists
+matrices.set_format("torch")  # return tensors, not Python lists
 matrices.features["pixels"]
 
 # %% [markdown]
-# The tip ends with a second `map`, to tidy up: it drops the axis of length one and scales to 0..1.
+# The second `map` removes the axis of length one, and scales the values to the range 0 to 1.
 
 # %%
 quiz("04-second-map")
@@ -149,11 +152,15 @@ squeezed, squeeze_seconds = timed_map(
 squeezed.features["pixels"]
 
 # %% [markdown]
-# The `Array2D` is gone. The new values no longer fitted that type, so `map` guessed another one
-# without a word: a flat `List` of floats. **Print `features` after every `map`.**
+# The `Array2D` is gone. The new values did not fit that type, so `map` **inferred** another one: it
+# chose a type from the values, with no warning. The result is a flat `List` of floats. **Print
+# `features` after every `map`.**
 #
-# So the tip stops the decoding, as promised, but it does not end with the type that it praises. To
-# see what that type does, we need a third dataset that is scaled in the same way but stays an
+# `map` can also drop an array type when the values do fit, if your function returns tensors instead
+# of NumPy arrays.
+#
+# So the two-map method avoids repeated decoding, but its result is not an `Array2D`. To measure the
+# effect of that type, we need a third dataset that is scaled in the same way but stays an
 # `Array2D`.
 
 # %%
@@ -166,28 +173,30 @@ still_2d, _ = timed_map(
 still_2d.features["pixels"]
 
 # %% [markdown]
-# Now race them all.
+# We time one epoch with each loader.
 
 # %%
-first_race, first_models = race(
+first_results, first_models = benchmark(
     {
         "with_transform": DataLoader(on_the_fly, **shuffled()),
         "with_transform, workers": DataLoader(on_the_fly, **shuffled(), **workers),
         "Array2D": DataLoader(still_2d, **shuffled()),
-        "flat List (the tip)": DataLoader(squeezed, **shuffled()),
+        "flat List (two maps)": DataLoader(squeezed, **shuffled()),
     }
 )
-timings(first_race, per="epoch")
+timings(first_results, per="epoch")
 
 # %% [markdown]
 # Compare the last two bars. Those datasets hold the same numbers, and neither decodes anything. The
-# gap between them is the price of the `Array2D` type itself, which can be as high as that of
-# decoding every PNG. The tip is fast only because its second `map` drops that type by accident.
+# difference is the cost of the `Array2D` type itself, which can be as high as the cost of decoding
+# every PNG. The two-map method is fast only because its second `map` drops that type by accident.
 #
-# Why should a type be slow? To fetch shuffled rows, `datasets` cuts a one-row slice out of the
-# table for each index. For an `Array2D` it also rebuilds the description of the type, in Python,
-# for each slice. If that is right, the cost should follow the number of slices and not the number
-# of pixels. So let us read the same 1,024 rows as one slice, and as 1,024 slices.
+# Why is the type slow? To fetch shuffled rows, `datasets` takes a one-row slice of the table for
+# each index. For an `Array2D`, it also rebuilds the description of the type, in Python, for each
+# slice.
+#
+# If this explanation is right, the time should depend on the number of slices, and not on the
+# number of pixels. To test it, we read the same 1,024 rows as one slice, and as 1,024 slices.
 
 # %%
 backwards = list(reversed(range(1024)))
@@ -195,18 +204,24 @@ slices = {"one slice": lambda: still_2d[:1024], "1,024 slices": lambda: still_2d
 timings(compare(slices), per="batch")
 
 # %% [markdown]
-# Same rows, same bytes. With samples this small, what you pay for is **Python work per row**. Even
-# the flat list still pays it: each row is sliced out, made into a tensor of its own, and stacked
-# again.
+# Both reads return the same rows and the same bytes. With samples this small, the time goes on
+# **per-row overhead**: Python work that is repeated for every row, whatever its size.
+#
+# The flat list has this overhead too. Each row is sliced out and made into a tensor of its own, and
+# then the tensors are stacked again.
 #
 # ### Exercise 1: the missing `Array1D`
 #
 # *10 minutes · medium*
 #
-# Get a flat column on purpose. `List(Value(dtype), length=n)` is the type for a vector of fixed
-# length. Write `to_flat_bytes(dataset)`, for a dataset of 28 × 28 grey images with the columns
-# `image` and `label`. Return a dataset with two columns: `pixels`, a vector of the image's 784
-# `uint8` values, line by line, and the same `label`.
+# Make a flat column on purpose. `List(Value(dtype), length=n)` is the type for a vector of fixed
+# length.
+#
+# Write `to_flat_bytes(dataset)`, for a dataset of 28 × 28 grey images with the columns `image` and
+# `label`. Return a dataset with two columns:
+#
+# - `pixels`: a vector of the image's 784 `uint8` values, one row of pixels after another;
+# - `label`: unchanged.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -236,11 +251,13 @@ def to_flat_bytes(dataset):
 check("04-flat-list", to_flat_bytes)
 
 # %% [markdown]
-# ## Rung 3: read whole batches
+# ## Method 3: read whole batches
 #
-# We can skip the slicing altogether. First, store what the PNG held: bytes in their natural shape.
-# They take a quarter of the room of floats, and scaling a whole batch later is one quick operation.
-# `Array2D` does no harm here, because we will never ask `datasets` to slice it.
+# We can avoid the slicing completely. First, we store what the PNG held: `uint8` values, in the
+# shape of the image. They take a quarter of the space of floats, and scaling a whole batch later is
+# one quick operation.
+#
+# `Array2D` is not slow here, because we will never ask `datasets` to slice it.
 
 # %%
 stored, store_seconds = timed_map(
@@ -253,19 +270,25 @@ stored, store_seconds = timed_map(
 stored.features["pixels"]
 
 # %% [markdown]
-# Arrow keeps a column as a few **chunks**, one for each group of rows that `map` wrote. Underneath
-# its `Array2D` type, in its `storage`, a chunk is a list of images, each a list of lines, each a
-# list of pixels. Arrow's `flatten()` peels off one of those levels.
+# Arrow keeps a column in a few pieces, called **chunks**: one for each group of rows that `map`
+# wrote.
+#
+# A chunk's `storage` attribute holds its data without the `Array2D` type, as nested lists. It is a
+# list of images. Each image is a list of pixel rows, and each pixel row is a list of pixels.
+# Arrow's `flatten()` removes one level of nesting.
 
 # %%
 images = stored.data["pixels"].chunks[0].storage
-print(f"{len(images):,} images, {len(images.flatten()):,} lines")
+print(f"{len(images):,} images, {len(images.flatten()):,} pixel rows")
 print(f"{len(images.flatten().flatten()):,} pixels")
 
 # %% [markdown]
-# Those pixels lie back to back in the file, so NumPy can look at them where they are, without a
-# copy: a **view**. (Remember that `.data` ignores `shuffle` and `select`. Ours is fresh from `map`,
-# so it holds just the rows on show.)
+# A chunk's pixels are **contiguous** in the file: they follow each other with no gaps. So NumPy can
+# read them where they are. An array that uses existing memory like this, without a copy, is a
+# **view**.
+#
+# Remember that `.data` ignores `shuffle` and `select`. `stored` comes directly from `map`, so its
+# `.data` holds exactly the dataset's rows.
 
 # %%
 views = [
@@ -275,9 +298,12 @@ views = [
 print(len(views), "views of shape", views[0].shape)
 
 # %% [markdown]
-# Row 2,345 is now just `views[2][345]`. One more piece is needed. If a dataset has a method called
-# `__getitems__`, with an *s*, a `DataLoader` calls it once with all the indices of a batch. We
-# return the finished batch from it, and give the loader a `collate_fn` that leaves it as it is.
+# Row 2,345 of the dataset is `views[2][345]`.
+#
+# Next, the `DataLoader` must ask for a whole batch at once. If a dataset has a method called
+# `__getitems__`, with an *s*, the loader calls it once with all the indices of a batch. Our
+# `__getitems__` returns the finished batch, so we give the loader a `collate_fn` that changes
+# nothing.
 
 
 # %%
@@ -303,10 +329,12 @@ by_hand = DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch
 #
 # *12 minutes · hard*
 #
-# `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification:
-# write `gather` to return the same array with a loop over *chunks* instead. Do not join the chunks:
-# that would copy the whole dataset. `indices` is a NumPy array, in any order and perhaps with
-# repeats: leave it as it is. All chunks but the last have the same number of rows.
+# `WholeBatches` still runs a little Python for each row. `slow_gather` below is the specification.
+# Write `gather` to return the same array, with a loop over *chunks* instead of rows.
+#
+# - Do not concatenate the chunks: that would copy the whole dataset.
+# - `indices` is a NumPy array, in any order and perhaps with repeats. Do not modify it.
+# - All chunks except the last have the same number of rows.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -316,7 +344,7 @@ by_hand = DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch
 # <details><summary>Hint 2</summary>
 #
 # Start with an empty result of the right shape and dtype. For each chunk, a boolean mask says which
-# places in the result it fills. Assigning through that mask keeps the order.
+# positions in the result it fills. Assigning through that mask keeps the order.
 #
 # </details>
 
@@ -341,84 +369,89 @@ def gather(views, indices):
 check("04-gather", gather)
 
 # %% [markdown]
-# ## Rung 4: keep it all in memory
+# ## Method 4: keep it all in memory
 #
 # `feedlab.batch_loader` is the finished version of `WholeBatches`. It takes any numeric columns,
-# and stays right after `shuffle`, `select` and `filter`. With `in_memory=True` it first copies each
-# column into one array, so that a batch is a single read. As in lesson 00, replayed batches mark
-# the ceiling.
+# and stays correct after `shuffle`, `select` and `filter`. With `in_memory=True` it first copies
+# each column into one array, so that a batch is a single read.
+#
+# As in lesson 00, we replay prepared batches to measure the ceiling: the speed of training when
+# loading costs nothing.
 
 # %%
-second_race, second_models = race(
+second_results, second_models = benchmark(
     {
-        "flat List (the tip)": DataLoader(squeezed, **shuffled()),
+        "flat List (two maps)": DataLoader(squeezed, **shuffled()),
         "WholeBatches": DataLoader(whole_batches, **shuffled(), collate_fn=lambda batch: batch),
         "batch_loader": batch_loader(stored, **shuffled()),
         "batch_loader, in memory": batch_loader(stored, **shuffled(), in_memory=True),
         "replayed (the ceiling)": list(batch_loader(stored, **shuffled())),
     }
 )
-timings(second_race, per="epoch")
+timings(second_results, per="epoch")
 
 # %% [markdown]
-# This chart starts where the last one ended. Look at the distance to the ceiling: once it is small,
-# there is little left for any loader to gain.
+# The first bar here is the last bar of the previous plot. Look at each bar's distance from the
+# ceiling. When that distance is small, no loader can give much more speed-up.
 #
-# Speed is worth nothing if the data changed on the way. Each model has now trained for four epochs,
-# one to warm up and three timed. (We leave out the ceiling, which repeats a single order.)
+# A faster loader is useless if it changes the data, so we compare the accuracies. Each model has
+# trained for four epochs: one to warm up, and three timed. We leave out the ceiling, because it
+# repeats the same order in every epoch.
 
 # %%
 test = next(iter(DataLoader(fashion["test"].with_transform(to_pixels), len(fashion["test"]))))
 
 
 def accuracy(model):
-    guesses = model(test["pixels"].to(lab.device)).argmax(1).cpu()
-    return (guesses == test["label"]).float().mean().item()
+    predictions = model(test["pixels"].to(lab.device)).argmax(1).cpu()
+    return (predictions == test["label"]).float().mean().item()
 
 
 # %%
-ladder, models = {**first_race, **second_race}, {**first_models, **second_models}
-for name in list(ladder)[:-1]:
-    gain = ladder["with_transform"].median / ladder[name].median
-    print(f"{name:26} speed {gain:5.1f}×   test accuracy {accuracy(models[name]):.1%}")
+results, models = {**first_results, **second_results}, {**first_models, **second_models}
+for name in list(results)[:-1]:
+    speed_up = results["with_transform"].median / results[name].median
+    print(f"{name:26} speed-up {speed_up:5.1f}×   test accuracy {accuracy(models[name]):.1%}")
 
 # %% [markdown]
-# Every rung reaches the same accuracy. What the speed buys is more epochs in the same time:
+# Every loader reaches the same accuracy. A faster loader gives you more epochs in the same time:
 
 # %%
 model, loader = new_model(), batch_loader(stored, 1024, shuffle=True, in_memory=True)
-reached, deadline = [], time.perf_counter() + ladder["with_transform"].median
+reached, deadline = [], time.perf_counter() + results["with_transform"].median
 while time.perf_counter() < deadline:
     train_epoch(model, loader)
     reached.append(accuracy(model))
 print(f"After one epoch: test accuracy {reached[0]:.1%}")
-print(f"After {len(reached)} epochs, in the time that rung 1 needs for one: {reached[-1]:.1%}")
+print(f"After {len(reached)} epochs, in the time that method 1 needs for one: {reached[-1]:.1%}")
 
 # %% [markdown]
 # ## Count the cost of converting
 #
-# The charts so far left out the time of `map`. Here it is the height at which each line starts, and
-# the time per epoch is the line's slope. A dot marks where two lines cross: from there on, the
-# flatter one has paid for its `map`. Move the slider to see which way finishes first.
+# The plots so far left out the time that `map` takes. In the next plot, each line starts at the
+# time of its `map`, and its slope is the time per epoch.
+#
+# A dot marks a **break-even point**, where two lines cross. After it, the method with the flatter
+# line has saved more time than its `map` took. Move the slider to see which method finishes first.
 
 # %%
-tip_seconds = matrix_seconds + squeeze_seconds
+two_map_seconds = matrix_seconds + squeeze_seconds
 break_even(
     {
-        "with_transform": (0, ladder["with_transform"].median),
-        "the tip, two maps": (tip_seconds, ladder["flat List (the tip)"].median),
-        "batch_loader, one map": (store_seconds, ladder["batch_loader"].median),
+        "with_transform": (0, results["with_transform"].median),
+        "flat List, two maps": (two_map_seconds, results["flat List (two maps)"].median),
+        "batch_loader, one map": (store_seconds, results["batch_loader"].median),
     }
 )
 
 # %% [markdown]
-# ### Exercise 3: when does it pay?
+# ### Exercise 3: when does converting save time?
 #
 # *6 minutes · easy*
 #
-# Converting takes `convert` seconds, and changes an epoch from `before` to `after` seconds. Return
-# the smallest whole number of epochs after which you are *strictly* ahead, or `None` if you never
-# are.
+# Converting takes `convert` seconds, and changes the time of an epoch from `before` to `after`
+# seconds. Return the smallest whole number of epochs for which the total time is *strictly* less
+# with converting than without. Return `None` if there is no such number.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -427,7 +460,7 @@ break_even(
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# If converting takes 10 s and each epoch saves 5 s, two epochs only bring you level.
+# If converting takes 10 s and each epoch saves 5 s, the totals after two epochs are only equal.
 #
 # </details>
 
@@ -447,18 +480,25 @@ check("04-pay-off", epochs_to_pay_off)
 # %% [markdown]
 # ## The recipe
 #
-# This is the version to keep: `WholeBatches`, for images of any shape. It converts once to
-# `uint8`, as an `Array3D`, which is `Array2D` with one more axis. Divide by 255 on the device.
+# The recipe is `WholeBatches`, for images of any shape. It converts once to `uint8`, as an
+# `Array3D`, which is `Array2D` with one more axis. Divide by 255 on the device.
 #
-# All rows must have one `size`, a height and a width, and `fit` says how an image of other
-# proportions gets there. `"squash"`, the default, stretches it. `"crop"` cuts off two edges, and
-# `"pad"` adds black bars. A `transform` of your own gets each sample whenever it is read, so it may
-# be random. It brings back some Python work per row, which matters only for tiny images.
+# All images must be stored at one `size`, a height and a width. `fit` says what happens to an image
+# with a different aspect ratio:
 #
-# On Windows and macOS a worker is sent a copy of the dataset, and to copy a view is to copy its
-# pixels. `__reduce__` tells Python to send the table instead, which travels as the name of its
-# file. The worker then maps that file again. (A dataset from `from_dict` has no file: pass it
-# through `save_to_disk` and `load_from_disk` first.) With workers, put the cell in a module.
+# - `"squash"`, the default, stretches it;
+# - `"crop"` cuts off two edges;
+# - `"pad"` adds black bars.
+#
+# Your own `transform` is applied to each sample whenever it is read, so it may be random. It adds
+# some per-row overhead, which matters only for tiny images.
+#
+# With workers, put the cell in a module. On Windows and macOS, the dataset is **pickled**
+# (serialised to bytes) and sent to each worker. Pickling a view copies its pixels, so `__reduce__`
+# tells Python to send the Arrow table instead. The table is pickled as the name of its file, and
+# the worker memory-maps that file again.
+#
+# A dataset from `from_dict` has no file. Pass it through `save_to_disk` and `load_from_disk` first.
 
 # %% tags=["recipe"]
 import numpy as np
@@ -527,8 +567,8 @@ for _ in range(4):
 print(f"test accuracy after four epochs: {accuracy(model):.1%}")
 
 # %% [markdown]
-# Here is a square photograph, brought to a wide `size` in each of the three ways. The loader's
-# `dataset` can be indexed like any other.
+# Here is a square image, resized to a wide `size` with each value of `fit`. The loader's `dataset`
+# can be indexed like any other.
 
 # %%
 square, fits = feedlab.load("sky")["train"].select([100]), ["squash", "crop", "pad"]
@@ -536,9 +576,9 @@ fitted = [converted_loader(square, (120, 200), fit=fit).dataset[0]["pixels"] for
 show_images([square[0]["image"], *fitted], ["original", *fits])
 
 # %% [markdown]
-# So it works with PyTorch's samplers, which go in the `options`, and with `Subset`. If you build a
-# `DataLoader` of your own on it, pass `collate_fn=collate_once`: the default would try to collate
-# a batch that is already finished.
+# The dataset therefore works with `Subset`, and with PyTorch's samplers, which you pass in
+# `options`. If you build your own `DataLoader` on it, pass `collate_fn=collate_once`. The default
+# would try to collate a batch that is already finished.
 
 # %%
 first_ten = Subset(recipe_loader.dataset, range(10))
@@ -547,10 +587,10 @@ first_ten = Subset(recipe_loader.dataset, range(10))
 # %% [markdown]
 # ## Going further
 #
-# ### The same race, with photographs
+# ### The same comparison, with large images
 #
-# Our images had 784 values each. A photograph of 3 × 224 × 224 has 150,528, on three axes. We store
-# 16 of them twice: as `Array3D`, and with whatever type `map` guesses.
+# Our images had 784 values each. A colour image of 3 × 224 × 224 has 150,528, on three axes. We
+# store 16 such images twice: as `Array3D`, and with the type that `map` infers.
 
 # %%
 sky = feedlab.load("sky")["train"].select(range(16)).select_columns("image")
@@ -560,37 +600,39 @@ def to_array(row):
     return {"pixels": np.asarray(row["image"].resize((224, 224))).transpose(2, 0, 1)}
 
 
-guessed = sky.map(to_array, remove_columns="image")
-photo_type = Features(pixels=Array3D((3, 224, 224), "uint8"))
-typed = sky.map(to_array, remove_columns="image", features=photo_type)
-print(guessed.features, typed.features, sep="\n")
+inferred = sky.map(to_array, remove_columns="image")
+image_type = Features(pixels=Array3D((3, 224, 224), "uint8"))
+typed = sky.map(to_array, remove_columns="image", features=image_type)
+print(inferred.features, typed.features, sep="\n")
 
 # %%
 quiz("04-photographs")
 
 # %%
 rows = list(reversed(range(16)))
-nested, shaped = guessed.with_format("torch"), typed.with_format("torch")
+nested, shaped = inferred.with_format("torch"), typed.with_format("torch")
 reads = {"nested List": lambda: nested[rows], "Array3D": lambda: shaped[rows]}
 timings(compare(reads, repeats=3), per="batch")
 
 # %% [markdown]
-# In nested lists any inner list might have a different length, so each of the 672 lines of pixels
-# in a photograph is converted separately. `Array3D` promises a shape, and a photograph is converted
-# whole.
+# In nested lists, any inner list might have a different length. So each of an image's 672 pixel
+# rows (3 × 224) is converted separately. `Array3D` guarantees a shape, so an image is converted in
+# one operation.
 #
 # ### Two surprises
 #
-# The torch format widens all integers to `int64`, which is eight times the bytes. Code that takes
-# its scale from the dtype, such as torchvision's `ToDtype(scale=True)`, then makes the image black.
+# First, the torch format converts all integers to `int64`, which takes eight times the bytes of
+# `uint8`. Code that takes its scale from the dtype, such as torchvision's `ToDtype(scale=True)`,
+# then makes the image black.
 
 # %%
 print("stored as", typed.features["pixels"].dtype, "· read as", shaped[0]["pixels"].dtype)
 print("batch_loader gives", next(iter(batch_loader(typed, 4)))["pixels"].dtype)
 
 # %% [markdown]
-# And if you write tensors back into a column whose type is `Image`, the column keeps its type.
-# `map` encodes your tensors as image files again, and you have gained nothing. Pass `features`.
+# Second, if you write tensors into a column whose type is `Image`, the column keeps its type. `map`
+# encodes your tensors as image files again, so every read must still decode them. To prevent this,
+# pass `features`.
 
 # %%
 with warnings.catch_warnings(action="ignore"):  # hide an unrelated warning about dtypes
@@ -600,15 +642,17 @@ print(again.features["image"], "holds", type(again[0]["image"]).__name__)
 # %% [markdown]
 # ## What to remember
 #
-# - `with_transform` pays on every epoch, and `map` pays once. Count both.
+# - `with_transform` takes time in every epoch, and `map` takes time once. Count both.
 # - Print `features` after a `map`, and pass `features` when the type matters.
-# - Small samples are slow because of Python work per row. Read whole batches.
+# - Small samples are slow because of per-row overhead. Read whole batches.
 # - Large arrays need `Array2D` or `Array3D`. Store `uint8`, and scale on the device.
 #
-# **When this does not hold.** Never put random augmentation in `map`: it would be drawn once and
-# frozen (lesson 07). Decoded photographs are many times larger than their JPEGs and may not fit
-# your disk (lesson 05). And if your model is large, the ceiling may be so close that
-# `with_transform` is all that you need.
+# **When this does not hold.**
+# - Never put random augmentation in `map`. Its random numbers would be generated once, and every
+#   epoch would get the same images (lesson 07).
+# - Decoded images are many times larger than their JPEGs, and may not fit on your disk (lesson 05).
+# - With a large model, `with_transform` may already be so close to the ceiling that you need
+#   nothing else.
 #
 # **Read more:** `datasets` on [`map` and formats](https://huggingface.co/docs/datasets/process),
 # [feature types](https://huggingface.co/docs/datasets/about_dataset_features) and

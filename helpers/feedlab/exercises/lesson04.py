@@ -49,7 +49,7 @@ def flat_list(answer: Answer) -> str:
         images = np.reshape(rows["pixels"], wanted.shape)
         expect(
             not np.array_equal(images, wanted.swapaxes(1, 2)),
-            "Your vectors run through the image column by column. They should go line by line.",
+            "Your vectors run through the image column by column. They should go row by row.",
         )
         expect(
             np.array_equal(images, wanted),
@@ -60,7 +60,7 @@ def flat_list(answer: Answer) -> str:
             rows["label"] == labels[order].tolist(),
             f"Your labels are {rows['label']}, and the dataset's are {labels[order].tolist()}.",
         )
-    return "A flat column, this time by choice, and a quarter of the size."
+    return "The column is flat, and takes a quarter of the space of floats."
 
 
 def _converted(answer: Answer, dataset: Dataset) -> Any:
@@ -147,7 +147,7 @@ def _expect_gathered(answer: Answer, whole: np.ndarray, per_chunk: int, asked: n
         )
         places = np.flatnonzero((got != wanted).reshape(len(got), -1).any(1))
         raise Wrong(
-            f"{given} holds the wrong rows in {len(places)} places. "
+            f"{given} holds the wrong rows in {len(places)} positions. "
             f"The first is where the index is {asked[places[0]]}."
         )
     expect(
@@ -193,17 +193,23 @@ def pay_off(answer: Answer) -> str:
         got = answer(convert, before, after)
         given = f"For {convert=}, {before=} and {after=} you returned {got!r}."
         if after >= before:
-            expect(got is None, f"{given} An epoch is no faster here, so converting never pays.")
+            expect(
+                got is None, f"{given} Converting makes an epoch no faster, so it never saves time."
+            )
             continue
-        expect(got is not None, f"{given} But each epoch is faster, so converting pays in the end.")
+        expect(
+            got is not None,
+            f"{given} But each epoch is faster, so converting saves time in the end.",
+        )
         epochs = whole_number(got, given)
         converted, plain = convert + epochs * after, epochs * before
-        expect(converted != plain, f"{given} By then you are only level, at {plain} s each way.")
+        expect(converted != plain, f"{given} By then the two totals are only equal, at {plain} s.")
         expect(
-            converted < plain, f"{given} By then you are still behind: {converted} s to {plain} s."
+            converted < plain,
+            f"{given} By then converting is still slower: {converted} s against {plain} s.",
         )
-        expect(converted - after >= plain - before, f"{given} You are ahead sooner than that.")
-    return "A cached `map` is paid for once, so count the epochs of all your experiments together."
+        expect(converted - after >= plain - before, f"{given} Fewer epochs are enough.")
+    return "A cached `map` runs only once, so count the epochs of all your experiments together."
 
 
 CHECKS = {"04-flat-list": flat_list, "04-gather": gather, "04-pay-off": pay_off}

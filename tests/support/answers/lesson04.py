@@ -84,12 +84,12 @@ WRONG = {
         ("return batch", "return np.stack([views[c][r] for c, r in zip(chunks, rows)])", "still loop"),
     ],
     "04-pay-off": [
-        (" + 1", "", "still behind"),
-        (" + 1", " + 2", "ahead sooner"),
-        ("int(convert // (before - after)) + 1", "int(np.ceil(convert / (before - after)))", "only level"),
+        (" + 1", "", "still slower"),
+        (" + 1", " + 2", "Fewer epochs are enough"),
+        ("int(convert // (before - after)) + 1", "int(np.ceil(convert / (before - after)))", "only equal"),
         ("int(convert // (before - after)) + 1", "convert / (before - after)", "a whole number"),
-        ("after >= before", "after == before", "never pays"),
-        (lambda c, b, a: next((n for n in range(1000) if c + n * a < n * b), None), "pays in the end"),
+        ("after >= before", "after == before", "never saves time"),
+        (lambda c, b, a: next((n for n in range(1000) if c + n * a < n * b), None), "saves time in the end"),
     ],
 }  # fmt: skip
 

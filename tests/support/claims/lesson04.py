@@ -10,14 +10,14 @@ CLAIMS = [
     ("matrices, matrix_seconds", "the first map makes an Array2D", r"^Array2D"),
     ("squeezed, squeeze_seconds", "the second map makes a flat list", r"^List\(Value"),
     ("still_2d, _", "this one stays an Array2D", r"^Array2D"),
-    ("ladder, models = ", "every rung reaches the same accuracy", one_accuracy),
+    ("results, models = ", "every loader reaches the same accuracy", one_accuracy),
     ("first_ten = ", "a Subset gives its own rows", r"^\[\[\d, \d, \d, \d\], \[\d, \d, \d, \d\], \[\d, \d\]\]$"),
-    ("guessed = ", "map guesses nested lists", r"List\(List\(List.*Array3D"),
+    ("inferred = ", "map infers nested lists", r"List\(List\(List.*Array3D"),
     ("read as", "the torch format widens bytes", r"as torch\.int64.*torch\.uint8"),
     ("again = ", "tensors turn back into images", r"^Image.*ImageFile"),
 ]  # fmt: skip
 
 ON_SAMPLE = [
-    ("recipe_loader = ", "the recipe learns as the rungs do", r": 6\d\.\d%"),
-    ("ladder, models = ", "each model has trained for four epochs", r"(accuracy 6\d\.\d%.*){7}"),
+    ("recipe_loader = ", "the recipe learns as the other loaders do", r": 6\d\.\d%"),
+    ("results, models = ", "each model has trained for four epochs", r"(accuracy 6\d\.\d%.*){7}"),
 ]  # fmt: skip
