@@ -1,17 +1,21 @@
 # %% [markdown]
 # # 05 · Why did `map` fill my disk?
 #
-# Someone has 16,500 microscopy images, about 1 GB in all. They resize them to 256 × 256 and scale
-# them to the range -1 to 1 with `map`, to train a model in Keras, TensorFlow's high-level library.
-# The `map` keeps stalling. Then the disk is full, with 33 GB of cache files. On a larger disk, the
-# next step hangs: `to_tf_dataset`, which hands batches to TensorFlow. Nothing in their code is a
-# bug. We will replay all this at a safe scale, explain each symptom, and mend it.
+# Someone has 16,500 microscopy images, about 1 GB in all. They want to train a model in Keras,
+# TensorFlow's high-level library. So they use `map` to resize the images to 256 × 256, and to scale
+# them to the range -1 to 1.
+#
+# The `map` **stalls** again and again: it pauses, and then continues. Then the disk is full, with
+# 33 GB of cache files. On a larger disk, the next step hangs. That step is `to_tf_dataset`, which
+# passes batches to TensorFlow.
+#
+# Their code has no bug. We will reproduce each symptom at a safe scale, explain it, and fix it.
 #
 # After this lesson you can:
 #
 # - predict the size of a `map` before you run it;
 # - store images in a fifth of the space, or in none;
-# - tell when the cache is used, and clear out what you no longer need.
+# - tell when the cache is used, and delete the files that you no longer need.
 #
 # **About 45 minutes**, and 15 more for "Going further". It builds on lesson 04. It writes about 350
 # MB to a scratch folder, which is removed when the kernel stops.
@@ -40,8 +44,8 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 
 # %% [markdown]
-# The sample set's telescope photographs stand in for the microscope's. If you use your own images,
-# check in this report that the files and classes are those that you expect.
+# We use the sample set's telescope images in place of the microscopy images. If you use your own
+# images, check in this report that the files and classes are those that you expect.
 
 # %%
 loaded = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
@@ -49,7 +53,7 @@ loaded.report
 
 # %% [markdown]
 # `map` writes its cache files beside the files of its input. So we copy 96 rows to an empty folder,
-# where we can watch the cache grow. If there are fewer, some are taken more than once.
+# where we can watch the cache grow. If the dataset has fewer rows, some are repeated.
 
 
 # %%
@@ -73,16 +77,16 @@ print(
 )
 
 # %% [markdown]
-# ## The attempt
+# ## The first version: store floats
 #
-# Here is the function. We have added a column, to note the moment of each call.
+# Here is their function. We have added a column that records the time of each call.
 
 
 # %%
-def attempt(row):
+def to_floats(row):
     image = row["image"].convert("RGB").resize((256, 256))
     pixels = np.asarray(image, dtype=np.float32) / 127.5 - 1
-    return {"pixels": pixels, "moment": time.perf_counter()}
+    return {"pixels": pixels, "time": time.perf_counter()}
 
 
 # %%
@@ -90,7 +94,7 @@ quiz("05-size")
 
 # %%
 options, FULL_SIZE = {"remove_columns": "image", "writer_batch_size": 32}, 16_500
-floats = photos.map(attempt, **options)
+floats = photos.map(to_floats, **options)
 list_cache(photos)
 print(f"for {FULL_SIZE:,} images: {floats.data.nbytes / len(floats) * FULL_SIZE / 1e9:.1f} GB")
 
@@ -98,19 +102,20 @@ print(f"for {FULL_SIZE:,} images: {floats.data.nbytes / len(floats) * FULL_SIZE 
 # ### Symptom 1: it stalls
 #
 # `map` holds its results in memory until it has `writer_batch_size` of them. Then it converts them
-# all to Arrow and writes them out, and meanwhile your function is not called. We set that size to
-# 32.
+# all to Arrow and writes them to disk. During that write, your function is not called. We set
+# `writer_batch_size` to 32.
 
 # %%
-plt.bar(range(1, len(floats)), 1000 * np.diff(floats.data["moment"].to_numpy()))
-plt.gca().set(xlabel="row number", ylabel="time since the row before (ms)", xticks=[0, 32, 64])
+plt.bar(range(1, len(floats)), 1000 * np.diff(floats.data["time"].to_numpy()))
+plt.gca().set(xlabel="row number", ylabel="time since the previous row (ms)", xticks=[0, 32, 64])
 plt.show()
 
 # %% [markdown]
-# The default is 1,000 rows, which suits text. With rows like ours it is a gigabyte at a time, and
-# each pause is about thirty times as long as here. The stall itself is harmless, but the memory
-# may not be. For large rows, set `writer_batch_size` lower, or `batch_size` if the `map` is
-# batched.
+# The default is 1,000 rows, which suits text. With rows like ours, 1,000 rows take a gigabyte, and
+# each pause is about thirty times as long as here.
+#
+# The stall itself is harmless, but you may run out of memory. For large rows, set
+# `writer_batch_size` lower, or `batch_size` if the `map` is batched.
 #
 # ### Symptom 2: the size
 #
@@ -122,20 +127,23 @@ print(f"256 × 256 × 3 values of 4 bytes: {256 * 256 * 3 * 4:9,}")
 print(f"stored for each row:             {floats.data['pixels'].nbytes // len(floats):9,}")
 
 # %% [markdown]
-# There is a third more than the values need. Arrow stores an array as lists of lists, and for every
+# Arrow stored a third more than the values need. It stores an array as nested lists, and for every
 # list it keeps a 4-byte **offset**: the position at which that list starts. We can count the lists
-# on each level.
+# at each level of nesting.
 
 # %%
 level = floats.data["pixels"].chunks[0].slice(0, 1)
-for name in ["image", "lines", "pixels"]:
+for name in ["image", "rows", "pixels"]:
     print(f"{len(level):7,} {name:7} need {4 * len(level):7,} bytes of offsets")
     level = level.flatten()
 
 # %% [markdown]
-# With the colour axis last, called **HWC** for height, width and channel, every pixel is a list of
-# three values with an offset of its own. With the colour axis first, **CHW**, the innermost lists
-# are whole lines, and the offsets all but vanish.
+# The number of offsets depends on the order of the axes, which is called the **layout**:
+#
+# - **HWC** (height, width, channel) has the colour axis last. Every pixel is a list of three
+#   values, with an offset of its own.
+# - **CHW** has the colour axis first. The innermost lists are whole rows of pixels, so there are
+#   very few offsets.
 #
 # ### Exercise 1: predict the bytes
 #
@@ -152,8 +160,8 @@ for name in ["image", "lines", "pixels"]:
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Walk along the shape with a running product. Before each axis it is a number of lists, and after
-# the last it is the number of values.
+# Loop over the shape, and keep the product of the lengths so far. Before each axis, that product is
+# a number of lists. After the last axis, it is the number of values.
 #
 # </details>
 
@@ -173,10 +181,10 @@ def row_bytes(shape, itemsize):
 check("05-bytes", row_bytes)
 
 # %% [markdown]
-# ### Symptom 3: even more
+# ### Symptom 3: the cache doubles
 #
-# That explains about half of the 33 GB. Like anyone, they made a small edit to the function,
-# and ran it again.
+# The values and offsets explain about half of the 33 GB. The rest appeared when they made a small
+# edit to the function, and ran `map` again.
 
 
 # %%
@@ -193,15 +201,17 @@ photos.map(edited, **options)
 list_cache(photos)
 
 # %% [markdown]
-# The letters in each name are a **fingerprint**: a short code, or hash, that is computed from the
-# input dataset, the function and `map`'s arguments. The same fingerprint means that the file is
-# reused. A new one means a new file, and nothing ever removes the old ones.
+# The code in each file name is a **fingerprint**: a hash that is computed from the input dataset,
+# the function and `map`'s arguments.
+#
+# If a file with that fingerprint exists, `map` reuses it. Otherwise `map` writes a new file. Old
+# files are never deleted automatically.
 #
 # ### Symptom 4: it hangs
 #
-# We gave `map` no `features`, so it stored plain nested lists. `to_tf_dataset` reads rows in the
-# NumPy format, which converts every one of those 65,536 little lists separately. Here is *one*
-# image.
+# We gave `map` no `features`, so it stored plain nested lists, with one list for each of an image's
+# 65,536 pixels. `to_tf_dataset` reads rows in the NumPy format, which converts each of those lists
+# separately. Here is the time for *one* image.
 
 # %%
 start = time.perf_counter()
@@ -211,28 +221,28 @@ print(f"one image: {seconds:.2f} s · 20 images: {20 * seconds:.0f} s")
 print(f"one epoch: {seconds * FULL_SIZE / 3600:.1f} hours")
 
 # %% [markdown]
-# `to_tf_dataset` reads 20 rows just to learn their shape, before it returns. It had not hung. It
-# was working, very slowly.
+# Before it returns, `to_tf_dataset` reads 20 rows to find their shape. So it had not hung: it was
+# working very slowly.
 #
 # ## Forecast first
 #
-# All this could have been known in seconds. Map a sample into a temporary file, and multiply.
-# `feedlab.forecast` does that, with rows from the whole length of the dataset, in case they are
-# sorted by size.
+# You can predict these problems in seconds: map a few rows into a temporary file, and scale the
+# result up to the whole dataset. `feedlab.forecast` does that. It takes rows from all parts of the
+# dataset, in case they are sorted by size.
 
 # %%
 forecast(photos, edited, map_kwargs=options, rows=FULL_SIZE)
 
 # %% [markdown]
-# ## The remedies
+# ## The fixes
 #
-# Scaling to -1..1 adds no information, and makes every value four times as large. So store `uint8`,
-# and scale each batch when you use it. That leaves a choice of what to store: arrays in either
-# layout, shrunken image files, or nothing.
+# Scaling to the range -1 to 1 adds no information, and makes every value take four times the bytes.
+# So store `uint8`, and scale each batch when you use it. You can then store arrays in either
+# layout, smaller image files, or nothing.
 #
-# The torch format would widen the bytes to `int64`, so we name the dtype. We do so for the `pixels`
-# column alone, because `uint8` would turn a label of 300 into 44. `output_all_columns` lets the
-# other columns through as they are.
+# The torch format would convert `uint8` to `int64`, so we pass a `dtype`. We apply it only to the
+# `pixels` column, because a label of 300 would overflow in `uint8` and become 44.
+# `output_all_columns` returns the other columns unchanged.
 
 
 # %%
@@ -255,7 +265,7 @@ hwc, chw = store_arrays((256, 256, 3), (0, 1, 2)), store_arrays((3, 256, 256), (
 pngs = photos.map(lambda row: {"image": shrunk(row)})  # an Image column encodes them as PNG
 
 # %% [markdown]
-# Now we read the same batch in each way, as `uint8` of shape `(N, 3, 256, 256)`.
+# We read the same batch with each method, as `uint8` of shape `(N, 3, 256, 256)`.
 
 
 # %%
@@ -273,38 +283,43 @@ readers = {
     "uint8 CHW": lambda: chw[rows]["pixels"],
 }
 print("all the same pixels:", all(read().equal(readers["no cache"]()) for read in readers.values()))
-race = compare(readers)
+read_times = compare(readers)
 
 # %% [markdown]
-# The chart projects those measurements to the full dataset. It supposes 10 GB of free disk: type
-# your own number of rows, and your own disk, into the two boxes.
+# The plot scales those measurements up to the full dataset. It assumes 10 GB of free disk space.
+# Type your own number of rows and your own free space into the two boxes.
 
 # %%
 sizes = [0] + [dataset.data.nbytes / len(dataset) for dataset in (pngs, hwc, chw)]
-print(f"uint8 CHW takes {sizes[-1] * len(floats) / floats.data.nbytes:.0%} of the attempt's space")
-ways = {name: (size, race[name].median / len(rows)) for name, size in zip(race, sizes)}
-cache_chart({"the attempt": (floats.data.nbytes / len(floats), seconds), **ways}, rows=FULL_SIZE)
+print(f"uint8 CHW takes {sizes[-1] * len(floats) / floats.data.nbytes:.0%} of the space of floats")
+costs = {name: (size, read_times[name].median / len(rows)) for name, size in zip(readers, sizes)}
+cache_chart({"float32 HWC": (floats.data.nbytes / len(floats), seconds), **costs}, rows=FULL_SIZE)
 
 # %% [markdown]
-# Arrays need no decoding, and of the two layouts CHW is less than half the size. PNG loses nothing,
-# so its size depends on how much detail the images have, and it is decoded again in every epoch.
-# With no cache, you decode the originals at their full size every time: that costs little if they
-# are small, and a lot if they come straight from a camera.
+# Each method has a different cost:
+#
+# - **Arrays** need no decoding. CHW takes less than half the space of HWC.
+# - **PNG files** are lossless, so their size depends on how much detail the images have. They are
+#   decoded again in every epoch.
+# - With **no cache**, you decode the originals at their full size in every epoch. That costs little
+#   if they are small, and a lot if they come straight from a camera.
 #
 # ### Exercise 2: smaller still
 #
 # *10 minutes · medium*
 #
-# If you can accept slightly changed pixels, a photograph is far smaller as JPEG than as PNG. Write
-# a function for `map` that shrinks `row["image"]` just enough for its *longer* side to be at most
-# `side`, keeping its proportions and never enlarging it. Return
-# `{"image": {"bytes": ..., "path": None}}`, with the bytes of an RGB JPEG. An `Image` column stores
-# such a dict as it is, where it would turn a PIL image into PNG. The input can have any mode of up
-# to 8 bits a channel, such as grey, palette, RGBA or CMYK (lesson 02).
+# JPEG changes the pixels slightly, but a photograph is far smaller as JPEG than as PNG.
+#
+# Write a function for `map` that shrinks `row["image"]` just enough for its *longer* side to be at
+# most `side`. Keep its aspect ratio, and never enlarge it. The input can have any mode of up to 8
+# bits per channel, such as grey, palette, RGBA or CMYK (lesson 02).
+#
+# Return `{"image": {"bytes": ..., "path": None}}`, with the bytes of an RGB JPEG. An `Image` column
+# stores such a dict unchanged, but it would encode a PIL image as PNG.
 #
 # <details><summary>Hint 1</summary>
 #
-# PIL's `image.thumbnail((side, side))` shrinks in place, keeps the proportions and never enlarges.
+# PIL's `image.thumbnail((side, side))` shrinks in place, keeps the aspect ratio and never enlarges.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -334,13 +349,13 @@ check("05-jpeg", to_small_jpeg)
 # Store `uint8` in CHW order, write a few rows at a time, and scale each batch on the device. Memory
 # use does not grow with the dataset.
 #
-# All rows must have one `size`. So far we have **squashed** each image to it, whatever its
-# proportions, and that is the default here too. `fit="crop"` keeps the proportions by cutting off
-# two edges, and `fit="pad"` by adding black bars.
+# All images must be stored at one `size`. So far we have **squashed** each image: stretched it to
+# that size, whatever its aspect ratio. That is the default here too. To keep the aspect ratio,
+# `fit="crop"` cuts off two edges, and `fit="pad"` adds black bars.
 #
-# The result is still a `Dataset`, with a format that `with_transform` would erase (lesson 02). For
-# a transform of your own on each sample, or if reading is your bottleneck, take lesson 04's recipe.
-# It stores the same layout, and reads it with less work.
+# The result is still a `Dataset`. It has a format, which `with_transform` would erase (lesson 02).
+# If you need your own transform on each sample, or if reading is your bottleneck, use lesson 04's
+# recipe. That recipe stores the same layout, and reads it with less overhead.
 
 # %% tags=["recipe"]
 import numpy as np
@@ -385,8 +400,11 @@ show_images(batch["pixels"], photos.features["label"].int2str(batch["label"]))
 #
 # `dataset.cache_files` lists the files that a dataset uses. `dataset.cleanup_cache_files()` deletes
 # every *other* `cache-*.arrow` file in that folder, including any that another variable or another
-# notebook is using. Let go of those datasets first: Windows refuses to delete a file that is
-# memory-mapped. We still need ours, so we practise in a new folder, on three versions of a `map`.
+# notebook is using.
+#
+# Remove your references to those other datasets first, because Windows refuses to delete a file
+# that is memory-mapped. We still need our datasets, so we practise in a new folder, on three
+# versions of a `map`.
 
 # %%
 practice = in_new_folder(photos.take(4))
@@ -412,7 +430,7 @@ list_cache(latest)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Those names are strings, and `folder.glob` gives `Path` objects. The two are never equal.
+# Those names are strings, and `folder.glob` gives `Path` objects. A string never equals a `Path`.
 #
 # </details>
 
@@ -433,8 +451,9 @@ check("05-unused", unused_files)
 #
 # ### When the fingerprint is wrong
 #
-# It can change when it need not. The hash covers every global variable that your function uses, and
-# the whole of its value. Here the function looks at one setting, and we change another.
+# A fingerprint can change although the result would be the same. The hash covers the whole value of
+# every global variable that your function uses. Here the function reads one key of a dict, and we
+# change another key.
 
 
 # %%
@@ -448,10 +467,12 @@ for learning_rate in (0.1, 0.1, 0.01):
     print(settings, fingerprint(lambda row: {"wanted": row["label"] == settings["class"]}))
 
 # %% [markdown]
-# That wastes time and disk. Give the function just the values that it needs:
+# Each unnecessary `map` wastes time and disk space. Give the function only the values that it
+# needs:
 # `photos.map(function, fn_kwargs={"wanted": 1})` calls `function(row, wanted=1)`.
 #
-# The opposite is worse. We put a function in a module, map with it, edit the module, and map again.
+# The opposite problem is worse: the result should change, but the fingerprint stays the same. We
+# put a function in a module, map with it, edit the module, and map again.
 
 # %%
 quiz("05-module")
@@ -467,9 +488,11 @@ importlib.reload(preparation)
 print("after the edit: ", few.map(preparation.tag)[0]["version"])
 
 # %% [markdown]
-# A function from a module is hashed by its *name* alone, so you get stale data with no warning.
-# Default arguments are hashed too. So pass the module's source text as a default argument, and the
-# fingerprint follows your edits:
+# A function from a module is hashed by its *name* alone. So you get **stale** data, made by the old
+# code, with no warning.
+#
+# To fix this, wrap the function in a `lambda`, and pass the module's source text as a default
+# argument. Default arguments are hashed, so each edit then changes the fingerprint:
 
 # %%
 source = inspect.getsource(preparation)
@@ -478,9 +501,11 @@ few.map(lambda row, source=source: preparation.tag(row))[0]["version"]
 # %% [markdown]
 # ### More processes
 #
-# `num_proc` splits the rows between processes, each with its own cache file and its own
-# `writer_batch_size` rows in memory. The size stays the same. Starting them has a cost, which a
-# dataset as small as ours may not repay. For this race we keep the results in memory.
+# `num_proc` splits the rows between processes. Each process has its own cache file, and holds its
+# own `writer_batch_size` rows in memory. The total size stays the same.
+#
+# Starting the processes takes time, and on a dataset as small as ours they may save less time than
+# that. For this benchmark we keep the results in memory.
 
 
 # %%
@@ -488,25 +513,31 @@ def to_png(row):
     return {"image": row["image"].convert("RGB").resize((256, 256))}
 
 
-def map_afresh(num_proc):
+def map_uncached(num_proc):
     photos.map(to_png, num_proc=num_proc, keep_in_memory=True, load_from_cache_file=False)
 
 
 cores = min(lab.cores, 4)
-rivals = {"one process": lambda: map_afresh(None), f"num_proc={cores}": lambda: map_afresh(cores)}
-timings(compare(rivals, repeats=3), per="map")
+methods = {
+    "one process": lambda: map_uncached(None),
+    f"num_proc={cores}": lambda: map_uncached(cores),
+}
+timings(compare(methods, repeats=3), per="map")
 
 # %% [markdown]
-# Why does `to_png` not just call `shrunk`? On Windows and macOS the processes start afresh. They
-# are sent the function, but none of the notebook's other names, not even `np`. So let it import
-# what it needs itself, or put it in a module. On Linux they can start as copies of your process,
-# and hang if they use PyTorch's threads after you have. So keep to PIL and NumPy in there.
+# Why does `to_png` not just call `shrunk`? On Windows and macOS, each process starts as a new
+# Python interpreter. It receives the function, but none of the notebook's other names, not even
+# `np`. So import what the function needs inside it, or put the function in a module.
+#
+# On Linux, the processes can start as copies of your process. A copy can hang if it uses PyTorch's
+# threads after your process has used them. So use only PIL and NumPy in the function.
 #
 # ### The same data in TensorFlow
 #
-# With a known shape, `to_tf_dataset` is quick. It widens integers too, so we cast each batch, scale
-# it, and move the colour axis last, as Keras expects. This cell needs TensorFlow, an optional part
-# of the course: `pip install -e ".[tf]"` in the clone.
+# With a known shape, `to_tf_dataset` is quick. It also converts integers to a wider dtype. So we
+# cast each batch to floats, scale it, and move the colour axis last, as Keras expects.
+#
+# This cell needs TensorFlow, an optional part of the course: `pip install -e ".[tf]"` in the clone.
 
 
 # %%
@@ -535,16 +566,19 @@ else:
 # %% [markdown]
 # ## What to remember
 #
-# - `map` stores what you return, uncompressed. Forecast it from a sample.
+# - `map` stores what you return, uncompressed. Forecast the size from a few rows.
 # - Store `uint8` as `Array3D` with the colour axis first, and scale each batch.
-# - Each edit of the function leaves a new cache file, unless the function is in a module: then the
-#   edit goes unnoticed.
-# - A stall is a write, and `writer_batch_size` sets how much is held in memory for it.
+# - Each edit of the function leaves a new cache file. But if the function is in a module, `map`
+#   does not notice the edit.
+# - `map` stalls while it writes. `writer_batch_size` sets how many rows it holds in memory before
+#   each write.
 #
-# **When this does not hold.** If your images really have more than 8 bits, as many microscopes' do,
-# `convert("RGB")` clips them to white (lesson 02). Leave it out, and store the one channel as
-# `uint16`, which is still half the size of floats. And if the arrays are larger than your memory,
-# every epoch reads them from disk, so small files may be the faster way.
+# **When this does not hold.**
+# - Many microscopes give images of more than 8 bits, and `convert("RGB")` clips those to white
+#   (lesson 02). Do not convert them. Store the one channel as `uint16`, which is still half the
+#   size of floats.
+# - If the arrays are larger than your memory, every epoch reads them from disk. Small image files
+#   may then be faster.
 #
 # **Read more:** `datasets` on [fingerprints](https://huggingface.co/docs/datasets/about_cache),
 # [managing the cache](https://huggingface.co/docs/datasets/cache) and

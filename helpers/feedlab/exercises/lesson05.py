@@ -47,11 +47,11 @@ def row_bytes(answer: Answer) -> str:
             continue
         expect(
             [n for _, n, _ in results] != [math.prod(shape) * size for shape, size in cases],
-            f"{given} That is the values alone. Add the offsets.",
+            f"{given} That counts only the values. Add the offsets.",
         )
         expect(
             any(n != due - 4 for _, n, due in results),
-            f"{given} You are always 4 short, which is one offset. Is the row itself a list?",
+            f"{given} You are always 4 bytes short: one offset. Is the row itself a list?",
         )
         raise Wrong(f"{given} Arrow needs {wanted}.")
     return "That is exactly what Arrow reports."
@@ -100,7 +100,7 @@ def _expect_size(made: tuple[int, int], size: tuple[int, int], side: int, given:
     shorter = min(size) * max(made) / max(size)
     expect(
         abs(made[size.index(min(size))] - shorter) <= 1 and min(made) >= shorter - 1,
-        f"{given} Keep the proportions.",
+        f"{given} Keep the aspect ratio.",
     )
     expect(max(made) >= side - 1, f"{given} That is smaller than it needs to be.")
 
@@ -131,7 +131,7 @@ def jpeg(answer: Answer) -> str:
         yours, wanted = pil_to_tensor(image), pil_to_tensor(original.resize(image.size))
         if (yours.float() - wanted).abs().mean() > SAME_IMAGE:
             raise Wrong(f"{given} one that looks different.", side_by_side(yours, wanted))
-    return "An `Image` column takes these bytes as they are."
+    return "An `Image` column stores these bytes unchanged."
 
 
 def _write_table(file: Path) -> None:
@@ -200,7 +200,7 @@ def unused(answer: Answer) -> str:
     for counts in [(2, 2, 1, 3), (5, 2), (0, 2, 1), (3,)]:
         with scratch_folder("check") as folder:
             _expect_unused(answer, folder, rng, *counts)
-    return "In each of my test folders, you chose just the files that no dataset uses."
+    return "In each test folder, you chose exactly the files that no dataset uses."
 
 
 CHECKS = {"05-bytes": row_bytes, "05-jpeg": jpeg, "05-unused": unused}

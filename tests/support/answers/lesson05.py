@@ -46,19 +46,19 @@ def unused_as_strings(folder, datasets_in_use):
 WRONG = {
     "05-bytes": [
         ("4 * lists + ", "", "Add the offsets"),
-        ("lists, count = 0, 1", "lists, count = -1, 1", "4 short"),
+        ("lists, count = 0, 1", "lists, count = -1, 1", "4 bytes short"),
         ("4 * lists", "itemsize * lists", "Arrow needs"),
         ("itemsize * count", "4 * count", "Arrow needs"),
         ("4 * lists", "4 * (lists - (len(shape) == 1))", "Arrow needs"),
         ("in shape:", "in shape[:4]:", "Arrow needs"),
     ],
     "05-jpeg": [
-        (SHRINK, "image = image.resize((side, side))", "Keep the proportions"),
+        (SHRINK, "image = image.resize((side, side))", "Keep the aspect ratio"),
         (SHRINK, "image.thumbnail((60, 60))", "smaller than it needs to be"),
         (SHRINK, "image.thumbnail((side, 9999))", "longer side is over 128"),
         (SHRINK, f"min(image.size) > side and {SHRINK}", "longer side is over 100"),
         (SHRINK, "image = image.resize([n * side // max(image.size) for n in image.size])", "Never enlarge"),
-        (SHRINK, f"{SHRINK}; image = image.transpose(Image.Transpose.ROTATE_90)", "Keep the proportions"),
+        (SHRINK, f"{SHRINK}; image = image.transpose(Image.Transpose.ROTATE_90)", "Keep the aspect ratio"),
         (SHRINK, f"{SHRINK}; image = Image.new('RGB', image.size, 'silver')", "looks different"),
         (SHRINK, f"{SHRINK}; image = row['image'].convert('RGB').crop((0, 0, *image.size))", "looks different"),
         (SHRINK, f"{SHRINK}; image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)", "looks different"),
