@@ -3,8 +3,10 @@
 #
 # Sometimes you cannot convert once: the dataset is too large, or you will train on it only briefly.
 # Then every epoch decodes every file, and the `DataLoader`'s settings decide how long the model
-# waits. There are many of them, and much folklore. We will record what a loader really does, and
-# change one thing at a time.
+# waits.
+#
+# There are many settings, and much untested advice about them. We will record what a loader really
+# does, and change one thing at a time.
 #
 # After this lesson you can:
 #
@@ -23,6 +25,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import datasets
 import matplotlib.pyplot as plt
 import numpy as np
 import soundfile
@@ -50,8 +53,8 @@ loaded = feedlab.load(SOURCE, **LOAD_OPTIONS)
 loaded.report
 
 # %% [markdown]
-# From these we write 128 JPEGs, all of 720 × 480, so that every batch is the same amount of work.
-# If there are fewer images, some are used more than once.
+# From these images we write 128 JPEGs, all of 720 × 480, so that every batch is the same amount of
+# work. If there are fewer images, some are used more than once.
 
 # %%
 photos = loaded["train"].shuffle(seed=179)
@@ -63,11 +66,11 @@ for number, file in enumerate(files):
 # %% [markdown]
 # ## Per sample, and per batch
 #
-# This dataset and this collate function say when they are called.
+# This dataset and this collate function print a message whenever they are called.
 
 
 # %%
-class Chatty:
+class Verbose:
     def __len__(self):
         return 4
 
@@ -76,37 +79,38 @@ class Chatty:
         return index
 
 
-def chatty_collate(samples):
+def verbose_collate(samples):
     print(f"  collate {samples}")
     return default_collate(samples)
 
 
 # %%
-for batch in DataLoader(Chatty(), batch_size=2, collate_fn=chatty_collate):
+for batch in DataLoader(Verbose(), batch_size=2, collate_fn=verbose_collate):
     print("train on", batch)
 
 # %% [markdown]
-# With no workers, nothing is fetched until the loop asks. Work in `__getitem__` is paid per sample,
-# and work in `collate_fn` per batch. So anything that can be done to a whole batch at once belongs
-# there, or later.
+# With no workers, nothing is fetched until the loop asks for a batch. `__getitem__` runs once per
+# sample, and `collate_fn` runs once per batch. So if an operation can be applied to a whole batch
+# at once, do it in `collate_fn`, or later.
 #
-# ### Exercise 1: collate what will not stack
+# ### Exercise 1: collate samples of different shapes
 #
 # *7 minutes · easy*
 #
-# A detection model finds objects, and draws a box round each. Its sample is a dict with `pixels`
-# and `boxes`, a tensor of shape `(k, 4)`. Since `k` varies, and can be 0, the default collation
-# fails. Return a dict in which `pixels` is stacked, and `boxes` is a list with one tensor per
-# sample.
+# A detection model finds objects, and draws a box around each. Its sample is a dict with `pixels`
+# and `boxes`, a tensor of shape `(k, 4)`. The number of boxes, `k`, varies and can be 0, so the
+# default collation fails.
+#
+# Return a dict in which `pixels` is stacked, and `boxes` is a list with one tensor per sample.
 #
 # <details><summary>Hint 1</summary>
 #
-# A batch does not have to consist of tensors alone. The loader hands on whatever you return.
+# A batch does not have to contain only tensors. The loader yields whatever you return.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Keep the empty tensors in the list, or its places will not line up with the images.
+# Keep the empty tensors in the list, or its positions will not match the images.
 #
 # </details>
 
@@ -146,9 +150,11 @@ class Jpegs:
 
 
 # %% [markdown]
-# The step is a pause of 30 ms. It stands in for a GPU, which takes time and leaves the CPU free.
-# `record_epochs` builds a `DataLoader` with the options that you give it, and notes the clock
-# around every fetch, wait and step for two epochs.
+# Our training step is a pause of 30 ms. It simulates a GPU, which takes time and leaves the CPU
+# free.
+#
+# `record_epochs` builds a `DataLoader` with the options that you give it. For two epochs, it
+# records when every fetch, wait and step starts and ends.
 
 # %%
 from jpegs import Jpegs
@@ -169,26 +175,27 @@ recordings = {
 timeline({"no workers": record(), **recordings})
 
 # %% [markdown]
-# Each worker makes whole batches, and they take turns. Switch between the three recordings, and
-# mind that each has its own time axis. For a closer look, zoom in, and then move along.
+# Each worker makes whole batches, and the workers take turns. Switch between the three recordings,
+# and note that each has its own time axis. For a closer look, zoom in, and then move along the
+# axis.
 #
 # - With **no workers**, fetching and stepping alternate, so their times add up.
-# - With **workers**, they overlap, and the slower of the two sets the pace. An epoch still begins
-#   with a wait, because no batch is ready yet.
-# - Between epochs, at the dotted line, ordinary workers are stopped and new ones started.
-#   **Persistent workers** stay. On Linux the difference can be slight. Where a worker has to import
-#   PyTorch afresh, as on Windows and macOS, it is seconds in every epoch.
+# - With **workers**, fetching and stepping overlap, and the slower of the two is the bottleneck. An
+#   epoch still begins with a wait, because no batch is ready yet.
+# - Between epochs, at the dotted line, ordinary workers are stopped and new ones are started.
+#   **Persistent workers** keep running. On Linux the difference can be small. On Windows and macOS,
+#   each new worker has to import PyTorch again, which takes seconds in every epoch.
 #
 # ### Exercise 2: how many workers?
 #
 # *6 minutes · easy*
 #
-# One worker makes a batch in `fetch_ms`, and the model uses one up every `step_ms`. Return the
-# fewest workers that keep up with the model, but no more than `cores`.
+# One worker makes a batch in `fetch_ms`, and the model needs a batch every `step_ms`. Return the
+# smallest number of workers that keeps up with the model, but no more than `cores`.
 #
 # <details><summary>Hint 1</summary>
 #
-# Between them, `n` workers finish a batch every `fetch_ms / n`.
+# Together, `n` workers finish a batch every `fetch_ms / n`.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -211,8 +218,10 @@ check("06-workers", workers_needed)
 # %% [markdown]
 # ## Two more settings
 #
-# `prefetch_factor` is the number of batches that each worker may have ready in advance. The default
-# is 2. `in_order=False` lets the loop take whichever batch is finished first.
+# Workers **prefetch**: they make batches before the loop asks for them, and put them in a queue.
+#
+# - `prefetch_factor` is the number of batches that each worker may have ready. The default is 2.
+# - `in_order=False` lets the loop take whichever batch is finished first.
 
 # %%
 quiz("06-prefetch")
@@ -234,18 +243,23 @@ settings = {
 timings(compare(settings), per="epoch")
 
 # %% [markdown]
-# Neither makes a worker any faster. They help when batches are *uneven*, with an occasional huge
-# file or a slow network read. Ours are all alike. A longer queue also costs memory, and
-# `in_order=False` costs reproducibility.
+# Neither setting makes a worker any faster. They help when some batches take much longer than
+# others, because of an occasional huge file or a slow network read. Our batches all take about the
+# same time.
+#
+# Both settings also have a cost. A longer queue needs more memory, and with `in_order=False` the
+# order of the batches is not reproducible.
 #
 # ## Do less work
 #
-# Settings only rearrange the work. Two changes to the decoding remove much of it.
+# Settings only change when and where the work is done. Two changes to the decoding remove much of
+# the work.
 #
-# First, resize while the pixels are still `uint8`: there is a quarter as much to read. Second, do
-# not decode pixels that you are about to throw away. A JPEG can be decoded directly at a half, a
-# quarter or an eighth of its size. PIL's `draft` picks the smallest of those that is still at least
-# as large as you ask for.
+# First, resize while the pixels are still `uint8`. The resize then reads a quarter as many bytes.
+#
+# Second, do not decode pixels that the resize will discard. A JPEG can be decoded directly at a
+# half, a quarter or an eighth of its width and height. PIL's `draft` method picks the smallest of
+# those sizes that is still at least as large as the size that you ask for.
 
 
 # %%
@@ -266,8 +280,8 @@ decoders = {
 timings(compare(decoders), per="batch of 16")
 
 # %% [markdown]
-# `draft` shrinks by another method than the resize does, so the pixels are not identical. The
-# finer an image's detail, the more they differ, so look before you rely on it.
+# `draft` and the resize shrink an image by different methods, so the pixels are not identical. The
+# finer an image's detail, the more they differ. Look at the difference before you rely on `draft`.
 
 # %%
 exact, drafted = decode(files[0], draft=False), decode(files[0])
@@ -278,12 +292,13 @@ show_images([exact, drafted, 10 * difference], ["full decoding", "draft", "diffe
 # %% [markdown]
 # ## Workers or threads?
 #
-# A worker is a separate process: it has to be started, it has its own memory, and each batch is
-# sent back from it. A **thread** shares your process, and has none of those costs. But Python runs
-# only one thread's code at a time, under a lock called the **GIL**. Libraries can release that lock
-# while they work in C.
+# A worker is a separate **process**. It has to be started, it has its own memory, and each batch
+# must be sent back from it. A **thread** runs inside your process, and has none of those costs.
 #
-# Threads can gain only from cores that are free, so we first ask how many are.
+# But only one thread at a time can run Python code, because it must hold the **GIL** (global
+# interpreter lock). Libraries can release the GIL while they run C code.
+#
+# Threads give a speed-up only if some cores are free, so we first count the free cores.
 
 # %%
 quiz("06-threads")
@@ -291,42 +306,46 @@ quiz("06-threads")
 # %%
 free = lab.free_cores()
 threads = min(max(free, 2), 4)
-print(f"Cores free just now: {free} of {lab.cores}.")
+print(f"Cores free at the moment: {free} of {lab.cores}.")
 if free == 1:
-    print("With no second core to spare, even the decoding may gain nothing.")
+    print("With only one free core, even the decoding may be no faster.")
 
 jobs = {"decode a JPEG": decode, "add in Python": lambda file: sum(n * n for n in range(30_000))}
 with ThreadPoolExecutor(threads) as pool:
     for name, job in jobs.items():
-        rivals = {
+        methods = {
             "one": lambda job=job: list(map(job, files)),
             "many": lambda job=job: list(pool.map(job, files)),
         }
-        print(f"{name:14} on {threads} threads:", compare(rivals)["many"].verdict)
+        print(f"{name:14} on {threads} threads:", compare(methods)["many"].verdict)
 
 # %% [markdown]
-# PIL and PyTorch release the lock, so decoding can use every free core with no workers at all.
-# With only one core free, the threads have to share it, and so would workers: if other programs
-# kept yours busy, run the cell again when they are done. The Python loop keeps the lock, so its
-# threads take turns however many cores are free. If your samples need a lot of plain Python, only
-# workers will help.
+# PIL and PyTorch release the GIL, so decoding can use every free core with no workers at all. If
+# only one core is free, the threads have to share it, and so would workers. If other programs kept
+# your cores busy, run the cell again when they have finished.
+#
+# The Python loop holds the GIL, so its threads take turns, however many cores are free. If your
+# samples need a lot of plain Python code, only workers will help.
 #
 # ## The recipe
 #
 # Threads decode each batch's files at reduced size, and the batch stays `uint8`. As in lesson 04,
-# `__getitems__` gets all the indices of a batch, so it can share them out. Here it returns a list
-# of samples, which the `DataLoader` collates as usual. So the dataset works with `Subset` and with
-# any sampler.
+# `__getitems__` gets all the indices of a batch, so it can divide them between the threads. Here it
+# returns a list of samples, which the `DataLoader` collates as usual. So the dataset works with
+# `Subset` and with any sampler.
 #
-# `fit` says how an image becomes a square. `"squash"`, the default, stretches it, as we have done
-# so far. `"crop"` resizes the shorter side to `size`, and cuts off the rest. `"pad"` resizes the
-# longer side, and `center_crop` fills what is missing with black.
+# `fit` says how an image becomes a square:
 #
-# A `transform` of your own then gets each sample. It runs after the threads have finished: they
-# work in no fixed order, so on them a seed would not fix which image gets which random draw.
+# - `"squash"`, the default, stretches it, as we have done so far.
+# - `"crop"` resizes the shorter side to `size`, and cuts off the rest.
+# - `"pad"` resizes the longer side to `size`, and `center_crop` fills the rest with black.
 #
-# Fetching still alternates with the step. To overlap them, save the cell as a module and add
-# `num_workers=1, persistent_workers=True`. If your transform is costly, use more workers, with
+# Your own `transform` is applied to each sample after the threads have finished. Threads run in no
+# fixed order. If the transform ran on them, a random seed would not determine which image gets
+# which random numbers.
+#
+# Fetching still alternates with the training step. To overlap them, save the cell as a module and
+# add `num_workers=1, persistent_workers=True`. If your transform is slow, use more workers, with
 # `threads=1`.
 
 # %% tags=["recipe"]
@@ -387,7 +406,7 @@ def threaded_loader(files, labels, size=224, threads=4, *, fit="squash", transfo
 
 
 # %% [markdown]
-# Here is one file in each of the three ways, and once more with a transform.
+# Here is one file with each value of `fit`, and once more with a transform.
 
 # %%
 choices = {fit: {"fit": fit} for fit in ["squash", "crop", "pad"]}
@@ -398,25 +417,30 @@ show_images([sample["pixels"] for sample in fitted], list(choices))
 # %%
 fast = threaded_loader(files, [0] * len(files), threads=cores, batch_size=16)
 loaders = {
-    "where we began": epoch_of(Jpegs(files)),
+    "the first dataset": epoch_of(Jpegs(files)),
     "the same, with workers": settings["defaults"],
     "the recipe": lambda: [batch["pixels"] / 255 for batch in fast],
 }
 timings(compare(loaders), per="epoch")
 
 # %% [markdown]
-# Other routes are worth knowing. PyTorch's decoding library, torchcodec, has a `decode_jpeg` that
-# releases the lock too. OpenCV and TensorFlow's `tf.data` can decode at reduced size. The course's
-# benchmarks (`docs/performance.md`) race them against this recipe, and say where they win. And a
-# GPU can do the decoding itself (lesson 09). For random crops, see lesson 12.
+# There are alternatives to PIL. PyTorch's decoding library, torchcodec, has a `decode_jpeg` that
+# also releases the GIL. OpenCV and TensorFlow's `tf.data` can decode at reduced size. The course's
+# benchmarks (`docs/performance.md`) compare them with this recipe, and say when they are faster.
 #
-# ## The last hop: `pin_memory` and `non_blocking`
+# A GPU can also do the decoding itself (lesson 09). For random crops, see lesson 12.
 #
-# A GPU can read directly only from **pinned** memory, which the operating system promises not to
-# move. From ordinary memory, a batch is first copied to a pinned buffer, while Python waits.
-# `DataLoader(pin_memory=True)` does the pinning ahead of time, on a thread if it has workers.
-# `.to(device, non_blocking=True)` then starts the transfer and returns at once. With no GPU,
-# neither does anything.
+# ## Copying to the GPU: `pin_memory` and `non_blocking`
+#
+# A GPU can read directly only from **pinned memory** (or page-locked memory), which the operating
+# system will not move. A batch in ordinary memory is first copied to a pinned buffer, while Python
+# waits. Two settings avoid the wait:
+#
+# - `DataLoader(pin_memory=True)` pins each batch in advance. If the loader has workers, a separate
+#   thread does the pinning.
+# - `.to(device, non_blocking=True)` then starts the transfer, and returns immediately.
+#
+# With no GPU, neither setting does anything.
 
 # %%
 if lab.device.type == "cuda":
@@ -432,26 +456,29 @@ else:
 #
 # ### Why workers need modules
 #
-# There are two ways to start a worker. **Fork** copies your process, with all that you have
-# defined. **Spawn** starts a fresh Python and sends it the dataset with `pickle`. Windows and macOS
-# spawn, and from Python 3.14 Linux uses a variant of it. Here is what a fresh Python makes of a
-# class from a cell.
+# There are two **start methods** for a worker:
+#
+# - **Fork** copies your process, with everything that you have defined.
+# - **Spawn** starts a new Python interpreter, and sends it the dataset, serialised with `pickle`.
+#
+# Windows and macOS use spawn, and from Python 3.14 Linux uses a variant of it. Here is what happens
+# when a new interpreter receives an object whose class was defined in a cell.
 
 # %%
 print("workers here start by", multiprocessing.get_start_method())
 receive = [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)"]
-fresh = subprocess.run(receive, input=pickle.dumps(Chatty()), capture_output=True)
+fresh = subprocess.run(receive, input=pickle.dumps(Verbose()), capture_output=True)
 print(fresh.stderr.decode().splitlines()[-1])
 
 # %% [markdown]
-# `pickle` sends only the class's name, and the fresh Python has nowhere to look it up. In a
-# notebook, all that you see is "DataLoader worker exited unexpectedly".
+# `pickle` sends only the name of the class, not its code, and the new interpreter cannot import a
+# class from a cell. In a notebook, all that you see is "DataLoader worker exited unexpectedly".
 #
 # ### Random numbers in workers
 #
-# Each worker gets a copy of everything, random generators included. PyTorch reseeds the global
-# ones: its own, Python's and NumPy's. It cannot know about one that you made yourself. Here
-# are three ways to roll a die with 100 sides.
+# Each worker gets a copy of everything, including random number generators. PyTorch gives a new
+# seed to the global generators: its own, Python's and NumPy's. It cannot reseed a generator that
+# you made yourself. Here we take a random integer below 100 from three generators.
 
 # %%
 # %%writefile "{lab.scratch}/dice.py"
@@ -474,21 +501,24 @@ from dice import roll
 
 rolling = DataLoader(range(4), collate_fn=roll, num_workers=min(2, cores))
 first, second = list(rolling), list(rolling)
-for way in first[0]:
-    print(f"{way:16} epoch 1: {[r[way] for r in first]!s:17} epoch 2: {[r[way] for r in second]}")
+for key in first[0]:
+    print(f"{key:16} epoch 1: {[r[key] for r in first]!s:17} epoch 2: {[r[key] for r in second]}")
 
 # %% [markdown]
-# With your own generator, the second epoch repeats the first, and if there are two workers, they
-# repeat each other too. So use the global generators. If a library demands a generator, do as
-# `fresh` does: make one where you use it, from a global draw. Try it: move the line that makes
-# `own` into `roll`, seed it in that way, and run both cells again.
+# With your own generator, the second epoch repeats the first. If there are two workers, they also
+# give the same numbers as each other. So use the global generators.
+#
+# If a library requires a generator, make one where you use it, and take its seed from a global
+# generator, as we did for `fresh`. Try it: move the line that makes `own` into `roll`, seed it in
+# the same way as `fresh`, and run both cells again.
 #
 # ### Memory that grows
 #
-# Forked workers share your memory until they write to it. But Python counts the references to each
-# object, *inside* the object, so merely reading a list of a million paths writes to every one. Each
-# worker ends up with its own copy. A NumPy array is a single object, as is an Arrow table, and
-# stays shared.
+# Forked workers share your memory until they write to it. This is called **copy-on-write**.
+#
+# But Python keeps a **reference count** *inside* each object, and updates it whenever the object is
+# used. So reading a list of a million paths writes to every path, and each worker gets its own
+# copy. A NumPy array or an Arrow table is a single object, so its data stays shared.
 
 # %%
 # %%writefile "{lab.scratch}/growth.py"
@@ -519,7 +549,7 @@ if multiprocessing.get_start_method() == "fork":
         (grown,) = DataLoader(ReadEverything(held), num_workers=1)
         print(f"{name:12} the worker grew by {grown.item() / 1e6:.0f} MB")
 else:
-    print("Workers do not fork here: each gets a full copy of either, as soon as it starts.")
+    print("Workers do not fork here: each gets a full copy of the paths when it starts.")
 
 # %% [markdown]
 # ### Batches of similar length
@@ -548,26 +578,30 @@ plt.show()
 
 # %% [markdown]
 # Sorting removes nearly all the padding. But then every epoch has the same batches, from the
-# shortest to the longest, which is bad for learning.
+# shortest to the longest, which is bad for training.
 #
 # ### Exercise 3: sorted, and still random
 #
 # *12 minutes · hard*
 #
-# Return one epoch's batches, as lists of indices into the NumPy array `lengths`. Shuffle the
-# indices, and cut them into pools of ten batches' worth. Sort each pool by length, and cut it into
-# batches. Last, shuffle the batches. Every index appears once. Take all randomness from `rng`.
+# Return one epoch's batches, as lists of indices into the NumPy array `lengths`:
+#
+# 1. Shuffle the indices, and split them into pools. A pool holds enough indices for ten batches.
+# 2. Sort each pool by length, and split it into batches.
+# 3. Shuffle all the batches.
+#
+# Every index appears once. Take all randomness from `rng`.
 #
 # <details><summary>Hint 1</summary>
 #
-# `rng.shuffle` mixes a list in place. `sorted(pool, key=...)` can sort indices by the lengths that
-# they point to.
+# `rng.shuffle` shuffles a list in place. `sorted(pool, key=...)` can sort indices by the lengths
+# that they point to.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# You cut a list into pieces twice. `range(0, len(things), size)` gives the starts, and a slice does
-# not mind a short last piece.
+# You split a list into pieces twice. `range(0, len(things), size)` gives the start of each piece. A
+# slice that goes past the end of the list gives a shorter last piece.
 #
 # </details>
 
@@ -594,20 +628,90 @@ check("06-buckets", bucketed_batches)
 # ## What to remember
 #
 # - Do less work first: decode at reduced size, and stay in `uint8`.
-# - Then spread it over the cores that you have, with threads or workers. If you use workers, make
-#   them persistent.
-# - `prefetch_factor` and `in_order` smooth out uneven batches. They do not speed up even ones.
+# - Then divide the work between your cores, with threads or workers. If you use workers, make them
+#   persistent.
+# - `prefetch_factor` and `in_order` help only when some batches take much longer than others.
 # - With a GPU, use `pin_memory=True` together with `non_blocking=True`.
 #
-# **When this does not hold.** If files come over a network, workers mostly wait, and more of them
-# than you have cores can help. Persistent workers keep their copy of the dataset, so they miss
-# changes that you make between epochs. And `draft` gains nothing unless the JPEG is at least twice
-# the size that you need.
+# **When this does not hold.**
+# - If files come over a network, workers mostly wait, so more workers than cores can help.
+# - Persistent workers keep their copy of the dataset, so they miss changes that you make between
+#   epochs.
+# - `draft` gives no speed-up unless the JPEG is at least twice the size that you need.
 #
 # **Read more:** PyTorch on
 # [multi-process loading](https://docs.pytorch.org/docs/stable/data.html#multi-process-data-loading)
 # and on [pinned memory](https://docs.pytorch.org/tutorials/intermediate/pinmem_nonblock.html), and
 # Pillow on
 # [`draft`](https://pillow.readthedocs.io/en/stable/reference/Image.html#PIL.Image.Image.draft).
+
+# %% [markdown]
+# ## Review of lessons 04 to 06
 #
+# This review takes about 10 minutes. Answer each question by writing a few lines of code in the
+# cell below it.
+#
+# A colleague has 100,000 scanned images, and sends you 24 typical ones. The next cell makes them:
+# `scan_files` is a list of JPEG files of different sizes, and `scans` is a `Dataset` of those files.
+
+# %%
+scan_rng = np.random.default_rng(46)
+scan_files = [lab.scratch / f"scan-{number}.jpg" for number in range(24)]
+for scan_file in scan_files:
+    colours = Image.fromarray(scan_rng.integers(0, 256, (3, 4, 3), dtype=np.uint8))
+    colours.resize(scan_rng.integers(200, 900, 2).tolist()).save(scan_file)
+scans = datasets.Dataset.from_dict({"image": [str(path) for path in scan_files]})
+scans = scans.cast_column("image", datasets.Image())
+
+# %% [markdown]
+# Your colleague has also written some code for `map`:
+#
+# - `icons` holds a small copy of each scan, as an `Array3D` of `uint8`, in the NumPy format.
+# - `icon_edits` holds three functions to map over `icons`.
+# - `to_preview` is a function to map over `scans`.
+
+# %%
+icons = scans.map(
+    lambda row: {"pixels": np.asarray(row["image"].resize((16, 16))).transpose(2, 0, 1)},
+    features=datasets.Features(pixels=datasets.Array3D((3, 16, 16), "uint8")),
+    remove_columns="image",
+).with_format("numpy")
+icon_edits = {
+    "invert": lambda row: {"pixels": 255 - row["pixels"]},
+    "scale": lambda row: {"pixels": row["pixels"] / 255},
+    "red": lambda row: {"pixels": row["pixels"][0]},
+}
+
+
+def to_preview(row):
+    return {"pixels": np.asarray(row["image"].reduce(8), dtype=np.float32) / 255}
+
+
+# %%
+quiz("06-review-type")
+
+# %% tags=["review"]
+for edit_name, icon_edit in icon_edits.items():
+    print(f"{edit_name:7}", icons.map(icon_edit).features["pixels"])
+
+# %%
+quiz("06-review-size")
+
+# %% tags=["review"]
+previews = scans.map(to_preview, remove_columns="image")
+print(f"for 100,000 scans: {previews.data.nbytes / len(previews) * 100_000 / 1e9:.1f} GB")
+
+# %%
+quiz("06-review-draft")
+
+# %% tags=["review"]
+reduced_count = 0
+for scan_path in scan_files:
+    with Image.open(scan_path) as scan:
+        full_size = scan.size
+        scan.draft("RGB", (224, 224))
+        reduced_count += scan.size != full_size
+print(f"{reduced_count} of {len(scan_files)} files are decoded at a reduced size")
+
+# %% [markdown]
 # **Next:** [07 · How do I augment on the GPU?](07_gpu_augmentation.ipynb)

@@ -37,13 +37,13 @@ def collate(answer: Answer) -> str:
         given = f"For samples with {counts} boxes, your list has {len(got['boxes'])} entries."
         expect(
             0 not in counts or len(got["boxes"]) != len(counts) - counts.count(0),
-            f"{given} Each sample needs its place, even with no boxes.",
+            f"{given} Each sample needs an entry, even with no boxes.",
         )
         expect(len(got["boxes"]) == len(counts), f"{given} It should have one for each sample.")
         for number, (entry, wanted) in enumerate(zip(got["boxes"], boxes, strict=True)):
             expect_tensor(entry, wanted, f"Entry {number} of your `boxes`")
             expect(close(entry, wanted), f"Entry {number} does not hold sample {number}'s boxes.")
-    return "Detection models take their targets in just this form."
+    return "Detection models take their targets in exactly this form."
 
 
 def workers(answer: Answer) -> str:
@@ -58,10 +58,10 @@ def workers(answer: Answer) -> str:
         expect(count <= cores, f"{given} That is more workers than there are cores to run them.")
         expect(
             count == cores or count * step_ms >= fetch_ms,
-            f"{given} So few would not keep up, and there are cores to spare.",
+            f"{given} So few workers would not keep up, and there are unused cores.",
         )
         expect((count - 1) * step_ms < fetch_ms, f"{given} One fewer would keep up too.")
-    return "When the answer is capped by the cores, only doing less work will help."
+    return "When the answer is limited by the cores, only doing less work will help."
 
 
 def _epoch(answer: Answer, lengths: np.ndarray, size: int, seed: int) -> Batches:
@@ -73,11 +73,11 @@ def _epoch(answer: Answer, lengths: np.ndarray, size: int, seed: int) -> Batches
     for batch in got:
         expect_type(batch, Iterable, "a list of indices", "A batch")
         batches.append([whole_number(index, f"A batch holds {index!r}.") for index in batch])
-    expect(np.array_equal(handed, lengths), "Your function changed `lengths`. Leave it as it is.")
+    expect(np.array_equal(handed, lengths), "Your function changed `lengths`. Do not modify it.")
     indices = sorted(index for batch in batches for index in batch)
     expect(
         indices == list(range(count)),
-        f"Each of the {count} indices should come once. You have {len(indices)} numbers, "
+        f"Each of the {count} indices should appear once. You have {len(indices)} numbers, "
         f"and {len(set(range(count)) - set(indices))} indices are missing.",
     )
     sizes = [len(batch) for batch in batches]
@@ -121,14 +121,14 @@ def _expect_shuffled(epochs: list[Batches], lengths: np.ndarray, size: int) -> N
     expect(
         any(min(batch) // pool != max(batch) // pool for batch in first),
         "Each pool holds neighbouring indices, so every epoch has the same batches. "
-        "Shuffle before you cut.",
+        "Shuffle before you split.",
     )
     # By chance, two epochs share hardly a single batch.
     expect(
         len(first & second) < len(first) / 10,
         f"With another `rng`, {len(first & second)} of your {len(first)} batches were the same.",
     )
-    # In a random order, this share is a half, give or take 0.03.
+    # In a random order, this share is 0.5 ± 0.03.
     rising = np.mean([lengths[a].max() < lengths[b].max() for a, b in pairwise(epochs[0])])
     expect(
         0.25 < rising < 0.75, "The batches still run in order of length. Shuffle them at the end."
@@ -140,8 +140,8 @@ def _expect_shuffled(epochs: list[Batches], lengths: np.ndarray, size: int) -> N
     short_places = {[len(batch) < size for batch in epoch].index(True) for epoch in epochs}
     expect(
         len(short_places) > 1,
-        f"With {len(epochs)} different `rng`s, the one short batch always came in the same place. "
-        "The order of all the batches should depend on `rng`.",
+        f"With {len(epochs)} different `rng`s, the one short batch always came in the same "
+        "position. The order of all the batches should depend on `rng`.",
     )
 
 

@@ -3,20 +3,23 @@ import re
 
 def only_the_own_generator_repeats(text):
     rolls = re.findall(r"(.+?) +epoch 1: (\[.*?\]) +epoch 2: (\[.*?\])", text)
-    repeats = {way: first == second for way, first, second in rolls}
+    repeats = {name: first == second for name, first, second in rolls}
     return repeats == {"own generator": True, "np.random": False, "fresh generator": False}
 
 
 def one_free_core_is_explained(text):
-    return text.startswith("Cores free just now: 1 of") == ("may gain nothing" in text)
+    return text.startswith("Cores free at the moment: 1 of") == ("may be no faster" in text)
 
 
 CLAIMS = [
-    ("collate_fn=chatty", "fetching is on demand", r"collate \[0, 1\]\s+train on.*sample 2"),
+    ("collate_fn=verbose", "fetching is on demand", r"collate \[0, 1\]\s+train on.*sample 2"),
     ("free = lab.free_cores()", "a busy machine is told what to expect", one_free_core_is_explained),
-    ("pickle.dumps(Chatty", "a fresh Python lacks the class", r"AttributeError.*Chatty"),
+    ("pickle.dumps(Verbose", "a fresh Python lacks the class", r"AttributeError.*Verbose"),
     ("rolling = ", "only a generator of one's own repeats", only_the_own_generator_repeats),
     ("grew by", "only the list is copied", r"by \d\d+ MB.*by \d MB|do not fork"),
+    ("in icon_edits.items()", "only invert keeps the Array3D", r"^invert +Array3D.*\nscale +List.*\nred +List"),
+    ("previews = ", "the previews would take 8.6 GB", r"scans: 8\.6 GB"),
+    ("reduced_count = 0", "draft reduces 12 of the scans", r"^12 of 24 files"),
 ]  # fmt: skip
 
 ON_SAMPLE = [
