@@ -24,6 +24,7 @@ from feedlab.widgets.break_even import break_even as break_even
 from feedlab.widgets.browser import browse as browse
 from feedlab.widgets.cache_chart import cache_chart as cache_chart
 from feedlab.widgets.confusion import confusion as confusion
+from feedlab.widgets.diagrams import diagram as diagram
 from feedlab.widgets.expected_error import expect_error as expect_error
 from feedlab.widgets.images import show_images as show_images
 from feedlab.widgets.padding import padding_viewer as padding_viewer
