@@ -28,8 +28,8 @@ class Option:
 class Quiz:
     """A button for each option. With no kernel, the explanations are folded under the options."""
 
-    def __init__(self, question: str, options: list[Option]) -> None:
-        self.question, self.options = question, options
+    def __init__(self, question: str, options: list[Option], task: str = "Predict.") -> None:
+        self.question, self.options, self.task = question, options, task
         self.feedback = ipywidgets.HTML()
         self.buttons = [
             ipywidgets.Button(description=letter, layout={"width": "3em", "flex": "none"})
@@ -43,7 +43,7 @@ class Quiz:
         self.widget = ipywidgets.VBox([ipywidgets.HTML(self._heading()), *rows, self.feedback])
 
     def _heading(self) -> str:
-        return card("Predict.", self.question, BLUE)
+        return card(self.task, self.question, BLUE)
 
     def _choose(self, option: Option, pressed: ipywidgets.Button) -> None:
         for button in self.buttons:
@@ -72,7 +72,7 @@ def quiz(quiz_id: str) -> Quiz:
     entry = all_quizzes()[quiz_id]
     options = [Option(**option) for option in entry["options"]]
     random.Random(quiz_id).shuffle(options)  # authors tend to put the right answer last
-    return Quiz(entry["question"], options)
+    return Quiz(entry["question"], options, "Find out." if "-review-" in quiz_id else "Predict.")
 
 
 @cache
