@@ -1,15 +1,16 @@
 # %% [markdown]
 # # 14 · What if my data is far away?
 #
-# Real datasets live in a bucket such as S3, on a network drive, or on Google Drive. A loader that
-# is fast on your own disk can be many times slower there, on a perfectly good connection. We
-# put some photographs behind a server, and count what each way of reading them asks of it.
+# Real datasets are often kept in remote storage: a bucket such as S3, a network drive, or Google
+# Drive. A loader that is fast on your own disk can be many times slower there, even on a good
+# connection. We put some images on a server, read them by several methods, and count the requests
+# and the bytes.
 #
 # After this lesson you can:
 #
-# - tell whether latency or bandwidth holds you back, and choose the cure for it;
+# - tell whether latency or bandwidth is the bottleneck, and choose the right fix;
 # - pack files into shards that shuffle well, and that workers and ranks can share;
-# - survive a failed request, and decide when to make a local copy.
+# - recover from a failed request, and decide when to make a local copy.
 #
 # **About 50 minutes**, and 15 more for "Going further". It builds on lessons 01, 06 and 08. It needs
 # no network.
@@ -43,7 +44,7 @@ splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 
 # %% [markdown]
-# ## A server at a distance
+# ## A remote server
 #
 # We take at most 192 of the images, and save each as a JPEG file of its own. They are in order of
 # their class, as a listing of class folders would be.
@@ -63,9 +64,11 @@ total_bytes = sum(file.stat().st_size for file in files)
 print(f"{len(files)} files, {total_bytes / 1e6:.1f} MB")
 
 # %% [markdown]
-# Two numbers describe a connection. **Latency** is the wait before the first byte of an answer. You
-# pay it for every **request**, however little you ask for. **Bandwidth** is how many bytes arrive in
-# a second once they flow.
+# Two numbers describe a connection:
+#
+# - **Latency** is the time from sending a **request** to receiving the first byte of the response.
+#   Every request has this delay, however little it asks for.
+# - **Bandwidth** is the number of bytes that arrive each second after that.
 #
 # ```text
 #                   latency            size ÷ bandwidth
@@ -74,12 +77,12 @@ print(f"{len(files)} files, {total_bytes / 1e6:.1f} MB")
 #                   ↑ you ask       ↑ the first byte                ↑ the last byte
 # ```
 #
-# The next cell starts a real HTTP server, which only this machine can reach, and which ends with the
-# kernel. **The distance is simulated:** the server waits before each answer, and sends no faster
-# than you allow. Later, change the two numbers and run the lesson again.
+# The next cell starts a real HTTP server. Only this machine can reach it, and it stops when the
+# kernel stops. **The distance is simulated:** the server waits before each response, and limits the
+# rate at which it sends. Later, change the two numbers and run the lesson again.
 
 # %%
-LATENCY, BANDWIDTH = 0.03, 25e6  # seconds for each request; bytes a second
+LATENCY, BANDWIDTH = 0.03, 25e6  # seconds for each request; bytes per second
 server = feedlab.serve(store, latency=LATENCY, bandwidth=BANDWIDTH)
 urls = [server.url(file) for file in files]
 urls[0]
@@ -87,9 +90,9 @@ urls[0]
 # %% [markdown]
 # ## One file at a time
 #
-# The library **fsspec** gives all kinds of storage the same methods. `cat_file` returns a file's
-# bytes, whether its address begins with `http://`, `s3://` or `gs://`. This loop is what an ordinary
-# `Dataset` does with no workers.
+# The library **fsspec** gives one interface to all kinds of storage. Its method `cat_file` returns
+# a file's bytes, whether the URL begins with `http://`, `s3://` or `gs://`. The loop below reads
+# one file after another, as an ordinary `Dataset` does with no workers.
 
 # %%
 quiz("14-latency")
@@ -104,13 +107,14 @@ print(f"latency alone:   {len(urls) * LATENCY:.2f} s")
 print(f"bandwidth alone: {total_bytes / BANDWIDTH:.2f} s")
 
 # %% [markdown]
-# The larger of the last two lines is your problem. For small files it is latency, and a faster
-# connection would change almost nothing. There are two cures: wait for many answers at once, or ask
-# less often.
+# The larger of the last two times shows the bottleneck. For small files it is latency, and more
+# bandwidth would change almost nothing. There are two fixes: send many requests at the same time,
+# or send fewer requests.
 #
-# ## Many at once
+# ## Many requests at once
 #
-# A thread that waits for the network needs no core, so you can have far more threads than cores.
+# A thread that waits for the network does not use a core, so you can have far more threads than
+# cores.
 
 # %%
 with server.recording() as on_threads, ThreadPoolExecutor(16) as pool:
@@ -118,27 +122,30 @@ with server.recording() as on_threads, ThreadPoolExecutor(16) as pool:
 on_threads
 
 # %% [markdown]
-# The requests are the same, but their waits overlap. If you cannot repack your data, this is the
-# cure. Lesson 06's `threaded_loader` works in this way.
+# The requests are the same, but they are concurrent, so their latencies overlap. Use this fix if
+# you cannot repack your data. Lesson 06's `threaded_loader` works in this way.
 #
 # ### Exercise 1: fetch ahead, but not too far
 #
 # *10 minutes · medium*
 #
-# `pool.map` orders every file at once. If the model is slow, the whole dataset piles up in memory.
-# Write a generator that gives the same results in the same order as `map(fetch, urls)`, with
+# `pool.map` submits every request at once. If the model is slow, the whole dataset accumulates in
+# memory. Fetching only a limited number of files in advance is called **prefetching**.
+#
+# Write a generator that yields the same results in the same order as `map(fetch, urls)`, with
 # `at_once` calls of `fetch` running at the same time. It must never be more than `at_once` files
-# ahead of what it has handed out. If a call raises an error, let that error through.
+# ahead of what it has yielded. If a call raises an exception, let that exception reach the caller.
 #
 # <details><summary>Hint 1</summary>
 #
-# `pool.submit(fetch, url)` starts one call and returns a *future*. Its `.result()` waits for it.
+# `pool.submit(fetch, url)` starts one call and returns a *future*. The future's `.result()` waits
+# for the call to finish, and returns its value.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
 # Keep the futures in a `deque`. Whenever it holds `at_once` of them, yield the result of the oldest.
-# Do not forget those that are left at the end.
+# Do not forget the futures that are left at the end.
 #
 # </details>
 
@@ -163,9 +170,11 @@ check("14-ahead", fetch_ahead)
 # %% [markdown]
 # ## Fewer, larger files
 #
-# A **shard** is one file that holds many samples. The simplest kind is a tar archive, which is just
-# files laid end to end. In the **WebDataset** convention, neighbouring files with the same name
-# before the first dot are one sample, and the endings are its columns.
+# A **shard** is one file that holds many samples. The simplest kind is a tar archive, which stores
+# files one after another.
+#
+# **WebDataset** is a convention for the names in a tar archive. Neighbouring files with the same
+# name before the first dot are one sample. Their extensions are the names of the sample's columns.
 #
 # ```text
 # sorted-0.tar:  | 0000.jpg | 0000.cls | 0001.jpg | 0001.cls | 0002.jpg | ...
@@ -175,15 +184,15 @@ check("14-ahead", fetch_ahead)
 
 # %%
 def write_shards(name, order, count=4):
-    """Packs the samples, in this order, into `count` tar files. Returns their addresses."""
+    """Packs the samples, in this order, into `count` tar files. Returns their URLs."""
     for shard in range(count):
         with tarfile.open(store / f"{name}-{shard}.tar", "w") as tar:
             for n in order[shard * len(order) // count : (shard + 1) * len(order) // count]:
-                for ending, content in {
+                for extension, content in {
                     "jpg": files[n].read_bytes(),
                     "cls": b"%d" % labels[n],
                 }.items():
-                    member = tarfile.TarInfo(f"{n:04}.{ending}")
+                    member = tarfile.TarInfo(f"{n:04}.{extension}")
                     member.size = len(content)
                     tar.addfile(member, io.BytesIO(content))
     return [server.url(f"{name}-{shard}.tar") for shard in range(count)]
@@ -197,9 +206,10 @@ with server.recording() as whole_shards:
 whole_shards
 
 # %% [markdown]
-# Nearly the same bytes, and only four waits. `datasets` can read such shards as a **stream**: it
-# gives you samples as they arrive, and stores nothing on your disk. We turn decoding off, so that we
-# time only the reading.
+# We fetched nearly the same bytes, but waited for the latency only four times.
+#
+# `datasets` can read such shards as a **stream**: it yields samples as they arrive, and stores
+# nothing on your disk. We turn decoding off, so that we time only the reading.
 
 # %%
 opened = datasets.load_dataset("webdataset", data_files=sorted_shards, streaming=True)
@@ -209,8 +219,9 @@ with server.recording() as streamed_tar:
 print(f"{count} samples with the columns {list(tar_stream.features)}: {streamed_tar}")
 
 # %% [markdown]
-# **Parquet**, the format of most datasets on the Hub, works as a shard too. It keeps a table of
-# contents at its end, so a reader must first ask for the file's size, and then for parts of it.
+# **Parquet**, the format of most datasets on the Hub, works for shards too. A Parquet file has a
+# table of contents at its end, called the footer. So a reader must first request the file's size,
+# and then parts of the file.
 
 # %%
 table = datasets.Dataset.from_dict({"jpg": [file.read_bytes() for file in files], "cls": labels})
@@ -223,8 +234,8 @@ with server.recording() as streamed_parquet:
 print(f"{count} samples: {streamed_parquet}")
 
 # %% [markdown]
-# Here is every request that the server saw. Zoom in on the first way, to see how much of it is
-# waiting. Then go through the others.
+# The figure shows every request that the server received. Zoom in on "one file at a time", to see
+# how much of each request is latency. Then look at the other methods.
 
 # %%
 request_timeline(
@@ -238,15 +249,20 @@ request_timeline(
 )
 
 # %% [markdown]
-# Our shards are tiny, so the extra requests of a stream still show. Real shards are 100 MB to 1 GB,
-# and then only bandwidth counts. Stores also charge for each request, and limit how many you may
-# make in a second.
+# Our shards are tiny, so the extra requests of a stream still take a visible part of the time. Real
+# shards are 100 MB to 1 GB, and then only bandwidth matters.
+#
+# There are two more reasons to send fewer requests. Cloud storage charges for each request, and it
+# limits the number of requests per second.
 #
 # ## What shards do to the shuffle
 #
-# A shard is read from front to back, so you can no longer pick any sample at any time. A stream
-# shuffles in two weaker ways: the order of the shards, and a **shuffle buffer** (lesson 01), from
-# which it hands out a random sample whenever a new one arrives.
+# A shard is read from start to end, so you lose **random access**: you cannot read any sample at
+# any time. A stream has two weaker kinds of shuffling:
+#
+# - It shuffles the order of the shards.
+# - It keeps some samples in a **shuffle buffer** (lesson 01). Whenever a new sample arrives, it
+#   yields a random sample from the buffer.
 
 # %%
 quiz("14-shuffle")
@@ -266,8 +282,9 @@ def stream_order(samples, shard_size, buffer_size):
 
 
 # %% [markdown]
-# That needs no images, so we can try it on a larger dataset: 50,000 labels in 100 classes, with a
-# buffer of 1,000. We count the classes in a batch of 64.
+# `stream_order` needs no images, so we can try it on a larger dataset: 50,000 labels in 100
+# classes, with a buffer of 1,000. To measure the shuffle, we count the different classes in a batch
+# of 64.
 
 
 # %%
@@ -292,11 +309,13 @@ plt.legend()
 plt.show()
 
 # %% [markdown]
-# Shards of one sample are loose files, and shuffle perfectly. If you pack in order of class, the
-# larger the shard, the fewer classes in a batch. Nothing raises an error, and the model learns badly.
+# Shards of one sample are the same as separate files, and shuffle perfectly. If you pack in order
+# of class, larger shards give fewer classes in a batch. Nothing raises an error, but the model
+# learns badly.
 #
-# So **shuffle once, before you pack**. Each shard is then a fair sample of the whole, whatever its
-# size. Neighbours in a shard will still tend to meet in every epoch, which matters much less.
+# So **shuffle once, before you pack**. Each shard is then a random sample of the whole dataset,
+# whatever its size. Samples that are neighbours in a shard will still tend to be close together in
+# every epoch, but that matters much less.
 
 # %%
 shards = write_shards("mixed", random.Random(0).sample(range(len(files)), len(files)))
@@ -317,25 +336,30 @@ for ranks in (2, 4, 5):
     print(f"{ranks} ranks: fetched {traffic.bytes / whole_shards.bytes:.0f}× the data for {counts}")
 
 # %% [markdown]
-# When the shards divide evenly among the ranks, each rank fetches only its own. When they do not,
-# every rank fetches *everything*, and throws away the samples of the others. The result is right,
-# and only the bill tells you. Within a rank, a worker that gets no shard simply does nothing.
+# When the number of shards is a multiple of the number of ranks, each rank fetches only its own
+# shards. Otherwise, every rank fetches *all* the shards, and discards the samples of the other
+# ranks. The result is correct, so you notice only the extra traffic and its cost.
 #
-# So make many more shards than readers, and a number that divides well, such as 256. Make them
-# equal too: a rank that runs out of batches first leaves the others waiting for it (lesson 08).
+# Workers behave differently. Within a rank, a worker that gets no shard does nothing.
+#
+# So make many more shards than readers, and choose a number with many divisors, such as 256. Give
+# the shards equal numbers of samples too. If one rank has fewer batches, it finishes first, and the
+# other ranks keep waiting for it (lesson 08).
 #
 # ### Exercise 2: share out unequal shards
 #
 # *8 minutes · medium*
 #
-# Somebody else packed the shards, and `counts` lists the samples in each. Return a list for each of
-# the `readers`, with the numbers of its shards, counting from 0. Use every shard once. Take them
-# from the largest to the smallest, and give each to the reader that has the fewest samples so far.
-# Every rank will call your function, so it must always give the same result.
+# Somebody else packed the shards, and `counts` lists the number of samples in each. Return one list
+# for each of the `readers`, with the indices of that reader's shards, counting from 0. Use every
+# shard once.
+#
+# Take the shards from the largest to the smallest, and give each to the reader that has the fewest
+# samples so far. Every rank will call your function, so it must always give the same result.
 #
 # <details><summary>Hint 1</summary>
 #
-# `sorted(range(len(counts)), key=...)` sorts the shards' numbers, and not their counts.
+# `sorted(range(len(counts)), key=...)` sorts the shards' indices, and not their counts.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -363,8 +387,8 @@ check("14-share", share_shards)
 # %% [markdown]
 # ## When a request fails
 #
-# In a week of training, some request will fail. We tell the server to answer once with error 503,
-# "busy", for the third shard.
+# In a week of training, some request will fail. We tell the server to respond to one request for
+# the third shard with HTTP error 503, which means that it is busy.
 
 
 # %%
@@ -382,9 +406,11 @@ with expect_error(aiohttp.ClientResponseError):
     count_samples(http.cat_file)
 
 # %% [markdown]
-# That ends the run. The tempting repair is to catch the error and go on. The right one is to
-# **retry**, after a wait that doubles each time, so that a busy server can recover. That is called
-# **exponential backoff**.
+# One failed request ends the whole run. It is tempting to catch the exception and skip the shard,
+# but the right fix is to **retry** the request.
+#
+# Wait before each retry, and double the wait each time, so that a busy server can recover. This is
+# called **exponential backoff**.
 
 
 # %%
@@ -404,12 +430,12 @@ def retrying(url):
     return http.cat_file(url)  # the last try, which may raise
 
 
-for way in (skipping, retrying):
-    print(f"{way.__name__}: {count_samples(way)} of {len(files)} samples")
+for method in (skipping, retrying):
+    print(f"{method.__name__}: {count_samples(method)} of {len(files)} samples")
 
 # %% [markdown]
-# Skipping loses a whole shard, and says nothing. Retry only what may pass by itself: a file that is
-# missing or forbidden will still be so in a second.
+# Skipping loses a whole shard, with no warning. Retry only errors that may be temporary. If a file
+# is missing, or you have no permission to read it, a retry will fail too.
 #
 # ## A local copy
 #
@@ -428,10 +454,15 @@ from_disk = time.perf_counter() - start
 break_even({"stream": (0, whole_shards.seconds), "copy first": (copying.seconds, from_disk)})
 
 # %% [markdown]
-# Copying costs about one epoch of streaming, so it pays almost at once. (The copies are warm, as
-# lesson 13 calls it, which flatters the disk.) The chart counts reading alone. If the next shard
-# arrives while the model trains on this one, streaming costs no time, as long as the connection
-# keeps up. Stream when the data does not fit, when you read it once, or when you must start now.
+# Copying takes about as long as one epoch of streaming, so it saves time almost at once. Two things
+# make the copy look better in this plot than it may be in training:
+#
+# - The copies are still in the page cache (lesson 13), so they are read faster than from the disk.
+# - The plot counts only reading. In training, the next shard can arrive while the model trains on
+#   the current one. Streaming then costs no time, as long as the connection is fast enough.
+#
+# Stream when the data does not fit on your disk, when you read it only once, or when you must start
+# immediately.
 #
 # **In Colab,** `/content/drive` looks like a disk, but each file that you open there for the first
 # time is a request to Google Drive. Drive also has quotas, and folders of many thousands of files can
@@ -446,13 +477,15 @@ break_even({"stream": (0, whole_shards.seconds), "copy first": (copying.seconds,
 #
 # *10 minutes · medium*
 #
-# Return the path of a local copy of `url`, inside the existing `folder`. `download(url, path)` writes
-# the file for you. Call it only if the copy is not there yet. Two addresses can end in the same name.
-# A download can also be cut short, and half a file must never pass for the copy.
+# Return the path of a local copy of `url`, inside the existing `folder`. `download(url, path)`
+# writes the file for you. Call it only if the copy is not there yet.
+#
+# Two different URLs can end in the same file name. A download can also be interrupted, and a
+# partial file must never be mistaken for the complete copy.
 #
 # <details><summary>Hint 1</summary>
 #
-# `hashlib.sha256(url.encode()).hexdigest()` makes a file name from the whole address.
+# `hashlib.sha256(url.encode()).hexdigest()` makes a file name from the whole URL.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -480,13 +513,15 @@ check("14-copy", local_copy)
 # %% [markdown]
 # ## The recipe
 #
-# It reads tar shards from any address that fsspec knows. For `s3://` install `s3fs`, and for `gs://`
-# install `gcsfs`. Each reader has its own shards, and fetches the next while it hands out this one.
-# So it holds two or three shards in memory, besides the buffer.
+# The recipe reads tar shards from any URL that fsspec supports. For `s3://` install `s3fs`, and for
+# `gs://` install `gcsfs`. Each reader has its own shards, and prefetches the next shard while it
+# yields samples from the current one. So each reader holds two or three shards in memory, besides
+# the shuffle buffer.
 #
-# It shares the shards among the ranks by itself, so do not pass it to `accelerator.prepare`. To train
-# on several ranks you must give `steps`, the batches in an epoch of one rank. A reader that runs out
-# then starts again, and all ranks end together.
+# The loader divides the shards among the ranks by itself, so do not pass it to
+# `accelerator.prepare`. To train on several ranks you must give `steps`, the number of batches in
+# one epoch of one rank. A reader that reaches the end of its shards then starts again, so that all
+# ranks finish together.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/sharded.py"
@@ -570,7 +605,7 @@ class Shards(IterableDataset):
     def __iter__(self):
         info = get_worker_info()
         worker, workers = (info.id, min(info.num_workers, len(self.urls))) if info else (0, 1)
-        if worker >= workers:  # there is no shard left for this one
+        if worker >= workers:  # there is no shard left for this worker
             return iter(())
         rng = random.Random(torch.randint(2**62, ()).item() + self.rank)  # new in each epoch
         mine = self.urls[worker::workers]
@@ -601,7 +636,7 @@ def shard_loader(
 
 
 # %% [markdown]
-# We try it with workers, and with a request that fails twice.
+# We try the recipe with workers, and with a request that fails twice.
 
 # %%
 from sharded import shard_loader
@@ -617,9 +652,12 @@ show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0
 # %% [markdown]
 # ## Going further: one sample out of a shard
 #
-# A **range request** asks for a part of a file. With an index of where each sample lies, a shard can
-# be read in any order, at the price of one latency for each sample. That is too slow for training,
-# but just right for looking at one sample. In a tar file, each member follows a header of 512 bytes.
+# A **range request** asks for a part of a file. If you have an index of each sample's position, you
+# can read a shard in any order. Each sample then needs its own request, with its own latency. That
+# is too slow for training, but useful for looking at one sample.
+#
+# Each file in a tar archive is called a member, and comes after a header of 512 bytes. We fetch
+# only the first header.
 
 # %%
 with server.recording() as traffic:
@@ -661,16 +699,20 @@ check("14-index", tar_index)
 # %% [markdown]
 # ## What to remember
 #
-# - Small files cost latency, and large ones bandwidth. Count requests as well as bytes.
-# - Threads overlap the waits. Shards remove them.
+# - Latency is the bottleneck for small files, and bandwidth for large ones. Count requests as well
+#   as bytes.
+# - Threads overlap the latencies of many requests. Shards need fewer requests.
 # - Shuffle before you pack. Make equal shards, and many more of them than readers.
-# - Retry a failed request with backoff. Never skip it in silence.
+# - Retry a failed request with backoff. Never skip it silently.
 # - If the data fits on the local disk and you read it more than once, copy it.
 #
-# **When this does not hold.** Our server's latency never varies, and a real one has occasional very
-# slow answers. A real store also limits each connection, so several large downloads at once can beat
-# one. If each sample is many megabytes, as a video is, loose files are fine. And a stream cannot use a
-# weighted sampler: balance the classes when you pack.
+# **When this does not hold.**
+#
+# - Our server's latency never varies, but a real server is sometimes very slow to respond.
+# - Real storage also limits the bandwidth of each connection, so several large downloads at once
+#   can have a higher throughput than one.
+# - If each sample is many megabytes, as a video is, separate files are fine.
+# - A stream cannot use a weighted sampler, so balance the classes when you pack.
 #
 # **Read more:** [fsspec](https://filesystem-spec.readthedocs.io/), `datasets` on
 # [streaming](https://huggingface.co/docs/datasets/stream), the

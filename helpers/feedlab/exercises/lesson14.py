@@ -16,7 +16,7 @@ from feedlab.base.scratch import scratch_folder
 from feedlab.exercises.judging import Answer, Judge, Wrong, expect, expect_type
 
 PATIENCE = 10  # seconds for a few threads to start, on the busiest machine
-SLOW_STEP = 0.02  # seconds in which an answer that runs too far ahead gives itself away
+SLOW_STEP = 0.02  # seconds in which an answer that runs too far ahead is detected
 
 
 def fetch_ahead(answer: Answer) -> str:
@@ -31,8 +31,8 @@ def fetch_ahead(answer: Answer) -> str:
     try:
         list(answer(failing, ["a", "b", "c"], 2))
     except ConnectionError:
-        return "A `DataLoader` keeps `num_workers × prefetch_factor` batches on order in this way."
-    raise Wrong("One call of `fetch` raised an error, and your generator went on without it.")
+        return "A `DataLoader` prefetches `num_workers × prefetch_factor` batches in this way."
+    raise Wrong("One call of `fetch` raised an exception, and your generator ignored it.")
 
 
 def _expect_fetched_ahead(answer: Answer, count: int, at_once: int) -> None:
@@ -62,14 +62,12 @@ def _expect_fetched_ahead(answer: Answer, count: int, at_once: int) -> None:
         time.sleep(SLOW_STEP)
         expect(
             len(begun) <= len(got) + at_once,
-            f"With {at_once=}, {len(begun)} files were begun when you had yielded {len(got)}.",
+            f"With {at_once=}, {len(begun)} calls had started when you had yielded {len(got)}.",
         )
     wanted = [url.encode() for url in urls]
-    expect(
-        len(got) == count, f"For {count} addresses and {at_once=}, you yield {len(got)} results."
-    )
+    expect(len(got) == count, f"For {count} URLs and {at_once=}, you yield {len(got)} results.")
     expect(got == wanted, f"Your results come in this order: {b', '.join(got).decode()}.")
-    expect(len(begun) == count, f"For {count} addresses, you called `fetch` {len(begun)} times.")
+    expect(len(begun) == count, f"For {count} URLs, you called `fetch` {len(begun)} times.")
 
 
 def share_shards(answer: Answer) -> str:
@@ -135,8 +133,8 @@ def local_copy(answer: Answer) -> str:
     left: list[Path] = []
     with scratch_folder("check") as folder:
         for url in urls * 2:
-            expect_copy(url, "With several addresses that end in the same name")
-        expect(max(calls.values()) == 1, "Asked twice for one address, you downloaded it twice.")
+            expect_copy(url, "With several URLs that end in the same name")
+        expect(max(calls.values()) == 1, "Asked twice for one URL, you downloaded it twice.")
         with suppress(_Cut):
             answer("http://store/1.tar", folder, cut_short)
         for path in left:  # after a real kill, no `finally` would have cleared it away

@@ -61,7 +61,7 @@ def index_by_a_loop(path):
 
 WRONG = {
     "14-ahead": [
-        (all_at_once, "were begun when you had yielded 1"),
+        (all_at_once, "calls had started when you had yielded 1"),
         (as_they_finish, "in this order"),
         ("while waiting:", "while False:", "you yield 7"),
         ("waiting.popleft().result()", "waiting.popleft()", "of type Future"),

@@ -8,7 +8,7 @@ def retrying_loses_nothing(output):
 
 CLAIMS = [
     ("as whole_shards", "four shards take four requests", r" 4 request\(s\), "),
-    ("as streamed_tar", "the endings are the columns", r"'jpg', 'cls'|'cls', 'jpg'"),
+    ("as streamed_tar", "the extensions are the columns", r"'jpg', 'cls'|'cls', 'jpg'"),
     ("def classes_per_batch", "large sorted shards mix badly, and shuffled ones well", r"by class +47 .* \d\nshuffled first +(4[678]\s+){5}"),
     ("for ranks in (2, 4, 5)", "five ranks fetch everything five times", r"2 ranks: fetched 1×.*4 ranks: fetched 1×.*5 ranks: fetched 5×"),
     ("count_samples(http.cat_file)", "a failed request ends the run", r"503"),
