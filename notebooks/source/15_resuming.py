@@ -1,15 +1,17 @@
 # %% [markdown]
 # # 15 · How do I stop and resume?
 #
-# Long runs get stopped: a cheap cloud machine is taken back, a cluster's time limit is reached, Colab
-# disconnects. Most scripts save the model and the optimizer, and forget that the loader has a state
-# too. We kill a real training process, and see what becomes of its data.
+# Long runs get interrupted: a cloud provider takes back a cheap machine (this is called
+# **pre-emption**), a cluster's time limit is reached, or Colab disconnects. Most scripts save the
+# model and the optimizer, but not the state of the loader. We kill a real training process, resume
+# it, and see which samples it trained on.
 #
 # After this lesson you can:
 #
-# - resume in mid-epoch with no sample lost or repeated, and without reading those that you skip;
-# - make random augmentation come out the same after a restart;
-# - prove it, with final weights that equal those of a run that was never stopped.
+# - resume in mid-epoch with no sample lost or repeated, and without reading the samples that you
+#   skip;
+# - get the same random augmentation after a restart;
+# - test that the final weights equal those of a run that was never stopped.
 #
 # **About 50 minutes**, and 10 more for "Going further". It builds on lessons 06, 07 and 08.
 
@@ -33,14 +35,14 @@ import feedlab
 from feedlab import check, expect_error, quiz, resume_map, show_images, torchrun
 
 lab = feedlab.setup()
-warnings.filterwarnings("ignore", "'set_vital' is deprecated")  # said to torchdata, not to us
+warnings.filterwarnings("ignore", "'set_vital' is deprecated")  # about torchdata's code, not ours
 
 # %% [markdown]
 # ## A small job
 #
-# We train on 96 garments in batches of 8, so an epoch has 12 steps. Each sample carries its `id`, so
-# that we can follow it. Its augmentation draws from three random generators, as real pipelines often
-# do: Python's, NumPy's and PyTorch's.
+# We train on 96 images of clothes in batches of 8, so an epoch has 12 steps. Each sample has an
+# `id`, so that we can follow it. The augmentation uses three **random number generators** (RNGs),
+# as real pipelines often do: Python's, NumPy's and PyTorch's.
 
 # %%
 rows = feedlab.load("fashion")["train"].with_format("torch")[:96]
@@ -86,9 +88,10 @@ def train_step(model, optimizer, batch):
 
 # %% [markdown]
 # Here is the usual script, for one epoch. Every five steps it saves a **checkpoint**, a file from
-# which it can go on. We add the ids that the saved model has learnt from. So that every run of this
-# lesson is alike, the process kills itself at a step that we choose. It is a real kill: no `finally`
-# runs, and nothing more is saved.
+# which it can resume. We also save the ids of the samples that the model has trained on.
+#
+# The process kills itself at a step that we choose, so that every run of this lesson is the same.
+# It is a real kill: no `finally` block runs, and nothing more is saved.
 
 # %%
 # %%writefile "{lab.scratch}/usual.py"
@@ -121,7 +124,7 @@ quiz("15-usual")
 
 # %%
 checkpoint, seen_by = Path(tempfile.mkdtemp(dir=lab.scratch), "checkpoint.pt"), []
-for kill_at in ("7", "-1"):  # -1 is never
+for kill_at in ("7", "-1"):  # -1 means no kill
     run = subprocess.run([sys.executable, lab.scratch / "usual.py", checkpoint, kill_at])
     *_, step, seen = torch.load(checkpoint)
     print(f"exit code {run.returncode}; the checkpoint is of step {step}")
@@ -129,24 +132,27 @@ for kill_at in ("7", "-1"):  # -1 is never
 resume_map({"the usual script": (seen_by[0], seen_by[1][len(seen_by[0]) :])}, samples=96)
 
 # %% [markdown]
-# The run made its 12 steps, and nothing looked wrong. But the new process had the same seed, so its
-# loader began the same order again. With no seed, the losses and repeats would only be scattered
-# differently. Once in a hundred epochs that is harmless. If an epoch takes longer than your machine
-# lives, the model may never see the end of the data.
+# The run made its 12 steps, and nothing looked wrong. But the new process had the same random seed,
+# so its loader started the same order again from the beginning. With no seed, samples would still
+# be lost and repeated, but they would be different ones.
 #
-# A checkpoint needs all of this, and we take the last three in turn:
+# If this happens once in a hundred epochs, it is harmless. But if your machine is always stopped
+# before an epoch ends, the model may never see the end of the data.
+#
+# A checkpoint needs all four parts below. The next sections cover the last three.
 #
 # ```text
-# the model, the optimizer, the schedule      everyone saves these
-# the order      which shuffle this epoch has     3 7 0 5 | 2 6 | 1 4
-# the position   how far the model has come               ↑     ↑ the workers are already here
-# the draws      each flip, crop and dropout mask
+# the model, the optimizer, the schedule          most scripts save these
+# the order           this epoch's shuffle        3 7 0 5 | 2 6 | 1 4
+# the position        how far the model has come          ↑     ↑ the workers are already here
+# the random numbers  for each flip, crop and dropout mask
 # ```
 #
 # ## The order
 #
-# There is no need to save an order that you can compute again. `DistributedSampler` shuffles with
-# its `seed` plus the epoch's number, and works in one process too. But you must tell it the epoch.
+# There is no need to save an order that you can compute again. `DistributedSampler` seeds its
+# shuffle with its `seed` plus the epoch number. It works in a single process too. But you must tell
+# it the epoch, with `set_epoch`.
 
 # %%
 sampler = DistributedSampler(range(8), num_replicas=1, rank=0, seed=0)
@@ -156,14 +162,17 @@ for epoch in (1, 2, 1):
     print(f"set_epoch({epoch}):     ", list(sampler))
 
 # %% [markdown]
-# If you forget `set_epoch`, every epoch has the same order. A shuffled `datasets` stream has the same
-# method, and the same trap.
+# If you forget `set_epoch`, every epoch has the same order. A shuffled `datasets` stream also has a
+# `set_epoch` method, and forgetting it has the same effect.
 #
 # ## The position
 #
-# With the order fixed, we must get back to our place in it. Here are three ways. `islice` is plain
-# Python. `skip_first_batches` is from Accelerate. `StatefulDataLoader`, from the library torchdata,
-# is a `DataLoader` with `state_dict` and `load_state_dict`.
+# When the order is reproducible, we must return to our position in it. Here are three methods:
+#
+# - `islice` is plain Python.
+# - `skip_first_batches` is from Accelerate.
+# - `StatefulDataLoader`, from the library torchdata, is a `DataLoader` with `state_dict` and
+#   `load_state_dict`.
 
 # %%
 from job import Garments
@@ -188,30 +197,32 @@ stopped, stateful = new_loader(StatefulDataLoader), new_loader(StatefulDataLoade
 before = list(islice(stopped, STOP))
 stateful.load_state_dict(stopped.state_dict())
 plain, skipping = new_loader(), new_loader()
-ways = {
+methods = {
     "islice": (ids(before), ids(islice(plain, STOP, None))),
     "skip_first_batches": (ids(before), ids(skip_first_batches(skipping, STOP))),
     "StatefulDataLoader": (ids(before), ids(stateful)),
 }
-for (way, (_, after)), loader in zip(ways.items(), [plain, skipping, stateful]):
-    print(f"{way:19} read {loader.dataset.reads} samples to deliver {len(after)}")
-resume_map(ways, samples=96)
+for (name, (_, after)), loader in zip(methods.items(), [plain, skipping, stateful]):
+    print(f"{name:19} read {loader.dataset.reads} samples to deliver {len(after)}")
+resume_map(methods, samples=96)
 
 # %% [markdown]
-# All three give the right samples. But `islice` loads every batch that it throws away, which can take
-# hours late in a large epoch. The other two skip *indices*, which costs almost nothing.
+# All three give the right samples. But `islice` loads every batch that it discards, which can take
+# hours near the end of a large epoch. The other two skip *indices*, which costs almost nothing.
 #
-# The position is the number of batches that the *model* has had. Workers run ahead of it, so a count
-# that is kept in the dataset or the sampler is too high.
+# The position is the number of batches that the *model* has trained on. Workers prefetch batches
+# ahead of the model, so a counter in the dataset or the sampler is too high.
 #
 # ### Exercise 1: from the step to the position
 #
 # *7 minutes · easy*
 #
 # An old checkpoint holds only `step`, the number of batches that each rank has trained on. Return
-# `(epoch, batches_to_skip)`, with epochs counted from 0. The `samples` were shared among the `ranks`
-# by a `DistributedSampler`, which repeats a few so that all ranks get as many. `drop_last` is the
-# `DataLoader`'s.
+# `(epoch, batches_to_skip)`, with epochs counted from 0.
+#
+# `samples` is the size of the dataset. A `DistributedSampler` divided it among the `ranks`,
+# repeating a few samples so that all ranks get the same number. `drop_last` is the argument that
+# was given to the `DataLoader`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -240,9 +251,11 @@ check("15-position", position)
 # %% [markdown]
 # ## A stream's position
 #
-# A stream has no indices to skip. In `datasets` it has a `state_dict`, which says how far each shard
-# has been read. We try it with a shuffle buffer, and beside it we **replay**: read the same stream
-# from its start, and throw away what the model has had.
+# A stream has no indices to skip. In `datasets`, a stream has a `state_dict`, which records how far
+# each shard has been read. We try it on a stream with a shuffle buffer.
+#
+# The alternative is to **replay** the stream: read it again from its start, and discard the samples
+# that the model has already trained on.
 
 
 # %%
@@ -251,77 +264,90 @@ def new_stream():
     return numbers.to_iterable_dataset(num_shards=4).shuffle(seed=0, buffer_size=16)
 
 
-datasets.logging.set_verbosity_error()  # it warns of what we are about to see
+datasets.logging.set_verbosity_error()  # hide its warning about the buffer
 stream, restored = new_stream(), new_stream()
 reading = iter(stream)
 early = [row["id"] for row in islice(reading, 8 * STOP)]
 restored.load_state_dict(stream.state_dict())
 later = {"state_dict": restored, "replay": islice(new_stream(), 8 * STOP, None)}
-resume_map({way: (early, [row["id"] for row in rest]) for way, rest in later.items()}, samples=96)
+resume_map({name: (early, [row["id"] for row in rest]) for name, rest in later.items()}, samples=96)
 
 # %% [markdown]
-# The samples in the buffer had been read, but not yet handed out, and the state does not hold them.
-# Choose "replay" above: it is exact, but it reads everything again. So for a stream you must choose:
-# replay, lose up to a buffer of samples at each restart, or do without the buffer. The last works if
-# the shards were shuffled when they were packed (lesson 14), and come in a new order in each epoch.
+# With `state_dict`, the samples in the shuffle buffer are lost. They had been read but not yet
+# yielded, and the state does not include them. Select "replay" in the figure: it loses nothing.
 #
-# ## The draws
+# So for a stream you have three choices:
 #
-# Back to `StatefulDataLoader`, which gave the right samples. We set the batch after the checkpoint
-# beside the one that the stopped loader would have given.
+# - Replay, which is exact but reads everything again.
+# - Use `state_dict`, and lose up to one buffer of samples at each restart.
+# - Use no shuffle buffer. This works if the samples were shuffled before they were packed (lesson
+#   14), and the shards come in a new order in each epoch.
+#
+# ## The random numbers
+#
+# We return to `StatefulDataLoader`, which gave the right samples. We compare its first batch after
+# resuming with the batch that it would have given without the stop.
 
 # %%
 quiz("15-draws")
 
 # %%
-first_life, second_life = new_loader(StatefulDataLoader), new_loader(StatefulDataLoader)
-batches = iter(first_life)
+first_run, second_run = new_loader(StatefulDataLoader), new_loader(StatefulDataLoader)
+batches = iter(first_run)
 list(islice(batches, STOP))
-second_life.load_state_dict(first_life.state_dict())
-pair = {"unstopped": next(batches), "resumed": next(iter(second_life))}
+second_run.load_state_dict(first_run.state_dict())
+pair = {"not stopped": next(batches), "resumed": next(iter(second_run))}
 for column in ("id", "pixels"):
-    print(f"same {column}: {torch.equal(pair['unstopped'][column], pair['resumed'][column])}")
+    print(f"same {column}: {torch.equal(pair['not stopped'][column], pair['resumed'][column])}")
 titles = [f"{name} {number}" for name, batch in pair.items() for number in batch["id"].tolist()]
 show_images(torch.cat([batch["pixels"] for batch in pair.values()]), titles, columns=8)
 
 # %% [markdown]
-# The garments are the same, but their flips, shifts and brightness are not. A random generator is one
-# long sequence, and what a sample gets depends on every draw before it. The model would learn just as
-# well. But you could not repeat a run to study the step at which its loss jumped, nor test that
-# resuming works.
+# The images are the same, but their flips, shifts and brightness are not. A random number generator
+# produces one long sequence. So the numbers that a sample gets depend on how many were taken before
+# it.
 #
-# Saving the generators is not enough, since each worker has its own, and they have run ahead. The cure
-# is the one that we used for the order: **compute the seed from the place.**
+# The model would learn just as well, but the run is not **reproducible**. You could not repeat it
+# to study the step at which its loss jumped, and you could not test that resuming works.
+#
+# Saving the generators' states is not enough. Each worker has its own generators, and has already
+# used them for the batches that it prefetched.
+#
+# The fix is the one that we used for the order: **compute each batch's seed from its position in
+# the run.**
 #
 # ```text
 # one sequence      seed ─→ batch 0 ─→ batch 1 ─→ batch 2     batch 2 needs all before it
 #
-# seeded by place   (seed, epoch, 0) ─→ batch 0
+# a seed per batch  (seed, epoch, 0) ─→ batch 0
 #                   (seed, epoch, 1) ─→ batch 1               any process can make any batch
 #                   (seed, epoch, 2) ─→ batch 2
 # ```
 #
-# The recipe seeds all three global generators in this way before each batch. That does not cover
-# **threads**, which share those generators and draw in whichever order they happen to run. On threads,
-# each sample needs a generator of its own, as in lesson 12's recipe.
+# The recipe seeds all three global generators in this way before each batch. That is not enough for
+# **threads**. They share the global generators, and take numbers in whichever order they happen to
+# run. With threads, each sample needs a generator of its own, as in lesson 12's recipe.
 #
 # ### Exercise 2: a generator for each sample
 #
 # *8 minutes · medium*
 #
-# Return a new `torch.Generator` whose draws depend only on these three numbers, in any process. If
-# any of them changes, the draws must change. Leave the global generators as they are.
+# Return a new `torch.Generator` whose random numbers depend only on `seed`, `epoch` and `index`, in
+# any process. If any of the three changes, the random numbers must change. Do not change the state
+# of the global generators.
 #
 # <details><summary>Hint 1</summary>
 #
-# With `seed + epoch + index`, sample 1 in epoch 0 gets the draws of sample 0 in epoch 1. Shifting
-# the numbers far apart fails too, because PyTorch's CPU generator uses only a seed's lowest 32 bits.
+# With `seed + epoch + index`, sample 1 in epoch 0 gets the same random numbers as sample 0 in epoch
+# 1. Bit-shifting the arguments far apart fails too, because PyTorch's CPU generator uses only a
+# seed's lowest 32 bits.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Write the three into a string, with separators, and take `hashlib.sha256` of it. Make a number of the
-# first four bytes with `int.from_bytes`, and pass it to `torch.Generator().manual_seed`.
+# Write the three arguments into a string, with separators, and hash it with `hashlib.sha256`.
+# Convert the first four bytes to an integer with `int.from_bytes`, and pass that to
+# `torch.Generator().manual_seed`.
 #
 # </details>
 
@@ -340,8 +366,8 @@ check("15-generator", generator_for)
 # %% [markdown]
 # ## A kill during the save
 #
-# Our script writes over its only checkpoint. A large model takes a while to save, so sooner or later
-# the kill comes in the middle. This is the file that it leaves:
+# Our script overwrites its only checkpoint. A large model takes some time to save, so one day the
+# process will be killed during a save. That leaves a truncated file, like this one:
 
 # %%
 cut_short = checkpoint.with_name("cut-short.pt")
@@ -350,16 +376,20 @@ with expect_error((RuntimeError, OSError)):
     torch.load(cut_short)
 
 # %% [markdown]
-# The old checkpoint is gone and the new one is useless. Renaming, however, is **atomic**: it has either
-# happened or not. So write under another name, and rename when you have finished.
+# The old checkpoint is gone, and the new one cannot be loaded. Renaming a file, however, is
+# **atomic**: it happens completely or not at all. So write to a temporary file, and rename it when
+# you have finished.
 #
 # ### Exercise 3: save safely
 #
 # *6 minutes · easy*
 #
-# `write(some_path)` writes a checkpoint, and may be killed at any moment. Get that checkpoint to
-# `path`, a `Path`. Until it is whole, any earlier file at `path` must stay as it is. An earlier kill may
-# have left your temporary file behind. A save that succeeds leaves no new file but `path`.
+# `write(some_path)` writes a checkpoint, and may be killed at any moment. Use it to save the
+# checkpoint at `path`, which is a `Path`.
+#
+# Until the new checkpoint is complete, any earlier file at `path` must stay as it is. An earlier
+# kill may have left your temporary file behind. A save that succeeds must leave no new file except
+# `path`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -368,7 +398,7 @@ with expect_error((RuntimeError, OSError)):
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `temporary.replace(path)` renames, also over a file that exists, and also on Windows.
+# `temporary.replace(path)` renames the file. It works even if `path` exists, and on Windows too.
 #
 # </details>
 
@@ -388,9 +418,12 @@ check("15-save", save_safely)
 # %% [markdown]
 # ## The recipe
 #
-# At the start of each pass it plans this rank's batches from the seed and the epoch, and leaves out
-# those that are done. A worker gets a batch's indices together with its place, and seeds itself from
-# that. So the whole state is a few numbers, and they are the same on every rank.
+# At the start of each epoch, the loader computes this rank's batches of indices from the seed and
+# the epoch number. It leaves out the batches that are already done.
+#
+# A worker receives a batch's indices together with the batch's `place`: the seed, the epoch, the
+# rank and the batch number. The worker seeds its generators from those four numbers. So the
+# loader's whole state is a few numbers, and they are the same on every rank.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/resumable.py"
@@ -405,7 +438,7 @@ from torch.utils.data import BatchSampler, DataLoader, default_collate
 
 @contextmanager
 def seeded(*place):
-    """Seeds Python, NumPy and PyTorch from `place`, and puts them back afterwards."""
+    """Seeds Python, NumPy and PyTorch from `place`, and restores their states afterwards."""
     seeds, python, numpy = random.Random(repr(place)), random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=[]):
         random.seed(seeds.getrandbits(32))
@@ -441,7 +474,7 @@ class ResumableLoader:
             batch_size=None,
             sampler=self.orders,
             collate_fn=unchanged,
-            generator=torch.Generator(),  # or each pass would take a draw from the model's
+            generator=torch.Generator(),  # or each pass would advance the global generator
             **options,
         )
 
@@ -538,11 +571,11 @@ print("same pixels:", all(torch.equal(a["pixels"], b["pixels"]) for a, b in zip(
 print(f"read {new.dataset.reads} samples to deliver {len(ids(joined[STOP:]))}")
 
 # %% [markdown]
-# ## The proof
+# ## Testing a whole run
 #
-# Two sources of randomness are left, both in the training process. One is augmentation on the device.
-# Lesson 07's `OnDevice` seeds each batch from a count, and its `state_dict` holds that count together
-# with its loader's state. Here it is again, word for word.
+# Two sources of randomness are left, both in the training process. The first is augmentation on the
+# device. Lesson 07's `OnDevice` seeds each batch from a counter. Its `state_dict` holds that
+# counter together with its loader's state. The next cell is an exact copy of that class.
 
 # %%
 # %%writefile "{lab.scratch}/on_device.py"
@@ -614,10 +647,13 @@ class OnDevice:
 
 
 # %% [markdown]
-# The other is the model's dropout. Accelerate's `save_state` writes a folder with the model, the
-# optimizer and each rank's random generators. It does not save a plain loader's position, but it
-# saves any object with a `state_dict` that you register. We rename the folder when every rank has
-# finished writing. This script trains for two epochs, on the CPU, where arithmetic repeats exactly.
+# The second source is the model's dropout. Accelerate's `save_state` writes a folder with the
+# model, the optimizer and the states of each rank's random number generators. It does not save a
+# plain loader's position. But it saves any object with a `state_dict` that you pass to
+# `register_for_checkpointing`.
+#
+# We rename the folder when every rank has finished writing. The script trains for two epochs on the
+# CPU, where the arithmetic is deterministic: it gives the same result in every run.
 
 # %%
 # %%writefile "{lab.scratch}/exact.py"
@@ -651,7 +687,7 @@ while loader.epoch < 2:
         if step % 4 == 0:
             accelerator.save_state(folder / "partial")
             accelerator.wait_for_everyone()
-            if step == kill_at:  # the worst moment: a checkpoint is not yet in its place
+            if step == kill_at:  # the worst moment: the checkpoint is not yet renamed
                 psutil.Process().kill()
             if accelerator.is_main_process:
                 (folder / "partial").rename(folder / f"step-{step:09}")
@@ -660,31 +696,32 @@ if accelerator.is_main_process:
 accelerator.end_training()
 
 # %% [markdown]
-# We run it three times on two ranks: undisturbed, killed during a save, and resumed. The error in the
-# middle is our kill: memory has not run out. Set `RANKS` to 1 to try a single process.
+# We run the script three times on two ranks: uninterrupted, killed during a save, and resumed. The
+# error from the second run comes from our kill, and does not mean that memory has run out. Set
+# `RANKS` to 1 to try a single process.
 
 # %%
 RANKS = 2
-calm, troubled = (Path(tempfile.mkdtemp(dir=lab.scratch)) for _ in range(2))
-torchrun(lab.scratch / "exact.py", calm, -1, nproc_per_node=RANKS)
+reference, killed = (Path(tempfile.mkdtemp(dir=lab.scratch)) for _ in range(2))
+torchrun(lab.scratch / "exact.py", reference, -1, nproc_per_node=RANKS)
 with expect_error(RuntimeError):
-    torchrun(lab.scratch / "exact.py", troubled, 8, nproc_per_node=RANKS)
-print("the kill left:", sorted(path.name for path in troubled.iterdir()))
-print(
-    *torchrun(lab.scratch / "exact.py", troubled, -1, nproc_per_node=RANKS).outputs, sep="", end=""
-)
-wanted, got = torch.load(calm / "final.pt"), torch.load(troubled / "final.pt")
+    torchrun(lab.scratch / "exact.py", killed, 8, nproc_per_node=RANKS)
+print("the kill left:", sorted(path.name for path in killed.iterdir()))
+print(*torchrun(lab.scratch / "exact.py", killed, -1, nproc_per_node=RANKS).outputs, sep="", end="")
+wanted, got = torch.load(reference / "final.pt"), torch.load(killed / "final.pt")
 print("equal, bit for bit:", all(torch.equal(wanted[name], got[name]) for name in wanted))
 
 # %% [markdown]
-# That is the test to give your own script, on a small dataset. To see that it can fail, delete the
-# line with `register_for_checkpointing`, or add a draw that nothing saves.
+# Test your own script in the same way, on a small dataset. To see that the test can fail, delete
+# the line with `register_for_checkpointing`, or use a random number generator whose state is not
+# saved.
 #
 # ## Going further: evaluating on a stream
 #
-# Evaluation also needs each sample exactly once. In lesson 08, `gather_for_metrics` dropped the samples
-# that were repeated to fill the last batches. It knew how many to drop from the dataset's length, and
-# a stream has none. Here 21 samples go to two ranks, in two ways.
+# Evaluation also needs each sample exactly once. In lesson 08, `gather_for_metrics` dropped the
+# samples that were repeated to fill the last batches. It used the dataset's length to compute how
+# many to drop, but a stream has no length. Here we divide 21 samples between two ranks, by two
+# methods.
 
 # %%
 # %%writefile "{lab.scratch}/evaluate_stream.py"
@@ -717,19 +754,25 @@ accelerator.end_training()
 print(torchrun(lab.scratch / "evaluate_stream.py", nproc_per_node=2).outputs[0])
 
 # %% [markdown]
-# The second way is exact. Each rank takes its own share, with no padding, and keeps sums: samples
-# seen, and samples right. The ranks speak only once, after the loop, so it does not matter that one has
-# more batches. Call the model through `accelerator.unwrap_model`, since the wrapped one may wait for the
-# other ranks in each call. Add up the sums and then divide: a mean of the ranks' means is not the mean.
+# The second method, "own share", is exact. To use it in an evaluation loop:
+#
+# - Give each rank its own share, with no padding. Each rank counts its samples and its correct
+#   predictions.
+# - Let the ranks communicate only once, after the loop. It then does not matter that one rank has
+#   more batches.
+# - Call the model through `accelerator.unwrap_model`, since the wrapped model may wait for the
+#   other ranks in each call.
+# - Add up the counts of all ranks, and then divide. When the shares are unequal, the mean of the
+#   ranks' accuracies is not the overall accuracy.
 #
 # ### Exercise 4: count each sample once
 #
 # *7 minutes · medium*
 #
 # If you cannot avoid the padding, gather each sample's id with its result. `ids` is a tensor of
-# integers in any order, with repeats. `hits` is a tensor of booleans, which says whether the model was
-# right, and is the same for every repeat of an id. Return the accuracy, from 0 to 1, with each id
-# counted once.
+# integers in any order, with repeats. `hits` is a boolean tensor that says whether each prediction
+# was correct. It is the same for every repeat of an id. Return the accuracy, from 0 to 1, with each
+# id counted once.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -752,17 +795,21 @@ check("15-once", accuracy_once)
 # %% [markdown]
 # ## What to remember
 #
-# - A loader's state is its order, its position and its draws.
-# - Compute the order from the seed and the epoch, and the draws from the place. Skip indices, not batches.
+# - A loader's state is its order, its position and its random numbers.
+# - Compute the order from the seed and the epoch, and each batch's seed from its position.
+# - To resume, skip indices, and not loaded batches.
 # - A stream's `state_dict` does not hold its shuffle buffer.
-# - Write a checkpoint under another name, and then rename it.
-# - Test resuming by a kill, and compare the final weights.
+# - Write a checkpoint under a temporary name, and then rename it.
+# - To test resuming, kill a run, resume it, and compare the final weights.
 #
-# **When this does not hold.** On a GPU, some operations add numbers in a varying order, so even two
-# undisturbed runs can differ: see `torch.use_deterministic_algorithms`. The recipe does not reach a
-# generator that your dataset or a library keeps for itself. With another batch size or number of ranks,
-# resume at the start of an epoch. And a rename survives a kill, but for a power cut you must also
-# `os.fsync` the files first.
+# **When this does not hold.**
+#
+# - On a GPU, some operations add numbers in a varying order, so even two uninterrupted runs can
+#   differ. See `torch.use_deterministic_algorithms`.
+# - The recipe does not seed a generator that your dataset or a library keeps for itself.
+# - If you change the batch size or the number of ranks, resume at the start of an epoch.
+# - Renaming protects against a kill. To protect against a power cut, you must also call `os.fsync`
+#   on the files first.
 #
 # **Read more:** Accelerate on [checkpoints](https://huggingface.co/docs/accelerate/usage_guides/checkpoint),
 # [`StatefulDataLoader`](https://github.com/pytorch/data/tree/main/torchdata/stateful_dataloader), and

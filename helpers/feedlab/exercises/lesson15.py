@@ -33,7 +33,7 @@ def position(answer: Answer) -> str:
                 f"For {step=}, {samples=}, {batch_size=}, {ranks=} and {drop_last=}, you return "
                 f"{got}, and not {wanted}. A rank has {len(sampler)} samples in {batches} batches.",
             )
-    return "Pass the first to `set_epoch`, and the second to `skip_first_batches`."
+    return "Pass the epoch to `set_epoch`, and the number of batches to `skip_first_batches`."
 
 
 def _global_states() -> tuple[Any, ...]:
@@ -48,11 +48,11 @@ def generator_for(answer: Answer) -> str:
         return torch.rand(4, generator=generator).tolist()
 
     before, first = _global_states(), draws((0, 1, 2))
-    expect(before == _global_states(), "Your function seeds, or draws from, a global generator.")
-    expect(draws((0, 1, 2)) == first, "Two calls with the same numbers give different draws.")
+    expect(before == _global_states(), "Your function seeds or uses a global generator.")
+    expect(draws((0, 1, 2)) == first, "The same arguments gave different random numbers.")
     expect(
         answer(0, 0, 1) is not answer(0, 0, 2),
-        "Two calls return the very same generator, so two threads would share it.",
+        "Two calls return the same generator object, so two threads would share it.",
     )
     with mock.patch("builtins.hash", _hash_elsewhere):
         elsewhere = draws((0, 1, 2))
@@ -65,7 +65,7 @@ def generator_for(answer: Answer) -> str:
             shifted = answer(*place).initial_seed() != answer(*other).initial_seed()
             expect(
                 False,
-                f"(seed, epoch, index) = {other} and {place} give the same draws."
+                f"(seed, epoch, index) = {other} and {place} give the same random numbers."
                 + " Your two seeds differ, but not in their lowest 32 bits." * shifted,
             )
     return "Pass it on as `generator=`, as in `torch.rand(3, generator=...)`."
@@ -115,7 +115,7 @@ def save_safely(answer: Answer) -> str:
             return
         expect(held() is not None, "When your function returns, there is no file at `path`.")
         expect(held() == content, f"After saving {content!r}, `path` holds {held()!r}.")
-        expect(path.stat().st_ino in files, "You copy to `path`, and a copy can be cut short too.")
+        expect(path.stat().st_ino in files, "You copy to `path`, and a copy can be interrupted.")
         litter = sorted(file.name for file in set(folder.iterdir()) - others - {path})
         expect(not litter, f"A save that succeeded left {litter} behind.")
 

@@ -57,17 +57,17 @@ WRONG = {
         ("if drop_last else", "if False else", "drop_last=True"),
     ],
     "15-generator": [
-        (DIGEST, "seed + epoch + index", "give the same draws."),
+        (DIGEST, "seed + epoch + index", "give the same random numbers."),
         (DIGEST, "(seed << 48) + (epoch << 32) + index", "lowest 32 bits"),
-        (DIGEST, "seed * 1_000_000 + epoch * 1000 + index", "give the same draws."),
+        (DIGEST, "seed * 1_000_000 + epoch * 1000 + index", "give the same random numbers."),
         (DIGEST, 'hash(f"{seed} {epoch} {index}")', "different in every process"),
-        ("{seed} {epoch} {index}", "{seed}{epoch}{index}", "give the same draws."),
+        ("{seed} {epoch} {index}", "{seed}{epoch}{index}", "give the same random numbers."),
         ("torch.Generator().manual_seed", "torch.manual_seed", "a global generator"),
     ],
     "15-save": [
         ('path.with_name(path.name + ".partial")', "path", "half a file"),
         ("write(temporary)", "path.unlink(missing_ok=True); write(temporary)", "is gone before"),
-        (save_by_copy, "a copy can be cut short"),
+        (save_by_copy, "a copy can be interrupted"),
     ],
     "15-once": [
         ("ids.tolist()", "ids", "every repeat counted"),

@@ -3,7 +3,7 @@ CLAIMS = [
     ('print("without set_epoch', "the order follows the epoch alone", r"set_epoch: (\[.*?\]) \1\n.*\(1\): +(\[.*?\])\n.*\(2\): +(?!\2).*\(1\): +\2"),
     ("stateful.load_state_dict", "only islice reads what it skips", r"islice +read 96 .*batches +read 56 .*Loader +read 56 .* 0 lost and 0 repeated"),
     ("def new_stream", "a stream's state loses its buffer", r"state_dict: [1-9]\d* lost"),
-    ("first_life, second_life =", "the samples are restored, and not the draws", r"same id: True\nsame pixels: False"),
+    ("first_run, second_run =", "the samples are restored, and not the random numbers", r"same id: True\nsame pixels: False"),
     ("from resumable import resumable_loader\n\nunstopped", "the recipe is exact, and reads nothing twice", r"same pixels: True\nread 56 samples to deliver 56"),
     ("RANKS = 2", "a kill during a save changes no weight", r"'partial', 'step-0+4'.*resumed from step-0+4.*bit for bit: True"),
     ('"evaluate_stream.py", nproc', "only a rank's own share counts each sample once", r"prepared: 24\nown share: 21"),
