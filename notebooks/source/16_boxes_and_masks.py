@@ -1,14 +1,17 @@
 # %% [markdown]
 # # 16 · How do boxes and masks follow their image?
 #
-# A class label stays true when you flip or crop its image. A box or a mask does not: it must go
-# through the same change. When it is left behind, nothing raises an error, and the model learns from
-# **targets** that point at the wrong pixels. We draw every step, and check it with a number too.
+# A class label stays correct when you flip or crop its image. A bounding box or a mask does not: it
+# must be transformed together with the image. Labels, boxes and masks are the **targets**, which
+# the model learns to predict.
+#
+# If only the image is transformed, nothing raises an error, and the model learns from targets that
+# mark the wrong pixels. So we draw the result of every step, and also check it with a metric.
 #
 # After this lesson you can:
 #
 # - read a COCO file, and convert between the formats of a box;
-# - make one transform move an image, its boxes and its masks, and prove that it did;
+# - apply one transform to an image, its boxes and its masks, and test that they stay aligned;
 # - batch images that have different numbers of objects, for torchvision's detectors and for DETR.
 #
 # **About 50 minutes**, and 15 more for "Going further". It builds on lessons 02 and 07.
@@ -38,9 +41,9 @@ lab = feedlab.setup()
 # %% [markdown]
 # ## A COCO file
 #
-# Our sample scenes are simulated: garments pasted on photographs of the sky, so that every box and
-# mask is exact. Their targets are in the **COCO** format, which nearly every labelling tool can export.
-# It is one JSON file with three lists, joined by ids:
+# Our sample scenes are synthetic: images of clothes pasted on photographs of the sky, so that every
+# box and mask is exact. Their targets are in the **COCO** format, which nearly every labelling tool
+# can export. A COCO file is one JSON file with three lists, linked by ids:
 #
 # ```text
 # images                 annotations, one for each object      categories
@@ -58,9 +61,11 @@ print(f"{len(coco.imgs)} images, {sum(not found for found in objects.values())} 
 {key: value for key, value in objects[image_ids[0]][0].items() if key != "segmentation"}
 
 # %% [markdown]
-# We leave out annotations with `iscrowd`, which cover a whole group of objects. A **mask** has a 1 for
-# each pixel of its object. `annToMask` makes it from the outline or the run lengths in the file. If your
-# file has only boxes, we fill those in, so that the lesson still runs.
+# We leave out annotations with `iscrowd`, which cover a whole group of objects.
+#
+# A **mask** has a 1 for each pixel of its object, and a 0 elsewhere. The file stores it as a
+# polygon or in run-length encoding (RLE), and `annToMask` converts either to an array. If your file
+# has only boxes, we use each filled box as a mask, so that the lesson still runs.
 
 
 # %%
@@ -87,13 +92,15 @@ def read(number):
 # ```text
 #  (x1, y1) ┌─────────┐           XYXY     x1, y1, x2, y2       torchvision's models, Pascal VOC
 #           │    ·    │ height    XYWH     x1, y1, width, height            COCO files
-#           └─────────┘ (x2, y2)  CXCYWH   the centre, width, height        YOLO and DETR, as shares
+#           └─────────┘ (x2, y2)  CXCYWH   the centre, width, height        YOLO and DETR, as fractions
 #              width                                                        of the image's size
 # ```
 #
-# Nothing in a tensor says which it is. To catch a mistake with a number, we use **IoU**, intersection
-# over union: the area that two regions share, divided by the area that they cover together. It is 1 if
-# they are the same. `box_fit` is the mean IoU of each box with the box around its own mask.
+# A plain tensor does not record which format it holds. To detect a mistake, we use **IoU**,
+# intersection over union: the area that two regions share, divided by the area that they cover
+# together. It is 1 if the regions are the same.
+#
+# Our first metric, `box_fit`, is the mean IoU of each box with the box around its own mask.
 
 
 # %%
@@ -113,8 +120,8 @@ def converted(number):
 
 
 # %%
-ways = {"XYWH, taken for XYXY": read, "converted": converted}
-target_viewer(ways, len(image_ids), names, {"box fit": box_fit})
+methods = {"XYWH, taken for XYXY": read, "converted": converted}
+target_viewer(methods, len(image_ids), names, {"box fit": box_fit})
 
 # %% [markdown]
 # ### Exercise 1: flip the boxes by hand
@@ -122,8 +129,10 @@ target_viewer(ways, len(image_ids), names, {"box fit": box_fit})
 # *6 minutes · easy*
 #
 # `boxes` is a float tensor `(N, 4)` in XYXY, for an image of this `width`. Return the boxes for the
-# image flipped from left to right, again in XYXY, so with `x1` below `x2`. The coordinates are edges:
-# a box around the whole image runs from 0 to `width`. `N` may be 0. Leave `boxes` unchanged.
+# image flipped from left to right. They must be in XYXY again, so `x1` must be less than `x2`.
+#
+# The coordinates are the edges of pixels: a box around the whole image runs from 0 to `width`. `N`
+# may be 0. Leave `boxes` unchanged.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -149,17 +158,18 @@ def flip_boxes(boxes, width):
 check("16-flip", flip_boxes)
 
 # %% [markdown]
-# ## One transform for all three
+# ## One transform for the image, boxes and masks
 #
-# You need not write that for every transform. Those of torchvision's `v2` accept an image together
-# with its target, and make one random draw for all of it.
+# You do not need to write such a function for every transform. The transforms in torchvision's `v2`
+# accept an image together with its target, and use the same random parameters for both.
 
 # %%
 quiz("16-plain")
 
 # %% [markdown]
-# They go by type. A **tv_tensor** is a tensor that says what it is: an `Image`, a `Mask` or
-# `BoundingBoxes`. Boxes also carry their format, and the size of their image, the `canvas_size`.
+# A `v2` transform decides what to do with each value from the value's type. A **tv_tensor** is a
+# tensor subclass that says what it holds: an `Image`, a `Mask` or `BoundingBoxes`. Boxes also store
+# their format, and the size of their image, which is called `canvas_size`.
 
 
 # %%
@@ -172,17 +182,21 @@ def typed(number):
 
 # %%
 flip = v2.RandomHorizontalFlip(p=1)
-ways = {"plain tensors": lambda n: flip(*converted(n)), "tv_tensors": lambda n: flip(*typed(n))}
-target_viewer(ways, len(image_ids), names, {"box fit": box_fit})
+methods = {"plain tensors": lambda n: flip(*converted(n)), "tv_tensors": lambda n: flip(*typed(n))}
+target_viewer(methods, len(image_ids), names, {"box fit": box_fit})
 
 # %% [markdown]
-# The rule is this. **The first plain tensor is taken for the image, and all other plain tensors pass
-# through unchanged.** If there is an `Image` or a PIL image, they all pass through. That is right for
-# the labels, and wrong for plain boxes and masks.
+# This is the rule for plain tensors: **the first plain tensor is treated as the image, and all
+# other plain tensors pass through unchanged.** If the input has an `Image` or a PIL image, every
+# plain tensor passes through unchanged. That is right for the labels, but wrong for boxes and
+# masks.
 #
-# Notice that `box_fit` did not see it: boxes and masks were left behind together. We need a number that
-# involves the image. So we make a test image, white on the objects and black elsewhere, and send it
-# through in place of the photograph. Afterwards, the masks must still lie on the white.
+# `box_fit` did not detect this bug. Neither the boxes nor the masks were flipped, so they still
+# agree with each other. We need a second metric, which compares the targets with the image.
+#
+# `mask_fit` makes a test image that is white on the objects and black elsewhere. It passes the test
+# image to the transform in place of the real image. Afterwards, the masks must still cover the
+# white pixels.
 
 
 # %%
@@ -197,7 +211,7 @@ def mask_fit(transform, image, target):
 
 # %%
 def separately(image, target):
-    """A common mistake: two calls, and so two draws."""
+    """A common mistake: two calls, each with its own random parameters."""
     return shift(image), {"masks": shift(target["masks"])}
 
 
@@ -213,13 +227,14 @@ for name, (transform, reader) in trials.items():
     print(f"{name:21} mask fit {np.nanmean(fits):.2f}")
 
 # %% [markdown]
-# Keep those two numbers as tests for your own pipeline. They work on any data, for any transform that
-# moves pixels and leaves their brightness alone.
+# Use `box_fit` and `mask_fit` as tests for your own pipeline. They work on any data, and for any
+# **geometric transform**: one that moves pixels and does not change their brightness.
 #
 # ## A mask is not an image
 #
-# For **semantic segmentation**, the target is one **label map** in which each pixel holds its class
-# number, and 0 is the background. Let us shrink one, and turn it into a tensor as we would an image.
+# For **semantic segmentation**, the target is one **label map**: an image in which each pixel holds
+# its class number, and 0 is the background. We shrink a label map, and convert it to floats, as we
+# would with an ordinary image.
 
 # %%
 quiz("16-resize")
@@ -241,26 +256,31 @@ palette[0], palette[255] = 0, 1
 show_images([palette[one[0].long()] for one in maps.values()], maps)
 
 # %% [markdown]
-# Resizing an image uses **interpolation**: a new pixel is an average of its neighbours. The average of
-# class 0 and class 8 is class 4, so each object gets a rim of classes that are not there. A `Mask` is
-# resized by **nearest neighbour**, which only copies. And `ToTensor` or `ToDtype(scale=True)` divides a
-# plain map by 255, after which `.long()` rounds it all down to background. A `Mask` is spared that too.
+# The figure shows two bugs.
+#
+# The first is in the resizing. An image is resized by **interpolation**: each new pixel is a
+# weighted average of its neighbours. The average of class 0 and class 8 is class 4, so each object
+# gets a border of wrong classes. A `Mask` is resized by **nearest-neighbour** interpolation, which
+# only copies values.
+#
+# The second is in the rescaling. `ToTensor` and `ToDtype(scale=True)` divide a plain label map by
+# 255. Then `.long()` rounds every class down to 0, the background. The values of a `Mask` are not
+# rescaled.
 #
 # ### Pixels that have no class
 #
-# A rotation or a padding makes new pixels. By default a mask gets 0 there, which tells the model that
-# they are background. It is better to say nothing. By convention they get 255, the **ignore index**,
-# which the loss is told to leave out.
+# Rotation and padding add new pixels. By default a mask gets 0 there, which teaches the model that
+# those pixels are background. It is better not to train on them at all. By convention they get 255,
+# the **ignore index**, which we tell the loss function to leave out.
 
 # %%
 turn = v2.RandomRotation((30, 30), fill={tv_tensors.Mask: 255, "others": 0})
 turned_photo, turned_map = turn(photo, tv_tensors.Mask(label_map))
 scores = torch.zeros(1, max(names) + 1, *turned_map.shape[1:], requires_grad=True)
 cross_entropy(scores, turned_map.long(), ignore_index=255).backward()
-ignored, silent = turned_map == 255, scores.grad.abs().sum(1) == 0
-print(
-    f"{ignored.float().mean():.0%} ignored; just those teach nothing: {torch.equal(ignored, silent)}"
-)
+ignored, no_gradient = turned_map == 255, scores.grad.abs().sum(1) == 0
+print(f"{ignored.float().mean():.0%} of the pixels are ignored")
+print("exactly those have no gradient:", torch.equal(ignored, no_gradient))
 show_images([turned_photo, palette[turned_map[0].long()]], ["rotated", "white is ignored"])
 
 # %% [markdown]
@@ -320,9 +340,11 @@ busiest = max(range(len(image_ids)), key=lambda number: len(objects[image_ids[nu
 cropped(busiest)[1]["boxes"]
 
 # %% [markdown]
-# Every box is still there. One that lay outside the window was pressed against its edge, and has no
-# width or no height. Such a box is called **degenerate**, and torchvision's detectors refuse it. The
-# obvious repair is to filter the boxes, but then the labels no longer line up with them.
+# Every box is still there. A box that was outside the window has been **clamped** to the window's
+# edge, so it has no width or no height. Such a box is called **degenerate**, and torchvision's
+# detectors raise an error for it.
+#
+# The obvious fix is to filter the boxes, but then the labels no longer match the boxes.
 # `SanitizeBoundingBoxes` removes the box, the label and the mask together.
 
 
@@ -341,13 +363,15 @@ counts = {
     "boxes": lambda image, target: len(target["boxes"]),
     "labels": lambda image, target: len(target["labels"]),
 }
-ways = {"only the boxes filtered": boxes_filtered, "sanitised": sanitised}
-target_viewer(ways, len(image_ids), names, counts, start=busiest)
+methods = {"only the boxes filtered": boxes_filtered, "sanitised": sanitised}
+target_viewer(methods, len(image_ids), names, counts, start=busiest)
 
 # %% [markdown]
-# On the left, the first box that is left gets the first label, whichever object that belonged to. The
-# filter did a second harm. Indexing and arithmetic return a plain tensor, so the next transform would
-# leave these boxes behind. `tv_tensors.wrap` gives the type back.
+# In the left image, the first remaining box gets the first label, even if that label belonged to a
+# removed object.
+#
+# Filtering by hand has a second problem. Indexing and arithmetic on a tv_tensor return a plain
+# tensor, so the next transform would not move these boxes. `tv_tensors.wrap` restores the type.
 
 # %%
 some_boxes = truth["boxes"][:1]
@@ -355,13 +379,13 @@ wrapped = tv_tensors.wrap(some_boxes, like=truth["boxes"])
 print(*(type(boxes).__name__ for boxes in (truth["boxes"], some_boxes, wrapped)), sep=" → ")
 
 # %% [markdown]
-# ### Exercise 3: drop the slivers
+# ### Exercise 3: drop the tiny objects
 #
 # *8 minutes · medium*
 #
-# A crop can leave a box with almost nothing of its object. `target` is a dict of `"boxes"`, `"masks"`
-# and `"labels"`, as `typed` makes it. Return a new dict with only the objects whose *mask* has at
-# least `least` pixels. Keep each value's type, so that more transforms can follow.
+# A crop can leave only a few pixels of an object, a *sliver*. `target` is a dict of `"boxes"`,
+# `"masks"` and `"labels"`, as `typed` makes it. Return a new dict with only the objects whose
+# *mask* has at least `least` pixels. Keep each value's type, so that more transforms can follow.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -391,18 +415,20 @@ check("16-slivers", drop_slivers)
 # %% [markdown]
 # ## Batches of unequal targets
 #
-# One image has four objects and the next has none. Such data is called **ragged**, and the default
-# collation cannot stack it.
+# One image has four objects and the next has none. Such data is called **ragged**, and
+# `default_collate` cannot stack it.
 
 # %%
 with expect_error(RuntimeError):
     default_collate([{"boxes": torch.zeros(4, 4)}, {"boxes": torch.zeros(0, 4)}])
 
 # %% [markdown]
-# So do not stack it. Detectors take a *list* of targets, and torchvision's take a list of images too.
+# So do not stack the targets. Detectors take a *list* of targets, and torchvision's detectors take
+# a list of images too.
 #
-# Keep the images that have no object: they teach the model what the background looks like. But mind
-# the shape of their boxes, which must be `(0, 4)`. An empty list does not give that by itself.
+# Keep the images that have no object: they teach the model what the background looks like. Their
+# boxes must have the shape `(0, 4)`. A tensor made from an empty list has the wrong shape, so
+# reshape it.
 
 # %%
 print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4).shape))
@@ -410,9 +436,9 @@ print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4
 # %% [markdown]
 # ## The recipe
 #
-# COCO's category ids can have gaps, and can begin at 0, which torchvision's detectors keep for the
-# background. So the recipe numbers the classes from 1, and keeps their names in `dataset.names`. Its
-# batches are dicts, so lesson 07's `OnDevice` can move them.
+# COCO's category ids can have gaps, and can begin at 0. But torchvision's detectors reserve class 0
+# for the background. So the recipe numbers the classes from 1, and keeps their names in
+# `dataset.names`. Its batches are dicts, so lesson 07's `OnDevice` can move them to the GPU.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/detection.py"
@@ -483,7 +509,7 @@ def detection_loader(annotations, images, transform=None, *, masks=False, **opti
 
 
 # %% [markdown]
-# We give it the augmentation that detectors are often trained with. Move both sliders.
+# We give the recipe an augmentation that detectors are often trained with. Move both sliders.
 
 # %%
 from detection import detection_loader
@@ -494,17 +520,22 @@ augment = v2.Compose(
 has_masks = all(a.get("segmentation") for found in objects.values() for a in found)
 loader = detection_loader(ANNOTATIONS, IMAGES, augment, masks=has_masks, batch_size=4)
 as_stored = detection_loader(ANNOTATIONS, IMAGES, masks=has_masks).dataset
-ways = {"as stored": as_stored.__getitem__, "augmented": loader.dataset.__getitem__}
+methods = {"as stored": as_stored.__getitem__, "augmented": loader.dataset.__getitem__}
 target_viewer(
-    ways, len(as_stored), as_stored.names, {"box fit": box_fit} if has_masks else counts, draws=20
+    methods,
+    len(as_stored),
+    as_stored.names,
+    {"box fit": box_fit} if has_masks else counts,
+    draws=20,
 )
 
 # %% [markdown]
-# The box fit can fall below 1 here with no mistake. A crop cuts the box and the mask along the same
-# line, but what is left of the object may not reach the corners of what is left of its box.
+# Here `box_fit` can fall below 1 even though there is no bug. A crop cuts the box and the mask at
+# the same place. But the remaining part of the object may be smaller than the remaining part of its
+# box.
 #
-# The last test is a real detector. This one has random weights, so nothing is downloaded. It wants
-# floats from 0 to 1, and does its own resizing and normalising.
+# The last test is to pass a batch to a real detector. This detector has random weights, so nothing
+# is downloaded. It expects floats from 0 to 1, and does its own resizing and normalising.
 
 # %%
 torch.manual_seed(0)
@@ -518,9 +549,10 @@ print({name: round(loss.item(), 2) for name, loss in losses.items()})
 # %% [markdown]
 # ## Going further: a detector's processor
 #
-# In `transformers`, a detector's image processor resizes the targets along with the images, and pads
-# the images to one size. DETR's takes annotations as a COCO file has them, so in XYWH and in pixels. We
-# need only its settings, and give it a wide image and a tall one.
+# In `transformers`, a detector's image processor resizes the targets along with the images, and
+# pads the images to one size. The processor of the detector DETR takes annotations as they are in a
+# COCO file: in XYWH, and in pixels. We download only the processor's settings, and give it a wide
+# image and a tall one.
 
 # %%
 feedlab.fetch("facebook/detr-resnet-50")
@@ -534,16 +566,17 @@ print("a box, before:", annotations[0]["annotations"][0]["bbox"])
 print("and after:    ", inputs["labels"][0]["boxes"][0])
 
 # %% [markdown]
-# The boxes come back as CXCYWH, and as shares from 0 to 1. But shares of what: the image itself, or the
-# image with its padding? Do not guess. Draw both.
+# The boxes come back as CXCYWH, in **normalised coordinates**: fractions of the width and height,
+# from 0 to 1. Are they fractions of the image itself, or of the image with its padding? We draw
+# both to find out.
 
 
 # %%
 def after_processor(number, of_padded):
     pixels, real = inputs["pixel_values"][number], inputs["pixel_mask"][number]
     height, width = real.shape if of_padded else (real[:, 0].sum(), real[0].sum())
-    shares = box_convert(inputs["labels"][number]["boxes"], "cxcywh", "xyxy")
-    boxes = shares * torch.tensor([width, height, width, height])
+    fractions = box_convert(inputs["labels"][number]["boxes"], "cxcywh", "xyxy")
+    boxes = fractions * torch.tensor([width, height, width, height])
     masks = v2.Resize((int(real[:, 0].sum()), int(real[0].sum())))(typed(pair[number])[1]["masks"])
     masks = v2.Pad([0, 0, real.shape[1] - masks.shape[2], real.shape[0] - masks.shape[1]])(masks)
     image = (pixels - pixels.min()) / (pixels.max() - pixels.min())
@@ -554,25 +587,30 @@ def after_processor(number, of_padded):
     }
 
 
-ways = {
-    "as shares of the image": lambda number: after_processor(number, of_padded=False),
-    "as shares of the padded image": lambda number: after_processor(number, of_padded=True),
+methods = {
+    "as fractions of the image": lambda number: after_processor(number, of_padded=False),
+    "as fractions of the padded image": lambda number: after_processor(number, of_padded=True),
 }
-target_viewer(ways, len(pair), names, {"box fit": box_fit})
+target_viewer(methods, len(pair), names, {"box fit": box_fit})
 
 # %% [markdown]
-# They are shares of the padded image. (If all your images have one shape, there is no padding, and the
-# two agree.) So call the processor on a whole batch, in the `collate_fn`. If you process single images
-# and pad them yourself later, you must change their boxes too.
+# They are fractions of the padded image. (If all your images have one shape, there is no padding,
+# and both are the same.) So call the processor on a whole batch, in the `collate_fn`. If you
+# process single images and pad them yourself later, you must rescale their boxes too.
 #
 # ### Exercise 4: from the recipe to the processor
 #
 # *8 minutes · medium*
 #
-# To augment first and process afterwards, you must turn a target back into COCO's form. Return
-# `{"image_id": image_id, "annotations": [...]}`, with a dict for each object: its `"bbox"` as a list in
-# XYWH, the `"area"` of that box, and its `"category_id"`. DETR counts classes from 0, so that is the
-# recipe's label less 1. Use plain Python numbers. There may be no objects.
+# To augment first and call the processor afterwards, you must convert a target back to the COCO
+# format. Return `{"image_id": image_id, "annotations": [...]}`, with a dict for each object that
+# holds:
+#
+# - `"bbox"`: its box, as a list in XYWH;
+# - `"area"`: the area of that box;
+# - `"category_id"`: the recipe's label minus 1, because DETR counts classes from 0.
+#
+# Use plain Python numbers. There may be no objects.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -599,15 +637,19 @@ check("16-coco", to_coco)
 # %% [markdown]
 # ## What to remember
 #
-# - Four numbers do not say their format. Convert once, where you read them.
+# - A box's four numbers do not tell you its format. Convert boxes once, where you read them.
 # - Wrap boxes and masks as tv_tensors, and pass them with their image in one call.
-# - Resize a mask by nearest neighbour, never scale its values, and pad it with the ignore index.
+# - Resize a mask by nearest neighbour, never rescale its values, and pad it with the ignore index.
 # - After a crop, remove degenerate boxes together with their labels and masks.
-# - Draw the targets as the model gets them, and test them with a number.
+# - Draw the targets as the model gets them, and test them with a metric.
 #
-# **When this does not hold.** A rotated box is replaced by the upright box around it, which is too
-# large: take a new one from the mask, as `around` does. Keypoints that have a left and a right must swap
-# names in a flip. And Albumentations has conventions of its own, though the same two tests apply.
+# **When this does not hold.**
+#
+# - A rotated box is replaced by the upright box around it, which is too large. Compute a new box
+#   from the mask, as `around` does.
+# - Keypoints that have a left and a right, such as eyes, must swap names in a flip.
+# - The library Albumentations has conventions of its own, but `box_fit` and `mask_fit` apply there
+#   too.
 #
 # **Read more:** torchvision on [tv_tensors](https://docs.pytorch.org/vision/stable/tv_tensors.html),
 # the [COCO format](https://cocodataset.org/#format-data), and `transformers` on

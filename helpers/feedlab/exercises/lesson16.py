@@ -61,7 +61,7 @@ def pad_maps(answer: Answer) -> str:
             corner[: len(one), : one.shape[1]] = True
             expect(
                 yours[corner].tolist() == one.flatten().tolist(),
-                f"Map {number}, of {tuple(one.shape)}, is not in the top left corner as it was.",
+                f"Map {number}, of {tuple(one.shape)}, should be unchanged in the top left corner.",
             )
             padding = set(yours[~corner].tolist())
             expect(
@@ -93,12 +93,12 @@ def drop_slivers(answer: Answer) -> str:
             expect(
                 close(got[key], value[keep]),
                 f"The masks have {areas} pixels, and {least=}, so objects {keep} should stay. "
-                f"Your {key!r} has {len(got[key])} rows, and they are not those.",
+                f"Your {key!r} has {len(got[key])} rows, which do not match those objects.",
             )
         boxes = got["boxes"]
         expect(
             (boxes.format.name, tuple(boxes.canvas_size)) == ("XYXY", (20, 30)),
-            f"Your boxes say {boxes.format.name} on {boxes.canvas_size}, and not XYXY on (20, 30).",
+            f"Your boxes are {boxes.format.name} on {boxes.canvas_size}, and not XYXY on (20, 30).",
         )
     return "Put it after the crop, in the function that you give the recipe as `transform`."
 
