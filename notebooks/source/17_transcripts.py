@@ -1,18 +1,19 @@
 # %% [markdown]
 # # 17 · How do I batch speech with transcripts?
 #
-# In speech recognition, the input and the target are both sequences, and each has a length of its own.
-# So a batch needs two paddings, and the text must suit the model's vocabulary. Most mistakes here raise
-# no error. We make them on purpose, and let two real models tell us the price in their loss.
+# In speech recognition, the input and the target are both sequences, and each has a length of its
+# own. So a batch needs two kinds of padding, and the text must match the model's vocabulary. Most
+# mistakes here raise no error. We make them on purpose, and measure their effect on the loss of two
+# real models.
 #
 # After this lesson you can:
 #
 # - prepare transcripts for wav2vec2 and for Whisper, and pad them so that the loss is right;
 # - find the clips that a model cannot learn from, without decoding them;
-# - make batches that hold a number of seconds, and not a number of clips.
+# - make batches with a fixed total duration, in place of a fixed number of clips.
 #
-# **About 50 minutes**, and 10 more for "Going further". It builds on lessons 03 and 06. It downloads
-# wav2vec2 (380 MB) and Whisper-tiny (150 MB), once.
+# **About 50 minutes**, and 10 more for "Going further". It builds on lessons 03 and 06. It
+# downloads wav2vec2 (380 MB) and Whisper-tiny (150 MB), once.
 
 # %%
 import io
@@ -55,10 +56,11 @@ print(*texts, sep=" | ")
 listen(clips[0], 16_000)
 
 # %% [markdown]
-# ## The text must suit the vocabulary
+# ## The text must match the vocabulary
 #
-# A **tokenizer** turns text into the numbers of **tokens**, from a fixed list, its **vocabulary**. For
-# wav2vec2 a token is one character. A **processor** holds a tokenizer together with a feature extractor.
+# A **tokenizer** splits text into **tokens**, and replaces each token with an integer id. The fixed
+# list of tokens that it knows is its **vocabulary**. For wav2vec2, a token is one character. A
+# **processor** holds a tokenizer together with a feature extractor.
 
 # %%
 quiz("17-case")
@@ -70,9 +72,11 @@ print("vocabulary:", *sorted(letters.get_vocab()))
 print("Thank you.:", *letters.convert_ids_to_tokens(letters("Thank you.").input_ids))
 
 # %% [markdown]
-# This checkpoint knows capitals, the apostrophe, and `|` for a space. Everything else becomes `<unk>`,
-# the **unknown token**, with no warning. So we **normalise** the text: take out the editors' notes in
-# brackets, which nobody spoke, and then the punctuation.
+# This checkpoint's vocabulary has upper-case letters, the apostrophe, and `|` for a space.
+# Everything else becomes `<unk>`, the **unknown token**, with no warning.
+#
+# So we **normalise** the text. We remove the editors' notes in brackets, which nobody spoke. Then
+# we remove the punctuation, and convert to upper case.
 
 
 # %%
@@ -90,16 +94,19 @@ print(
 )
 
 # %% [markdown]
-# We leave digits and accented letters in on purpose, so that they show up here. To delete a digit would
-# teach the model to skip a spoken word. Spell it out, or leave that clip out.
+# `normalise` keeps digits and accented letters on purpose, so that they appear in this list.
+# Deleting a digit would teach the model to skip a spoken word. Write the number in words, or leave
+# that clip out.
 #
-# ### Exercise 1: what can it not spell?
+# ### Exercise 1: find the unknown characters
 #
 # *6 minutes · easy*
 #
-# Before you write a `normalise` for new data, find out what it must deal with. `vocabulary` is a dict
-# from tokens to numbers, as `get_vocab()` gives it. Return a dict from each character of `texts` that is
-# not in it to how often it occurs. A space is fine, since the tokenizer writes it as `|`.
+# Before you write a `normalise` for new data, find out which characters it must handle.
+# `vocabulary` is a dict from tokens to ids, as `get_vocab()` returns it.
+#
+# Find the characters of `texts` that are not in the vocabulary. Return a dict from each of them to
+# how often it occurs. Do not count spaces, since the tokenizer writes a space as `|`.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -119,11 +126,14 @@ def unknown_characters(texts, vocabulary):
 check("17-unknown", unknown_characters)
 
 # %% [markdown]
-# ## Two paddings
+# ## Padding the audio and the labels
 #
-# The audio is padded with zeros, to the longest clip. The **labels**, which are the transcript's tokens,
-# are padded to the longest transcript. Their padding must not count as something to learn, so it becomes
-# **-100**, the number that PyTorch's cross-entropy ignores, and that `transformers` uses for all losses.
+# The audio is padded with zeros, to the length of the longest clip. The **labels**, which are the
+# transcript's token ids, are padded to the length of the longest transcript.
+#
+# The model must not be trained to predict the labels' padding. So we set that padding to **-100**,
+# the ignore index. PyTorch's cross-entropy ignores this value, and `transformers` uses it for all
+# losses.
 #
 # ```text
 # audio    ▂▅▇▃▆▂▅▇▃▂▄▆▂▁       labels    H  E  L  L  O
@@ -147,7 +157,8 @@ ctc_labels = {
 padding_viewer(clips, 16_000, ctc_labels, letters)
 
 # %% [markdown]
-# Now the real model. It already knows English, so its loss should be far lower when the labels are right.
+# Next we run the real model. It is already trained on English, so its loss should be far lower when
+# the labels are right.
 
 # %%
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
@@ -159,11 +170,15 @@ heard = letters.batch_decode(result.logits.argmax(-1))
 print(*heard, sep=" | ")
 
 # %% [markdown]
-# Trained on the first labels, it would learn to write `<unk>`, and its loss would fall nicely.
+# If you trained on the labels "as published", the loss would fall as usual, but the model would
+# learn to write `<unk>`.
 #
-# The usual score is the **word error rate** (WER): the words that must be changed, added or removed to
-# get the transcript, divided by the words in the transcript. The library jiwer computes it. It compares
-# letter for letter, so normalise both sides in the same way.
+# The usual metric is the **word error rate** (WER). Count the words that must be substituted,
+# inserted or deleted to turn the prediction into the transcript. Then divide by the number of words
+# in the transcript.
+#
+# The library jiwer computes the WER. It compares words exactly, including case and punctuation, so
+# normalise the prediction and the transcript in the same way.
 
 # %%
 print(f"WER against the published text:  {jiwer.wer(texts, heard):.0%}")
@@ -174,9 +189,13 @@ print(
 # %% [markdown]
 # ## CTC needs enough frames
 #
-# wav2vec2 gives one guess for each **frame** of 20 ms. Its loss, **CTC** (connectionist temporal
-# classification), adds up all the ways in which frames can spell the transcript. Equal neighbours merge,
-# and then a special **blank** token is dropped. So a double letter needs a blank in between.
+# wav2vec2 predicts one token for each **frame** of 20 ms. To get the text, equal neighbouring
+# tokens are merged, and then a special **blank** token (`_` below) is dropped. So a double letter
+# needs a blank between its two letters.
+#
+# Many sequences of predictions give the same text, and each is called an **alignment**. The model's
+# loss, **CTC** (connectionist temporal classification), is computed from the summed probability of
+# all the alignments of the transcript.
 #
 # ```text
 # frames    H  H  E  _  L  L  _  L  O  _
@@ -184,7 +203,8 @@ print(
 # text      H     E     L        L  O          HELLO needs at least 6 frames
 # ```
 #
-# Suppose that a clip is cut short, as `truncation=True` does, and keeps its whole transcript.
+# Suppose that a clip is truncated, for example by `truncation=True`, but keeps its whole
+# transcript.
 
 # %%
 quiz("17-frames")
@@ -202,17 +222,20 @@ for kept in (
     print(f"{cut.logits.shape[1]:4} frames for {its_labels.numel()} tokens: loss {cut.loss:.1f}")
 
 # %% [markdown]
-# With half of the clip, the model is blamed for words that it never heard. With fewer frames than
-# tokens, there is no way at all, and the loss is infinite. One such clip makes the gradients NaN and
-# ruins the model. The setting `ctc_zero_infinity=True` hides that, and leaves the bad data in. **Never cut
-# audio without its text.** Leave the clip out, or split both at a pause.
+# With half of the clip, the loss penalises the model for words that are not in the audio. With
+# fewer frames than tokens, no alignment is possible, and the loss is infinite. One such clip makes
+# the gradients NaN, which ruins the model's weights.
+#
+# The setting `ctc_zero_infinity=True` replaces an infinite loss with zero. That hides the problem,
+# and the bad clips stay in the data. **Never cut audio without its text.** Leave the clip out, or
+# split both the audio and the text at a pause.
 #
 # ### Exercise 2: does the transcript fit?
 #
 # *8 minutes · medium*
 #
 # A clip has `samples` samples at 16 kHz, at least 400. wav2vec2 makes its first frame from 400 samples,
-# and one more for each further 320 whole samples. `tokens` is a list of numbers. Return whether the CTC
+# and one more for each further 320 whole samples. `tokens` is a list of token ids. Return whether the CTC
 # loss would be finite.
 #
 # <details><summary>Hint 1</summary>
@@ -222,7 +245,8 @@ for kept in (
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `pairwise(tokens)` gives the neighbours. The frames are `(samples - 400) // 320 + 1`.
+# `pairwise(tokens)` gives each pair of neighbours. The number of frames is
+# `(samples - 400) // 320 + 1`.
 #
 # </details>
 
@@ -241,9 +265,10 @@ check("17-fits", ctc_fits)
 # %% [markdown]
 # ## Whisper's special tokens
 #
-# Whisper works differently. Its **encoder** hears 30 seconds, and its **decoder** writes one token after
-# another. A token is a piece of a word, and any text can be spelt, so we keep the capitals and the
-# punctuation. The tokenizer puts special tokens around the text.
+# Whisper works differently. Its **encoder** reads 30 seconds of audio, and its **decoder** predicts
+# one token after another. A token is a piece of a word, and the vocabulary can represent any text.
+# So we keep the case and the punctuation. The tokenizer adds special tokens before and after the
+# text.
 
 # %%
 whisper_processor = AutoProcessor.from_pretrained(WHISPER, language="english", task="transcribe")
@@ -254,17 +279,20 @@ print("start:", whisper.config.decoder_start_token_id, "· bos:", pieces.bos_tok
 print("end:  ", pieces.eos_token_id, "· pad:", pieces.pad_token_id)
 
 # %% [markdown]
-# (`Ġ` stands for a space.) The model makes the decoder's input from your labels: it shifts them to the
-# right, and puts the start token in front. So the labels must not begin with one.
+# (`Ġ` stands for a space.) The model makes the decoder's input from your labels: it shifts them to
+# the right, and puts the start token in front. So the labels must not begin with a start token.
 #
 # ```text
 # the decoder reads    start  en          transcribe    notimestamps  Thank  you  .
 # and must write       en     transcribe  notimestamps  Thank         you    .    end     ← the labels
 # ```
 #
-# Many scripts cut the first token only if it equals `bos_token_id`, "beginning of sequence". As you see
-# above, that is another token, so they never cut. Notice too that the padding and the end are one token.
-# We make the labels in four ways.
+# Many scripts remove the first token only if it equals `bos_token_id`, "beginning of sequence". But
+# the output above shows that Whisper's start token has a different id, so those scripts never
+# remove it.
+#
+# Notice too that the pad token and the end token have the same id. We make four versions of the
+# labels: one correct, and three with a common bug.
 
 # %%
 quiz("17-end")
@@ -296,22 +324,28 @@ for name, labels in whisper_labels.items():
 # The extra start token makes the loss several times too large. That is a good reason to **look at the
 # pretrained model's loss on one batch before you train**.
 #
-# The other two do not show so clearly, so count the end tokens: there should be one for each clip. With
-# the padding left in, the model is trained to repeat the end token, and the mean can move either way, even
-# down. With no end token, nothing teaches it to stop. Find the padding by the `attention_mask`.
+# The two padding bugs are harder to see in the loss. So count the end tokens: there should be one
+# for each clip.
+#
+# - With "padding left in", the model is trained to repeat the end token. The mean loss can be
+#   higher or even lower.
+# - With "padding found by its id", no end token is left, so nothing teaches the model to stop.
+#
+# To avoid both bugs, find the padding with the `attention_mask`.
 #
 # ### Exercise 3: Whisper's labels by hand
 #
 # *8 minutes · medium*
 #
-# `sequences` is a list of lists of token numbers, not yet padded, each with its end token. Some begin
-# with the token `start`, and some have had it cut already. Return an `int64` tensor with a row for each:
-# without that first `start`, padded on the right with -100, and no wider than is needed. Leave the
-# lists unchanged.
+# `sequences` is a list of lists of token ids. They are not yet padded, and each has its end token.
+# Some begin with the token `start`, and in the others it has already been removed.
+#
+# Return an `int64` tensor with a row for each sequence, without the first `start`. Pad the rows on
+# the right with -100, and make the tensor no wider than is needed. Leave the lists unchanged.
 #
 # <details><summary>Hint 1</summary>
 #
-# Cut first, one list at a time. Only then look for the longest.
+# First remove the start token from each list. Only then look for the longest list.
 #
 # </details>
 
@@ -331,9 +365,9 @@ check("17-labels", labels_for_whisper)
 # %% [markdown]
 # ## Lengths without decoding
 #
-# Whisper drops all audio after 30 seconds, which is the same fault as a cut clip. And one very long clip
-# can exhaust a GPU's memory. So filter by duration first. There is no need to decode for that: a file's
-# header says how long it is.
+# Whisper drops all audio after 30 seconds, so a longer clip is truncated and keeps its whole
+# transcript. And one very long clip can use all of a GPU's memory. So filter by duration first.
+# There is no need to decode the clips for that, because a file's header gives its duration.
 
 
 # %%
@@ -349,9 +383,13 @@ print(f"{len(usable)} of {len(data)} clips kept, from {min(seconds):.1f} to {max
 # %% [markdown]
 # ## Batches by seconds
 #
-# For wav2vec2, a batch costs its longest clip times its number of clips. With a fixed number, you must
-# choose it for the worst batch, and all the others leave memory unused. So fix the *padded seconds*
-# instead: sort the clips by length, and fill each batch until the next clip would not fit.
+# For wav2vec2, the cost of a batch is its **padded seconds**: the duration of its longest clip
+# times its number of clips. A fixed batch size must be small enough for the batch with the longest
+# clips. All the other batches then leave memory unused.
+#
+# So set a budget of padded seconds, and let the batch size vary. This is often called **dynamic
+# batching**. Sort the clips by length, and fill each batch until the next clip would exceed the
+# budget.
 
 
 # %%
@@ -384,14 +422,18 @@ for name, batches in {
 print(f"Whisper, in any batches: {1 - sum(seconds) / (30 * len(seconds)):.0%} padding")
 
 # %% [markdown]
-# The largest batch is no larger than before, and there is less padding. It does nothing for Whisper,
-# which pads every clip to 30 s. There, join short clips and their texts into longer ones.
+# The largest batch has no more padded seconds than before, and there is less padding. Dynamic
+# batching does not help Whisper, which pads every clip to 30 s. For Whisper, concatenate short
+# clips and their texts into longer ones.
 #
 # ## The recipe
 #
-# A **collator** is the function that makes a batch from a list of rows. This one does all the work, so
-# the dataset holds only the files and the text. It refuses what would go wrong in silence. The sampler
-# beside it is `by_seconds`, with a little noise in the lengths, so that each epoch has other batches.
+# A **collator** is the function that makes a batch from a list of rows. `SpeechCollator` does all
+# the preprocessing, so the dataset holds only the files and the text. It raises an error for a row
+# that would otherwise harm the training silently.
+#
+# `BatchesBySeconds` is a batch sampler that works like `by_seconds`. It adds a little random noise
+# to the lengths before it sorts them, so that each epoch has different batches.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/speech.py"
@@ -433,7 +475,7 @@ class SpeechCollator:
                 return "it is too long for Whisper. Filter it out, or split it"
             return None
         if self.tokenizer.unk_token_id in tokens:
-            return "it has characters that are not in the vocabulary. Mend `normalise`"
+            return "it has characters that are not in the vocabulary. Fix `normalise`"
         for kernel, stride in zip(self.config.conv_kernel, self.config.conv_stride):
             samples = (samples - kernel) // stride + 1  # in the end, these are frames
         if samples < len(tokens) + sum(left == right for left, right in pairwise(tokens)):
@@ -462,7 +504,7 @@ class BatchesBySeconds:
 
     def __init__(self, seconds, budget, seed=0):
         self.seconds, self.budget = torch.tensor(list(seconds)), budget
-        self.generator = torch.Generator().manual_seed(seed)  # alike on all ranks
+        self.generator = torch.Generator().manual_seed(seed)  # the same on all ranks
 
     def __iter__(self):
         noise = 1 + 0.1 * torch.rand(len(self.seconds), generator=self.generator)
@@ -478,7 +520,8 @@ class BatchesBySeconds:
 
 
 # %% [markdown]
-# First in a plain loop, with wav2vec2. We leave out the clips whose text it cannot spell.
+# First we use the recipe in a plain loop, with wav2vec2. We leave out the clips whose text has
+# characters that are not in its vocabulary.
 
 # %%
 from speech import BatchesBySeconds, SpeechCollator
@@ -493,9 +536,9 @@ for _, batch in zip(range(3), loader):
     print({name: tuple(values.shape) for name, values in batch.items()}, f"loss {loss:.1f}")
 
 # %% [markdown]
-# Then under `Trainer`, with Whisper, for two small steps. `Trainer` would drop the columns `audio` and
-# `text` before the collator sees them, since the model has no such arguments. `remove_unused_columns=False`
-# keeps them.
+# Then we train Whisper for two small steps with `Trainer`. By default, `Trainer` drops the columns
+# `audio` and `text` before the collator sees them, because the model has no arguments with those
+# names. `remove_unused_columns=False` keeps them.
 
 # %%
 arguments = TrainingArguments(
@@ -516,22 +559,24 @@ trained = Trainer(student, arguments, data_collator=collator, train_dataset=usab
 # %% [markdown]
 # ## Going further: batches by seconds on several ranks
 #
-# All ranks must make the same number of steps (lesson 08). If each rank filled batches from its own share
-# of the clips, their numbers would differ. So every rank makes the *same* list of batches, from one seed,
-# and takes its share of that list.
+# All ranks must make the same number of steps (lesson 08). If each rank filled batches from its own
+# share of the clips, the ranks would get different numbers of batches. So every rank makes the
+# *same* list of batches, from one seed, and takes its share of that list.
 #
-# ### Exercise 4: deal out the batches
+# ### Exercise 4: divide the batches among the ranks
 #
 # *7 minutes · medium*
 #
-# `batches` is a list of batches, each a list of clip numbers, with at least one batch. Return the list of
-# batches for this `rank`. All `ranks` must get equally many, no batch may be lost, and as few as possible
-# may be repeated. Do not split a batch, and leave `batches` unchanged.
+# `batches` is a list of at least one batch, and each batch is a list of clip indices. Return the
+# list of batches for this `rank`.
+#
+# All `ranks` must get the same number of batches. No batch may be lost, and as few as possible may
+# be repeated. Do not split a batch, and leave `batches` unchanged.
 #
 # <details><summary>Hint 1</summary>
 #
-# Each rank needs `math.ceil(len(batches) / ranks)` of them. Deal them like cards, and when they run out,
-# start again from the first.
+# Each rank needs `math.ceil(len(batches) / ranks)` batches. Give one batch to each rank in turn.
+# When none is left, start again from the first batch.
 #
 # </details>
 
@@ -548,24 +593,126 @@ def deal_batches(batches, rank, ranks):
 check("17-deal", deal_batches)
 
 # %% [markdown]
-# Make the loader for each epoch with `batch_sampler=deal_batches(list(sampler), rank, ranks)`, and do not
-# pass it to `prepare`, which would share it out a second time.
+# Make the loader for each epoch with `batch_sampler=deal_batches(list(sampler), rank, ranks)`. Do
+# not pass that loader to `accelerator.prepare`, which would divide the batches among the ranks a
+# second time.
 #
 # ## What to remember
 #
-# - Count the `<unk>` tokens in your labels. Normalise the text for the model, and both sides for the WER.
-# - Pad the labels with -100, by their lengths or their mask, and never by the pad token's id.
+# - Count the `<unk>` tokens in your labels. Normalise the text for the model. For the WER,
+#   normalise both the prediction and the transcript.
+# - Pad the labels with -100. Find the padding from their lengths or their mask, and never from the
+#   pad token's id.
 # - Never cut audio without its text. Filter by the durations in the headers.
 # - Whisper's labels have an end token, and no start token.
 # - Before you train, look at the pretrained model's loss on one batch.
 #
-# **When this does not hold.** Other CTC checkpoints have other vocabularies, many in lower case, and for
-# a new language you build your own. The recipe counts frames as wav2vec2, HuBERT and WavLM make them. For
-# languages with no spaces, use the character error rate, `jiwer.cer`. And when batches differ in size, a
-# loss that is a mean weighs the clips of small batches more.
+# **When this does not hold.**
+#
+# - Other CTC checkpoints have other vocabularies, many in lower case. For a new language you build
+#   your own.
+# - The recipe counts frames as wav2vec2, HuBERT and WavLM make them.
+# - For languages with no spaces, use the character error rate, `jiwer.cer`.
+# - When batches differ in size, a loss that is a mean over the batch gives more weight to each clip
+#   of a small batch.
 #
 # **Read more:** [Sequence modeling with CTC](https://distill.pub/2017/ctc/), `transformers` on
 # [speech recognition](https://huggingface.co/docs/transformers/tasks/asr), and
 # [jiwer](https://jitsi.github.io/jiwer/).
+
+# %% [markdown]
+# ## Review of lessons 14 to 17
 #
+# This review takes about 20 minutes. It has one question for each lesson. To answer a question, write
+# a few lines of code in the cell below it. You do not need a model.
+#
+# The next two cells make new data, which is the same for every reader:
+#
+# - `phrases` holds 150 normalised transcripts. `clip_samples` holds the length of each one's clip, in
+#   samples at 16 kHz.
+# - `coco_boxes` holds 60 boxes, as a COCO file stores them. Their image, `coco_image`, is black.
+# - `shard_urls` holds the URLs of six WebDataset shards, which contain the 150 transcripts. Their
+#   server runs on this machine, as in lesson 14.
+
+# %%
+import tarfile
+
+import datasets
+from datasets.distributed import split_dataset_by_node
+from torch.utils.data import DistributedSampler
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+rng = random.Random(0)
+words = ["CALL", "ALL", "THREE", "ADDRESS", "PRESS", "ONE", "GOODBYE", "MESSAGE", "HOLD"]
+phrases = [" ".join(rng.choices(words, k=rng.randint(3, 8))) for _ in range(150)]
+clip_samples = [rng.randrange(6_000, 30_000) for _ in phrases]
+coco_image = tv_tensors.Image(torch.zeros(3, 480, 640, dtype=torch.uint8))
+coco_boxes = torch.tensor([[rng.randint(10, n) for n in (400, 280, 240, 200)] for _ in range(60)])
+
+# %%
+bucket = lab.scratch / "review"
+bucket.mkdir(exist_ok=True)
+shard_of = random.Random(1).choices(range(6), weights=[6, 1, 5, 4, 3, 2], k=len(phrases))
+for shard in range(6):
+    with tarfile.open(bucket / f"{shard}.tar", "w") as tar:
+        for number, phrase in enumerate(phrases):
+            if shard_of[number] == shard:
+                member = tarfile.TarInfo(f"{number:03}.txt")
+                member.size = len(phrase)
+                tar.addfile(member, io.BytesIO(phrase.encode()))
+bucket_server = feedlab.serve(bucket, latency=0)
+shard_urls = [bucket_server.url(f"{shard}.tar") for shard in range(6)]
+
+# %% [markdown]
+# ### Shards and ranks (lesson 14)
+
+# %%
+quiz("17-review-shards")
+
+# %% tags=["review"]
+phrase_stream = datasets.load_dataset("webdataset", data_files=shard_urls, streaming=True)["train"]
+for rank in range(2):
+    share = split_dataset_by_node(phrase_stream, rank, 2)
+    print(f"rank {rank}: {sum(1 for _ in share)} samples")
+
+# %% [markdown]
+# ### Resuming (lesson 15)
+
+# %%
+quiz("17-review-resume")
+
+# %% tags=["review"]
+rank_sampler = DistributedSampler(range(150), num_replicas=2, rank=1, seed=7)
+index_loader = DataLoader(range(150), batch_size=4, sampler=rank_sampler)
+epoch, done = divmod(45, len(index_loader))
+rank_sampler.set_epoch(epoch)
+print(f"epoch {epoch}, after {done} batches: {list(index_loader)[done].tolist()}")
+
+# %% [markdown]
+# ### Boxes after a crop (lesson 16)
+
+# %%
+quiz("17-review-boxes")
+
+# %% tags=["review"]
+typed_boxes = tv_tensors.BoundingBoxes(coco_boxes, format="XYWH", canvas_size=(480, 640))
+crop = v2.Compose([v2.CenterCrop(160), v2.SanitizeBoundingBoxes()])
+_, remaining = crop(coco_image, {"boxes": typed_boxes, "labels": torch.arange(len(coco_boxes))})
+print(f"{len(remaining['boxes'])} of {len(coco_boxes)} boxes remain")
+
+# %% [markdown]
+# ### Transcripts that do not fit (lesson 17)
+
+# %%
+quiz("17-review-ctc")
+
+# %% tags=["review"]
+too_short = 0
+for phrase, length in zip(phrases, clip_samples):
+    blanks = sum(first == second for first, second in pairwise(phrase))
+    too_short += (length - 400) // 320 + 1 < len(phrase) + blanks
+print(f"{too_short} of {len(phrases)} clips have an infinite loss")
+
+# %% [markdown]
 # **Next:** [18 · Can I do it alone?](18_challenge.ipynb)

@@ -54,7 +54,7 @@ def ctc_fits(answer: Answer) -> str:
             + " Equal neighbours need a blank between them."
             * bool(got and frames == len(tokens)),
         )
-    return "A clip that only just fits is suspect too: nobody says 50 letters a second."
+    return "A clip that only just fits is probably wrong too: nobody says 50 letters a second."
 
 
 def labels_for_whisper(answer: Answer) -> str:
@@ -88,14 +88,19 @@ def deal_batches(answer: Answer) -> str:
             expect_type(shares[-1], list | tuple, "a list of batches")
             expect(given == batches, "You changed `batches`.")
         dealt, steps = [batch for share in shares for batch in share], [*map(len, shares)]
-        expect(all(batch in batches for batch in dealt), f"{case} you return a batch of your own.")
+        expect(
+            all(batch in batches for batch in dealt),
+            f"{case} you return a batch that is not in `batches`.",
+        )
         expect(
             len(set(steps)) == 1, f"{case} the ranks make {steps} steps, so training would hang."
         )
         lost = [batch for batch in batches if batch not in dealt]
         expect(not lost, f"{case} no rank gets {lost}.")
         least = math.ceil(count / ranks)
-        expect(steps[0] == least, f"{case} each makes {steps[0]} steps, where {least} would do.")
+        expect(
+            steps[0] == least, f"{case} each makes {steps[0]} steps, but {least} would be enough."
+        )
     return "Batches of about equal seconds also take about equal time, so no rank waits long."
 
 

@@ -45,7 +45,7 @@ WRONG = {
     "17-deal": [
         (lambda batches, rank, ranks: batches[rank::ranks], "[4, 3] steps"),
         ("math.ceil(len(batches) / ranks)", "len(batches) // ranks", "no rank gets"),
-        ("math.ceil(len(batches) / ranks)", "len(batches) // ranks + 1", "where 3 would do"),
+        ("math.ceil(len(batches) / ranks)", "len(batches) // ranks + 1", "but 3 would be enough"),
     ],
 }  # fmt: skip
 RIGHT = {

@@ -16,7 +16,7 @@ def less_padding(output):
 
 
 CLAIMS = [
-    ('print("vocabulary:"', "small letters are unknown", r"Thank you.: T( <unk>){4} \|( <unk>){4}"),
+    ('print("vocabulary:"', "lower-case letters are unknown", r"Thank you.: T( <unk>){4} \|( <unk>){4}"),
     ("heard = letters", "the loss is far lower on normalised text", lambda out: losses(out)[0] > 3 * losses(out)[1]),
     ("jiwer.wer(texts", "the WER needs normalised text", normalising_helps),
     ("its_labels = padded", "cutting raises the loss, in the end to infinity", lambda out: losses(out)[0] < losses(out)[1] < losses(out)[2] == float("inf")),
@@ -26,5 +26,9 @@ CLAIMS = [
     ("by_count = [", "batches by seconds have less padding", less_padding),
     ("from speech import", "the recipe's batches have finite losses", lambda out: len(losses(out)) == 3 and "inf" not in out),
     ("trained = Trainer(", "the recipe trains under Trainer", r"'train_loss': '?\d"),
+    ("phrase_stream = ", "the review's ranks get 116 and 34 samples", r"^rank 0: 116 samples\nrank 1: 34 samples"),
+    ("rank_sampler = ", "the review's run resumes with [41, 12, 44, 98]", r"^epoch 2, after 7 batches: \[41, 12, 44, 98\]"),
+    ("typed_boxes = ", "37 of the review's boxes remain", r"^37 of 60 boxes"),
+    ("too_short = 0", "33 of the review's clips are too short", r"^33 of 150 clips"),
 ]  # fmt: skip
 ON_SAMPLE = [("def normalise", "one transcript has a digit", r"still unknown: \['folder 9'\]")]
