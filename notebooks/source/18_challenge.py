@@ -1,15 +1,16 @@
 # %% [markdown]
 # # 18 · Can I do it alone?
 #
-# Every exercise so far has said what is wrong, and where. This one does not. You inherit a training
-# pipeline from a colleague who has left. It runs with no error, its data is wrong in a few ways, and
-# it is slow. Make it right, and then make it cheap.
+# Every exercise so far has said what is wrong, and where. This one does not. You take over a
+# training pipeline from a colleague who has left. It runs with no error, but it has a few bugs that
+# make its data wrong, and it is slow. First make it correct, and then make it efficient.
 #
-# **About 90 minutes.** It draws on lessons 00 to 07, 10 and 14. There are no hints, and there is no
+# **About 90 minutes.** It builds on lessons 00 to 07, 10 and 14. There are no hints, and there is no
 # solved notebook.
 #
-# Put your own name in `SEED`. It decides whether you get images or audio, and which mistakes, so your
-# neighbour's will differ. In a graded course, use the student id that your teacher gave you.
+# Put your own name in `SEED`. The seed decides whether you get images or audio, and which bugs, so
+# other people's pipelines will differ from yours. In a graded course, use the student id that your
+# teacher gave you.
 
 # %%
 import tempfile
@@ -23,7 +24,8 @@ lab = feedlab.setup()
 # %% [markdown]
 # ## The brief
 #
-# This is what the pipeline should deliver. Where the code and the brief disagree, the brief is right.
+# The **brief** is the specification of what the pipeline should deliver. Where the code and the
+# brief disagree, the brief is right.
 
 # %%
 mine = feedlab.challenge(SEED, lab.scratch)
@@ -33,29 +35,30 @@ mine
 # The job is stopped after every epoch, and started again, as a pre-empted job would be:
 #
 # ```text
-# for each epoch:   import pipeline                             afresh: its variables are gone
-#                   for batch in make_loader(address, folder, epoch):     `folder` lasts
+# for each epoch:   import pipeline                             again: its variables are gone
+#                   for batch in make_loader(address, folder, epoch):     `folder` is kept
 #                       inputs, labels = to_model(batch)        this part would run on the GPU
 #                       train on them
 # ```
 #
-# `address` is lesson 14's server, 30 ms away. `folder` is a `Path` that is empty at first. It is the only
-# place where you may keep anything from one epoch to the next.
+# `address` is the URL of a server like lesson 14's, with a latency of 30 ms. `folder` is a `Path`
+# to a folder that is empty at first. It is the only place where you may keep anything from one
+# epoch to the next.
 #
 # ## The pipeline
 #
-# Run the next cell once. It replaces itself with the pipeline's source. (If your notebook does not do
-# that, paste in what it prints.) From then on, edit that cell and run it. You may rewrite all of it, as
-# long as `make_loader` and `to_model` stay.
+# Run the next cell once. It replaces itself with the pipeline's source code. (If your notebook does
+# not do that, paste in what the cell prints.) After that, edit the cell and run it. You may rewrite
+# all of the code, as long as you keep the functions `make_loader` and `to_model`.
 
 # %% tags=["answer"]
 mine.start()
 
 # %% [markdown]
-# ## Look at it
+# ## Inspect the pipeline
 #
-# This cell is yours to change. `mine.address` serves data to practise on. Every tool of the course is
-# allowed. `diagnose` finds some of the mistakes, and others need thought.
+# Change the next cell as you like. `mine.address` serves data to practise on. You may use every
+# tool of the course. `diagnose` finds some of the bugs, and you must find the others yourself.
 
 # %%
 import pipeline
@@ -70,21 +73,23 @@ print(labels)
 #
 # Scoring runs three epochs on other files of the same kind, which you have not seen.
 #
-# **First the data must be right.** That is judged from what `to_model` returns, and nothing else. You are
-# told the symptom, and not the cure. One symptom can hide another.
+# **First the data must be right.** The scorer judges that only from what `to_model` returns. It
+# tells you the symptom of a bug, but not the fix. One symptom can hide another.
 #
-# Then four counts make your mark. They depend on your code, and not on your machine's speed.
+# Then four counts decide your mark. They depend on your code, and not on your machine's speed.
 #
 # | Count | What it is |
 # |---|---|
-# | requests | all that the server was asked, in the three epochs |
-# | bytes fetched | all that it sent |
-# | bytes stored | the most that `folder` held after an epoch |
-# | bytes in the batches | all that the loader handed to `to_model`, which would be copied to the GPU |
+# | requests | the number of requests to the server, in the three epochs |
+# | bytes fetched | the bytes that the server sent |
+# | bytes stored | the largest size of `folder` after an epoch |
+# | bytes in the batches | the bytes that the loader passed to `to_model`, which would be copied to the GPU |
 #
-# Each is shown between its start and the best that our own solution reaches. Your mark is the mean share
-# of those four distances that you have closed, on a log scale, where each halving counts the same. The
-# time is shown too, and is never marked. You can make it ten times shorter.
+# Each count is shown on a scale from its starting value to the best value that our own solution
+# reaches. The scale is logarithmic, so each halving of a count is worth the same. Your mark is the
+# fraction of the scale that you have covered, averaged over the four counts.
+#
+# The running time is shown too, but is never marked. You can make it ten times shorter.
 
 # %% tags=["score"]
 mine.score()
@@ -92,7 +97,7 @@ mine.score()
 # %% [markdown]
 # ## When you have finished
 #
-# Write down, for each mistake, how you would have noticed it with no judge to tell you. Those are the
-# tests to put in your own project.
+# For each bug, write down a check that would have found it without the scorer. Add those checks to
+# your own project as tests.
 #
 # For another round, change `SEED`, restart the kernel, and put `mine.start()` back in the pipeline's cell.
