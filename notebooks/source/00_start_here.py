@@ -39,6 +39,15 @@ lab
 #
 # ## From files to a batch
 #
+# Data reaches a model through a **pipeline** of stages. Under each stage, the diagram shows what it
+# passes to the next one. Every later lesson starts with this diagram, with its own stages marked.
+
+# %%
+feedlab.diagram("pipeline")
+
+# %% [markdown]
+# In this lesson we build a small pipeline, and ask whether it keeps the last stage waiting.
+#
 # We start with images from telescopes, kept in one folder per class.
 
 # %%

@@ -33,6 +33,9 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 location = feedlab.hub_layout(SOURCE, **LOAD_OPTIONS)
 
+# %%
+feedlab.diagram("pipeline", here=["store", "read", "decode"])
+
 # %% [markdown]
 # ## Look before you load
 #

@@ -32,6 +32,9 @@ SOURCE = "sky"  # or a folder of your images, or on the Hub: "AI-Lab-Makerere/be
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["decode", "transform"])
+
 # %% [markdown]
 # First, load the data. Check in the report that the classes and their counts are what you expect.
 

@@ -37,6 +37,9 @@ SOURCE = "speech"  # or a folder of your own clips
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["decode", "transform", "collate"])
+
 # %% [markdown]
 # ## Samples and the sampling rate
 #

@@ -35,6 +35,9 @@ lab = feedlab.setup()
 fashion = feedlab.load(SOURCE)
 
 # %%
+feedlab.diagram("pipeline", here=["store", "read", "collate"])
+
+# %%
 train, labels = fashion["train"], fashion["train"].features["label"]
 print(len(train), "rows of", train.features["image"], "and a label")
 show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
@@ -275,7 +278,13 @@ stored.features["pixels"]
 #
 # A chunk's `storage` attribute holds its data without the `Array2D` type, as nested lists. It is a
 # list of images. Each image is a list of pixel rows, and each pixel row is a list of pixels.
-# Arrow's `flatten()` removes one level of nesting.
+#
+# Arrow does not store those lists one by one. It stores all the values in one buffer, with
+# **offsets** that say where each list starts. `flatten()` removes one level of nesting by ignoring
+# its offsets, so it copies nothing.
+
+# %%
+feedlab.diagram("chunks")
 
 # %%
 images = stored.data["pixels"].chunks[0].storage

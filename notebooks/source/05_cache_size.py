@@ -43,6 +43,9 @@ SOURCE = "sky"  # or a folder of your own images
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["store"])
+
 # %% [markdown]
 # We use the sample set's telescope images in place of the microscopy images. If you use your own
 # images, check in this report that the files and classes are those that you expect.

@@ -42,6 +42,9 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 cores = min(lab.cores, 4)
 
+# %%
+feedlab.diagram("pipeline", here=["decode", "collate", "copy"])
+
 # %% [markdown]
 # `lab.cores` counts the cores that this process may use. On a shared server that can be far fewer
 # than `os.cpu_count()`, which counts them all. We use at most four.
@@ -129,6 +132,14 @@ check("06-collate", collate_boxes)
 # %% [markdown]
 # ## Watch the workers
 #
+# With `num_workers=2`, the loader starts two worker processes. The main process still chooses the
+# indices. It sends each batch's indices to one worker, and gets the finished batch back through a
+# queue. The diagram shows the moment at which training has just taken batch 0.
+
+# %%
+feedlab.diagram("workers")
+
+# %% [markdown]
 # Here is a dataset as it is often written: decode, convert to floats, resize.
 
 # %%

@@ -35,6 +35,9 @@ galaxies = feedlab.load(SOURCE)
 train = galaxies["train"]
 train.features
 
+# %%
+feedlab.diagram("pipeline", here=["copy", "augment"])
+
 # %% [markdown]
 # These galaxies are **simulated**. Each row has an image, a spectrum (the galaxy's brightness at
 # 7,781 wavelengths), and a redshift. The redshift indicates the distance, and is what we want to
@@ -254,7 +257,11 @@ check("07-together", flip_together)
 # ## Crops and noise
 #
 # A random crop needs a different slice of each image. A **window** is one possible position of the
-# crop. `unfold` returns every window as a view, so it copies no pixels:
+# crop. `unfold` returns every window as a view, so it copies no pixels. It changes only the
+# **strides**: how far to move in memory for one step along each axis.
+
+# %%
+feedlab.diagram("windows")
 
 # %%
 windows = images.unfold(2, 96, 1).unfold(3, 96, 1)

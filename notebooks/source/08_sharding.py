@@ -31,6 +31,9 @@ from feedlab import check, quiz, shard_map, torchrun
 lab = feedlab.setup()
 SOURCE = feedlab.sample_path("fashion")  # or, on the Hub: "zalando-datasets/fashion_mnist"
 
+# %%
+feedlab.diagram("pipeline", here=["sample", "train"])
+
 # %% [markdown]
 # ## One process
 #
@@ -59,6 +62,13 @@ print("batches:", [batch.tolist() for batch in loader])
 # - `WORLD_SIZE` is the number of processes, the **world size**.
 # - `MASTER_ADDR` and `MASTER_PORT` are the address at which the ranks connect to each other.
 #
+# Each rank trains on its own shard. After every backward pass the ranks average their gradients, so
+# their copies of the model stay equal.
+
+# %%
+feedlab.diagram("ranks")
+
+# %% [markdown]
 # Our experiments all begin by importing the module below.
 
 # %%

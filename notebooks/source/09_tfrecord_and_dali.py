@@ -41,6 +41,9 @@ lab = feedlab.setup()
 HAS_DALI = bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"))
 NO_DALI = 'Skipped: this cell needs DALI. On Linux, in the clone, run: pip install -e ".[dali]"'
 
+# %%
+feedlab.diagram("pipeline", here=["store", "read", "decode"])
+
 # %% [markdown]
 # ## Write a file
 #

@@ -40,6 +40,9 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 
 # %%
+feedlab.diagram("pipeline", here=["store", "sample", "read"])
+
+# %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 

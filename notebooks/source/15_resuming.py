@@ -37,6 +37,9 @@ from feedlab import check, expect_error, quiz, resume_map, show_images, torchrun
 lab = feedlab.setup()
 warnings.filterwarnings("ignore", "'set_vital' is deprecated")  # about torchdata's code, not ours
 
+# %%
+feedlab.diagram("pipeline", here=["sample", "transform", "augment"])
+
 # %% [markdown]
 # ## A small job
 #

@@ -38,6 +38,9 @@ IMAGES = feedlab.sample_path("scenes")  # or the folder that holds your own imag
 ANNOTATIONS = f"{IMAGES}/annotations.json"  # and your own COCO file
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["transform", "collate"])
+
 # %% [markdown]
 # ## A COCO file
 #

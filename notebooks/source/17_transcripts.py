@@ -44,6 +44,9 @@ WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 lab = feedlab.setup()
 feedlab.fetch(WAV2VEC2, WHISPER, whole=True)
 
+# %%
+feedlab.diagram("pipeline", here=["sample", "collate"])
+
 # %% [markdown]
 # The sample clips are the prompts of a telephone system, with their published transcripts. We run the
 # models on eight of them, and resample those to 16 kHz as in lesson 03.

@@ -39,7 +39,7 @@ def test_doctor_names_each_lack_with_its_remedy(silent_hub, monkeypatch, tmp_pat
     assert main(["doctor"]) == 1
     said = " ".join(capsys.readouterr().out.split())
     remedies = ["Needs numpy>=99", "Ask for 2", "at least 4 GB", "--shm-size", "Set FEEDLAB_CACHE"]
-    remedies += ["FAIL GPU ZeroDivisionError", "-U jupyterlab_widgets", "Go online", "7 to mend"]
+    remedies += ["FAIL GPU ZeroDivisionError", "-U jupyterlab_widgets", "Go online", "7 to fix"]
     assert not [remedy for remedy in remedies if remedy not in said], said
 
 

@@ -69,7 +69,7 @@ def test_the_rival_that_raised_is_named_and_its_error_kept(error):
     def broken():
         raise error
 
-    with pytest.raises(type(error), match="the rival 'second'") as caught:
+    with pytest.raises(type(error), match="while timing 'second'") as caught:
         compare({"first": list, "second": broken})
     assert caught.value is error
 

@@ -161,5 +161,5 @@ def examine() -> int:
         failed += status == "FAIL"
         lines = textwrap.wrap(text, 80, break_long_words=False, break_on_hyphens=False)
         print(f"{status:5} {name:14}" + f"\n{'':20}".join(lines), flush=True)
-    print(f"\n{failed} to mend." if failed else "\nReady. The whole course now works offline.")
+    print(f"\n{failed} to fix." if failed else "\nReady. The whole course now works offline.")
     return 1 if failed else 0

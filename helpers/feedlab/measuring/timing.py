@@ -182,7 +182,7 @@ def _run_to_the_end(rival: Callable[[], Any], used_up: object) -> object:
 
 def _name_the_rival(error: Exception, name: str) -> None:
     """In the message where that can be extended, because Colab's IPython shows no notes."""
-    note = f"(raised by the rival {name!r})"
+    note = f"(raised while timing {name!r})"
     if type(error).__str__ is Exception.__str__ and error.args == (str(error),):
         error.args = (f"{error} {note}",)
     else:

@@ -23,7 +23,7 @@ MOSTLY_PADDING = 0.5  # some padding is normal, but here most of the work is was
 WHISPER_STEPS = 3000
 
 
-@advice("waiting", "13", "Time the loader's stages, and mend the slowest.")
+@advice("waiting", "13", "Time the loader's stages, and speed up the slowest.")
 def waiting(evidence: Evidence) -> Messages:
     """the step waits over a fifth of the time; the fix follows from the slowest stage"""
     if evidence.wait and (evidence.waiting or 0) > NOTABLE_WAIT:
