@@ -1,16 +1,15 @@
 # %% [markdown]
 # # 12 · How do I feed a real fine-tune?
 #
-# To **fine-tune** is to go on training a pretrained model, all of it, on your own data. Its images
-# are cropped and changed at random in every epoch, so the work cannot be done once and stored. We
-# start from the pipeline that nearly everyone copies, and make it cheap without changing what it
-# means. Then we add what a real run needs.
+# To **fine-tune** is to continue training all of a pretrained model on your own data. The images
+# are augmented at random in every epoch, so the results cannot be stored. We start from the usual
+# pipeline, remove its waste, and add what a real run needs.
 #
 # After this lesson you can:
 #
-# - decode no more of a JPEG than its random crop needs, and prove that the crops are the same;
-# - put RandAugment, MixUp, CutMix and a balanced sampler each in its right place;
-# - evaluate in the way that a checkpoint expects.
+# - decode no more of a JPEG than its random crop needs, and test that the crops are the same;
+# - use RandAugment, MixUp, CutMix and a balanced sampler;
+# - evaluate as a checkpoint expects.
 #
 # **About 50 minutes**, and 10 more for "Going further". It builds on lessons 02, 06, 07 and 08, and
 # downloads a model of 47 MB.
@@ -47,16 +46,15 @@ LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "spe
 lab = feedlab.setup()
 
 # %% [markdown]
-# If you use your own images, check in this report that the classes are those that you expect.
+# If you use your own images, check the classes in this report.
 
 # %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 
 # %% [markdown]
-# All that we need is a list of files and a list of class numbers. To keep the lesson quick, we take
-# at most 256 images to train on, and 64 to evaluate on: from your validation or test split, or else
-# from a random fifth.
+# We need only a list of files and a list of class numbers. We take at most 256 images for training
+# and 64 for evaluation. Without a validation or test split, we hold out a random fifth.
 
 # %%
 assert splits.report.counts.get("train"), "No classes to train on: see the report above."
@@ -84,9 +82,11 @@ print(f"{len(files)} files to train on, and {len(test_files)} to evaluate on")
 # %% [markdown]
 # ## The stock pipeline
 #
-# These are the stages of PyTorch's ImageNet example. `RandomResizedCrop` picks a box with 8% to
-# 100% of the image's area, and sides in a ratio from 3:4 to 4:3. It stretches that box to a square.
-# Move the `draw` slider to see what different epochs make of one image.
+# Our baseline, "stock", is PyTorch's ImageNet example. `RandomResizedCrop` picks a box with 8% to
+# 100% of the image's area, and an aspect ratio from 3:4 to 4:3. It stretches that box to a square.
+#
+# Move the `draw` slider for new random parameters. The last image looks wrong only because the
+# figure clips values outside 0 to 1.
 
 # %%
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's red, green and blue
@@ -100,8 +100,8 @@ stock = {
 stage_viewer(stock, files)
 
 # %% [markdown]
-# What does each stage cost? That depends on the size of the files, so we also make a large one: a
-# mosaic of our images with 12 megapixels, like a photograph from a phone.
+# The cost of each stage depends on the image's size. So we also make a mosaic of 12 megapixels, as
+# large as a photograph from a phone.
 
 # %%
 large, mosaic = lab.scratch / "large.jpg", Image.new("RGB", (4000, 3000))
@@ -127,9 +127,12 @@ def costs(stages, files):
 stage_costs({kind: {"stock": costs(stock, some)} for kind, some in samples.items()})
 
 # %% [markdown]
-# There are two kinds of waste here. The first stage decodes every pixel at full size, and the
-# second throws most of them away. The last two turn each byte into a float of four bytes, one image
-# at a time, on the CPU. Here is a better order:
+# There are two kinds of waste:
+#
+# - `decode` produces every pixel, but `crop and resize` keeps few of them if the image is large.
+# - The last two stages work on floats of four bytes, one image at a time, on the CPU.
+#
+# Here is a better order:
 #
 # ```text
 # stock   decode it all → choose a box → resize → flip → float → normalise │ copy 602 kB │ model
@@ -140,15 +143,16 @@ stage_costs({kind: {"stock": costs(stock, some)} for kind, some in samples.items
 #
 # ## Choose the crop first
 #
-# The box depends only on the image's width and height. Those are in the file's header, which is all
-# that `Image.open` reads. So we can draw the box before we decode. This is torchvision's rule: try
-# an area and a ratio until the box fits, and then place it anywhere. We write it out so that it can
-# draw from a generator that we hand it, which threads will need.
+# The box depends only on the image's width and height. `Image.open` reads those from the file's
+# header, so we can choose the box before we decode.
+#
+# torchvision tries random areas and ratios until the box fits, and then places it uniformly. Our
+# copy of that rule takes a random generator, `rng`, because threads will need their own.
 
 
 # %%
 def choose_crop(width, height, rng, scale=(0.08, 1.0)):
-    """A box (left, top, right, bottom), drawn as RandomResizedCrop draws it."""
+    """A box (left, top, right, bottom), chosen as RandomResizedCrop chooses it."""
     for _ in range(10):
         area, ratio = width * height * rng.uniform(*scale), (4 / 3) ** rng.uniform(-1, 1)
         w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
@@ -161,8 +165,7 @@ def choose_crop(width, height, rng, scale=(0.08, 1.0)):
 
 
 # %% [markdown]
-# Is it really the same rule? One box cannot tell us, but thousands can. We draw 5,000 in each way,
-# for an image of 500 × 375.
+# Is it the same rule? We plot the cumulative distributions of 5,000 boxes from each function.
 
 # %%
 torch.manual_seed(0)
@@ -177,39 +180,39 @@ boxes = {
 
 # %%
 figure, plots = plt.subplots(1, 3, figsize=(8, 2.6), sharey=True, layout="constrained")
-for (way, edges), line in zip(boxes.items(), ["-", "--"]):
+for (method, edges), style in zip(boxes.items(), ["-", "--"]):
     w, h = (edges[:, 2:] - edges[:, :2]).T
     measures = {
         "share of area": w * h / (500 * 375),
         "width / height": w / h,
         "left edge": edges[:, 0],
     }
-    print(f"{way}:", ", ".join(f"mean {k} {v.mean():.2f}" for k, v in measures.items()))
+    print(f"{method}:", ", ".join(f"mean {k} {v.mean():.2f}" for k, v in measures.items()))
     for plot, (measure, values) in zip(plots, measures.items()):
-        plot.ecdf(values, linestyle=line, linewidth=2, label=way)
+        plot.ecdf(values, linestyle=style, linewidth=2, label=method)
         plot.set_xlabel(measure)
-plots[0].set_ylabel("share of boxes up to this")
+plots[0].set_ylabel("cumulative share of boxes")
 plots[0].legend()
 plt.show()
 
 # %% [markdown]
-# The curves lie on top of each other, as far as chance allows.
+# The curves match, apart from random noise.
 #
 # ## Decode no more than the crop needs
 #
-# A JPEG can be decoded at 1/2, 1/4 or 1/8 of its width and height, for less work. Pillow's `draft`
-# picks the smallest of these that is still at least the size that you ask for (lesson 06).
+# A JPEG can be decoded faster at 1/2, 1/4 or 1/8 of its width and height. Pillow's `draft` picks
+# the smallest of these that is at least the size that you ask for (lesson 06).
 
 # %%
 quiz("12-draft")
 
 # %% [markdown]
-# It is the *box* that must keep 224 pixels each way. If it spans a quarter of the image's width, we
-# must ask for a width of 4 × 224. `draft` returns a mode, and the image's outline at the size that
-# it chose. We shrink the box to match.
+# The *box* must keep 224 pixels in width and height. If it spans a quarter of the image's width, we
+# must ask for a width of 4 × 224. `draft` returns a mode and the image's new bounds, and we scale
+# the box to match.
 #
-# `exif_transpose` turns the crop upright if the camera was held sideways. That is our one
-# deliberate change: the stock pipeline leaves such images lying on their side.
+# We make one deliberate change: `exif_transpose` turns the crop upright if the camera was held
+# sideways. The stock pipeline does not.
 
 
 # %%
@@ -226,8 +229,8 @@ def decode_crop(image, box, size):
 
 
 # %% [markdown]
-# Only the crop is resized, and it stays `uint8`. PyTorch has fast code for that, and with
-# `antialias=True` it blends pixels in the way that Pillow does.
+# We resize only the crop, and keep the dtype `uint8`, for which PyTorch has fast code. With
+# `antialias=True`, its interpolation matches Pillow's.
 
 
 # %%
@@ -253,12 +256,12 @@ small_box = (1000, 1000, 2000, 2000)  # about 8% of the mosaic
 with Image.open(large) as image:
     image.draft("RGB", (224, 224))  # 1/8, whatever the box
     too_early = to_square(np.array(image.crop([edge // 8 for edge in small_box])), 224)
-three_ways = [stock_crop(large, small_box), our_crop(large, small_box), too_early]
-show_images(three_ways, ["stock", "draft for the box", "draft for the image: detail is lost"])
+three_crops = [stock_crop(large, small_box), our_crop(large, small_box), too_early]
+show_images(three_crops, ["stock", "draft for the box", "draft for the whole image"])
 
 # %% [markdown]
-# Eyes are not proof. Give both pipelines the same boxes, and subtract. The unit is a **level**: one
-# step of the 255 between black and white.
+# The third crop has lost its finest detail. The first two look the same, so we subtract them, for
+# many boxes. The unit is a **level**: one of the 255 steps from black to white.
 
 
 # %%
@@ -278,17 +281,17 @@ for kind in sorted({decoded for decoded, _ in gaps}):
     print(f"{len(levels):2} decoded {kind}: mean {levels.mean():.2f}, largest {levels.max():.0f}")
 
 # %% [markdown]
-# So this is our tolerance. Decoded at full size, no value is more than 2 levels from stock: that is
-# rounding. Decoded smaller, the box's edges can move by half a pixel of the result, and the
-# decoder blends in its own way. Single values at sharp edges then differ by much more, but on
-# photographs the mean stays within a few levels.
+# - **Decoded at full size**, values differ only by rounding: at most 2 levels.
+# - **Decoded smaller**, the box can move by half a pixel of the result, and the decoder uses its
+#   own interpolation. Values at sharp edges can differ greatly, but on photographs the mean stays
+#   within a few levels.
 #
 # ### Exercise 1: how much smaller?
 #
 # *5 minutes · easy*
 #
-# `box` is `(left, top, right, bottom)`. Return the largest of 1, 2, 4 and 8 by which it can be divided,
-# and still be at least `size` wide and `size` high. If it is too small as it is, return 1.
+# `box` is `(left, top, right, bottom)`. Return the largest of 1, 2, 4 and 8 by which the box can be
+# divided, and still be at least `size` wide and `size` high. If it is already too small, return 1.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -315,10 +318,10 @@ def reduction(box, size):
 check("12-reduction", reduction)
 
 # %% [markdown]
-# ## Leave the floats to the device
+# ## Convert to floats on the device
 #
-# Converting and normalising are the same sums for every image, so they can wait until a whole batch
-# of bytes is on the device (lesson 07). The loader is left with three stages.
+# Converting and normalising are the same for every image, so the device can do them for a whole
+# batch (lesson 07). The loader keeps three stages.
 
 
 # %%
@@ -333,19 +336,20 @@ ours = {
     "flip": v2.RandomHorizontalFlip(),
 }
 both = {"stock": stock, "ours": ours}
-stage_costs({k: {way: costs(both[way], some) for way in both} for k, some in samples.items()})
+stage_costs({k: {name: costs(both[name], some) for name in both} for k, some in samples.items()})
 
 # %% [markdown]
-# `draft` helps only with JPEGs whose box is at least 448 pixels each way, so its gain grows with
-# the files. The floats have been moved, not abolished: a GPU makes them quickly, but without one,
-# your CPU still pays for them later.
+# `draft` helps only with JPEGs whose box is at least 448 pixels wide and high, so the speed-up is
+# greatest on large images. The chart omits our conversion to floats. A GPU does that quickly, but
+# without one it still costs CPU time.
 #
 # ## RandAugment belongs in the loader
 #
 # **RandAugment** applies two operations, picked at random from 14, such as a rotation or a change
-# of contrast. torchvision draws once per call, so a call on a batch would give all its samples the
-# same two. Call it for each sample, after the resize, when there are few pixels left. It does not
-# change the label.
+# of contrast. The label does not change.
+#
+# torchvision picks once per call, so a whole batch would get the same two operations. Call it for
+# each sample, after the resize, when few pixels are left.
 
 # %%
 augmented = {**ours, "RandAugment": v2.RandAugment()}
@@ -355,12 +359,12 @@ stage_viewer(augmented, files)
 stage_costs({"our files": {"ours": costs(augmented, samples["our files"])}})
 
 # %% [markdown]
-# Look at its bar before you add it to your run: it may call for more workers.
+# Compare RandAugment's bar with the others: you may need more workers.
 #
 # ## MixUp and CutMix belong on the device
 #
-# **MixUp** blends each image with another. **CutMix** pastes in a box from another. In torchvision
-# the other image is the one before it in the batch, so they need a whole batch, and a shuffled one.
+# **MixUp** blends each image with another. **CutMix** pastes in a box from another. torchvision
+# uses the previous image in the batch, so both need a shuffled batch.
 
 # %%
 quiz("12-labels")
@@ -379,27 +383,28 @@ titles = [" + ".join(f"{p:.0%} {name}" for p, name in zip(row, names) if p) for 
 show_images([image for images, _ in mixed for image in images], titles, columns=len(few))
 
 # %% [markdown]
-# The top row is MixUp, and the bottom row CutMix. Each label is now a **soft label**: a share for
-# every class. `cross_entropy` accepts those as they are, but an accuracy that compares guesses with
-# class numbers does not. Measure accuracy on held-out images, which are never mixed.
+# The top row is MixUp, and the bottom row is CutMix. MixUp needs floats, so both run after
+# normalising.
 #
-# MixUp needs floats, so both go on the device, after the normalising.
+# Each label has become a **soft label**: a probability for every class. `cross_entropy` accepts
+# soft labels, but accuracy needs class numbers. Measure it on held-out images, which are never
+# mixed.
 #
 # ### Exercise 2: CutMix and its labels
 #
 # *12 minutes · medium*
 #
-# `slow_cut_mix` is the specification. Write `cut_mix`, which returns the same two tensors, with no
-# loop over the samples. Leave the tensors that you were given as they are.
+# `slow_cut_mix` is the specification. Write `cut_mix`, which returns the same two tensors with no
+# loop over the samples. Do not change the input tensors.
 #
 # <details><summary>Hint 1</summary>
 #
-# `tensor.roll(1, dims=0)` puts each sample's predecessor in its place, and the last one first.
+# `tensor.roll(1, dims=0)` moves each sample one place later, and the last one to the front.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `one_hot(labels, classes)` has a row for each sample. Blend it with its own roll.
+# `one_hot(labels, classes)` has a row for each sample. Mix it with a rolled copy.
 #
 # </details>
 
@@ -432,9 +437,9 @@ check("12-cutmix", cut_mix)
 # %% [markdown]
 # ## Balanced sampling
 #
-# A model that seldom sees a class learns to ignore it. `WeightedRandomSampler` takes the place of
-# `shuffle=True`, and wants a weight for each *file*, not for each class. If a file's weight is one
-# over the size of its class, the weights of every class add up to 1.
+# With **class imbalance**, a model learns to ignore the rare classes. `WeightedRandomSampler`
+# replaces `shuffle=True`, and takes a weight for each *file*, not for each class. With a weight of
+# 1 / (the size of the file's class), every class has the same total.
 
 # %%
 quiz("12-unseen")
@@ -450,21 +455,21 @@ for label, count in class_sizes.most_common():
 print(f"This epoch saw {len(set(one_epoch))} of the {len(labels)} files.")
 
 # %% [markdown]
-# The classes now have equal chances. The price is that an epoch is only a number of draws: it
-# misses some files and repeats others, most of all those of rare classes. Augmentation keeps those
-# repeats from being identical. Never evaluate with such a sampler.
+# The classes are equally probable. But the sampler picks files **with replacement**: an epoch
+# misses some files and repeats others, especially from rare classes. Augmentation makes the repeats
+# differ. Never evaluate with such a sampler.
 #
-# ### Exercise 3: any balance that you like
+# ### Exercise 3: any class balance
 #
 # *7 minutes · easy*
 #
-# Equal chances can be too much for a class of three files. `labels` is a list of class numbers,
-# and `shares[n]` is the share of the draws that class `n` should get. Return a weight for each
-# file. Files of one class should be equally likely. A class with no files has a share of 0.
+# Equal probabilities can repeat a tiny class too often. `labels` is a list of class numbers, and
+# `shares[n]` is the probability that class `n` should have. Return a weight for each file. Files of
+# one class should be equally likely. A class with no files has a share of 0.
 #
 # <details><summary>Hint 1</summary>
 #
-# A class's chance is the sum of its files' weights, over the sum of all the weights.
+# A class's probability is the sum of its files' weights, divided by the sum of all weights.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -488,10 +493,12 @@ check("12-weights", weights_for)
 # %% [markdown]
 # ## Evaluate as the checkpoint expects
 #
-# Evaluation draws nothing: it resizes the shorter side, and cuts out the centre. The stock example
-# resizes to 256 and cuts 224, which keeps 0.875 of that side. But checkpoints differ in this share,
-# `crop_pct`, in their interpolation, and in their mean and standard deviation. So read them from
-# the checkpoint. We will use a ResNet-18 from the `timm` library, which fits torchvision's model.
+# Evaluation is not random: it resizes the shorter side, and crops the centre. The stock example
+# resizes to 256 and crops 224, which keeps 0.875 of that side.
+#
+# Checkpoints differ in this fraction (`crop_pct`), in interpolation, and in mean and standard
+# deviation, so read these from the checkpoint. Ours is a ResNet-18 from `timm`, which fits
+# torchvision's model.
 
 # %%
 CHECKPOINT = "timm/resnet18.a1_in1k"
@@ -507,21 +514,21 @@ def evaluation(size, crop_pct=settings["crop_pct"], interpolation=settings["inte
     return v2.Compose([ImageOps.exif_transpose, resize, v2.CenterCrop(size), v2.PILToTensor()])
 
 
-habits = {
+alternatives = {
     "this checkpoint": evaluation(224),
-    "the stock example: closer in": evaluation(224, 0.875, "bilinear"),
+    "stock: a tighter crop": evaluation(224, 0.875, "bilinear"),
     "Resize((224, 224)): squashed": v2.Resize((224, 224)),
 }
-show_images([transform(mosaic) for transform in habits.values()], habits)
+show_images([transform(mosaic) for transform in alternatives.values()], alternatives)
 
 # %% [markdown]
-# No error tells you of a mismatch: the model just sees things at another size than it was tuned
-# for. A `transformers` checkpoint has these settings in its processor (lesson 02).
+# A mismatch raises no error: the model just sees objects at an unexpected size. A `transformers`
+# checkpoint has these settings in its processor (lesson 02).
 #
 # ### Two subsets, one transform
 #
-# Training and evaluation need different transforms. `Photos` is what torchvision's `ImageFolder`
-# is, for a list of files. It is common to split such a dataset, and then set a transform on a part.
+# Training and evaluation need different transforms. People often split one dataset, and then set a
+# transform on one part. `Photos` is like torchvision's `ImageFolder`, for a list of files.
 
 
 # %%
@@ -548,17 +555,17 @@ print("one dataset behind both:", training.dataset is validation.dataset)
 print("training is still random:", not torch.equal(training[0]["pixels"], training[0]["pixels"]))
 
 # %% [markdown]
-# A `Subset` is only a list of indices and a reference to the dataset. We have switched off the
-# augmentation for training too. Had we set no transform, the fault would be the opposite: we would
-# evaluate on random crops. Split the *lists*, as we did at the start, and make two datasets.
+# A `Subset` holds only indices and a reference to the dataset, so training has lost its
+# augmentation. Without the assignment, we would evaluate on random crops instead. Split the *lists*
+# of files, and make two datasets.
 #
 # ### Exercise 4: a transform for one subset
 #
 # *7 minutes · medium*
 #
-# Sometimes you are handed the subsets. Return a dataset with the samples of `subset`, in the same
-# order, that uses `transform` in place of `subset.dataset.transform`. The subset that you were
-# given must go on as before. The dataset behind it can be of any class.
+# Return a dataset with the samples of `subset`, in the same order, that uses `transform` in place
+# of `subset.dataset.transform`. `subset` itself must behave as before. Its dataset can be of any
+# class.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -587,14 +594,14 @@ check("12-own-transform", with_own_transform)
 # %% [markdown]
 # ## The recipe
 #
-# It begins with our three functions, unchanged. The rest decodes a batch on threads, as in lesson
-# 06. Each image gets a generator of its own, seeded from PyTorch's, so `torch.manual_seed` repeats
-# a run whichever thread finishes first. It is a module, so that spawned workers can import it.
+# The recipe is a module, so that spawned workers can import it. It adds to our three functions:
 #
-# Two names need a word. If a dataset has `__getitems__`, the `DataLoader` hands it a whole batch of
-# indices, which we share among the threads. And `channels_last` stacks the images as they lie in
-# memory, with each pixel's three values together. That saves reordering them, and changes neither
-# their shape nor their values.
+# - `__getitems__` gets a whole batch of indices from the `DataLoader`, and decodes them on threads
+#   (lesson 06).
+# - Each image gets its own random generator, seeded from PyTorch's. So `torch.manual_seed`
+#   reproduces a run, whichever thread finishes first.
+# - `channels_last` stacks the images as they lie in memory, with each pixel's three values together.
+#   That saves reordering them. Their shape and values do not change.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/cropping.py"
@@ -611,7 +618,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 
 def choose_crop(width, height, rng, scale=(0.08, 1.0)):
-    """A box (left, top, right, bottom), drawn as RandomResizedCrop draws it."""
+    """A box (left, top, right, bottom), chosen as RandomResizedCrop chooses it."""
     for _ in range(10):
         area, ratio = width * height * rng.uniform(*scale), (4 / 3) ** rng.uniform(-1, 1)
         w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
@@ -669,7 +676,7 @@ class CroppedImages(Dataset):
             torch.default_generator.manual_seed(seed)  # ranks differ, even if seeded alike
             seeds = torch.randint(2**62, (len(indices),)).tolist()
             images = list(pool.map(self.read, indices, seeds))
-            if self.transform:  # not on the threads, since it draws from torch's generator
+            if self.transform:  # not on the threads, since it uses torch's random generator
                 images = [self.transform(pixels) for pixels in images]
         return [{"pixels": p, "label": self.labels[i]} for p, i in zip(images, indices)]
 
@@ -705,15 +712,23 @@ plain = DataLoader(Photos(files[:64], labels[:64], stock_transform), batch_size=
 cropped = cropped_loader(files[:64], labels[:64], threads=1, batch_size=16)
 epochs = {
     "stock": lambda: [batch["pixels"].to(lab.device) for batch in plain],
-    "the recipe, on one thread": lambda: [batch["pixels"].to(lab.device) for batch in cropped],
-    f"and floats ({lab.device})": lambda: [normalise(b["pixels"].to(lab.device)) for b in cropped],
+    "recipe, one thread": lambda: [batch["pixels"].to(lab.device) for batch in cropped],
+    "recipe, then floats": lambda: [normalise(batch["pixels"].to(lab.device)) for batch in cropped],
 }
 timings(compare(epochs), per=f"{len(plain.dataset)} images")
 
 # %% [markdown]
+# **The recipe is not always the fastest choice.** We also compared CPU time with other methods:
+#
+# - On JPEGs of about 500 pixels, plain torchvision `v2` transforms on `uint8` tensors match or beat
+#   `cropped_loader`, and so does OpenCV. Decoding takes most of the time, and `draft` rarely
+#   applies.
+# - On large photographs, `cropped_loader` is faster.
+# - On both, the cache in "Going further" is by far the fastest, but it loses detail.
+#
 # ## A complete fine-tune
 #
-# The device's part of the work goes into `OnDevice`. This is lesson 07's recipe, word for word.
+# `OnDevice` is lesson 07's recipe, unchanged.
 
 # %%
 # %%writefile "{lab.scratch}/on_device.py"
@@ -785,7 +800,7 @@ class OnDevice:
 
 
 # %% [markdown]
-# Everything now has its place:
+# The whole pipeline is:
 #
 # ```text
 # sampler → cropped_loader → accelerator.prepare → OnDevice → model
@@ -793,10 +808,11 @@ class OnDevice:
 #           RandAugment      batches for each rank MixUp or CutMix
 # ```
 #
-# The sampler is `balanced` and the two mixes are `mixes`, from the sections above.
-# Prepare first, and then wrap: `prepare` can shard a `DataLoader`, but not a wrapper (lesson 08).
-# Without an NVIDIA GPU we stay on the CPU, also on a Mac, and train on smaller crops to save time.
-# Evaluation must then use that size too.
+# We reuse `balanced` and `mixes` from above. Call `prepare` first: it can shard a `DataLoader`, but
+# not the `OnDevice` wrapper (lesson 08).
+#
+# Without an NVIDIA GPU, we stay on the CPU, even on a Mac, and train on smaller crops to save time.
+# Evaluation must use the same size.
 
 # %%
 from on_device import OnDevice
@@ -846,14 +862,14 @@ for epoch in range(1, EPOCHS + 1):
     print(f"epoch {epoch}: held-out accuracy {accuracy(model, test_loader, accelerator):.0%}")
 
 # %% [markdown]
-# That shows that the parts fit, and no more. With so few held-out images the accuracy jumps about,
-# and strong augmentation tends to pay only in longer runs. To judge one, compare several seeds.
+# This shows only that the parts work together. Accuracy on so few images is noisy, and strong
+# augmentation usually helps only in longer runs. To judge it, compare several random seeds.
 #
 # ## Going further: a cache at 256 pixels
 #
-# Random crops cannot be stored, but decoding can. We shrink each image until its shorter side is
-# 256, keep its shape, and write the raw pixels into one file. The boxes are shares of an image, so
-# their distribution stays as it was.
+# We cannot store random crops, but we can store decoded images. We shrink each image to a shorter
+# side of at most 256, and write the raw pixels into one file. The aspect ratio stays, so the boxes
+# keep their distribution.
 
 
 # %%
@@ -884,11 +900,11 @@ class CachedImages(Dataset):
         rng = random.Random(torch.randint(2**62, ()).item() + int(os.getenv("RANK", "0")))
         start, height, width = self.places[index].tolist()
         left, top, right, bottom = choose_crop(width, height, rng)
-        lines = np.empty((bottom - top, width, 3), np.uint8)
-        with Path(self.path).open("rb") as cache:  # read only the lines that the crop covers
+        box_rows = np.empty((bottom - top, width, 3), np.uint8)
+        with Path(self.path).open("rb") as cache:  # read only the rows that the crop covers
             cache.seek(start + top * width * 3)
-            cache.readinto(lines)
-        pixels = to_square(lines[:, left:right].copy(), self.size)
+            cache.readinto(box_rows)
+        pixels = to_square(box_rows[:, left:right].copy(), self.size)
         pixels = pixels.flip(-1) if rng.random() < 0.5 else pixels
         pixels = self.transform(pixels) if self.transform else pixels
         return {"pixels": pixels, "label": self.labels[index]}
@@ -903,15 +919,14 @@ before = sum(map(os.path.getsize, files[:64]))
 print(f"the files: {before / 1e6:.1f} MB · the cache: {cache_file.stat().st_size / 1e6:.1f} MB")
 
 # %%
-race = compare({"from the files": lambda: list(cropped), "from the cache": lambda: list(cached)})
-print(race)
+reads = compare({"from the files": lambda: list(cropped), "from the cache": lambda: list(cached)})
+print(reads)
 costs_once = {"from the files": 0, "from the cache": once}
-feedlab.break_even({way: (costs_once[way], race[way].median) for way in race})
+feedlab.break_even({name: (costs_once[name], reads[name].median) for name in reads})
 
 # %% [markdown]
-# That was the gain. The loss is detail: a small box of a small image has fewer pixels than the
-# model is given, and has to be enlarged. Here is one box of the mosaic, from the file and from 256
-# pixels.
+# The cache saves time, but loses detail: a small box has fewer pixels than the model's input, and
+# must be enlarged. Here is one of the smallest boxes.
 
 # %%
 shrunk = ImageOps.cover(mosaic, (256, 256))
@@ -920,7 +935,7 @@ from_cache = to_square(np.array(shrunk.crop(its_box)), 224)
 show_images([our_crop(large, small_box), from_cache], ["from the file", "from the cache"])
 
 # %% [markdown]
-# That is one of the smallest boxes. How many are enlarged, for an image of each size?
+# How many boxes are enlarged, for each size of image?
 
 # %%
 shorter_sides = (boxes["choose_crop"][:, 2:] - boxes["choose_crop"][:, :2]).min(axis=1) / 375
@@ -929,25 +944,29 @@ for side in (256, 375, 512, 1024):
     print(f"shorter side {side:4}:", ", ".join(enlarged))
 
 # %% [markdown]
-# So the cache is a different pipeline, not just a faster one. It is worth its loss when the model
-# waits for the loader, you train for more epochs than the break-even, and your classes differ in
-# shape or colour, not in fine texture. It costs less if you train on small crops, and nothing if
-# your images are small already. A larger `side` loses less, but twice the side is four times the
-# disk space. If you evaluate on the original files, you will see what the loss does to accuracy.
+# So the cache changes what the model sees. Use it when:
+#
+# - the loader is the bottleneck;
+# - you train for more epochs than the break-even point;
+# - your classes differ in shape or colour, not in fine texture.
+#
+# The cache loses less with small crops or a larger `side`, and nothing if your images are already
+# small. Raw pixels need more disk space than JPEGs, and twice the `side` needs four times the
+# space. Evaluate on the original files to see the effect on accuracy.
 #
 # ## What to remember
 #
-# - Choose the box from the header, `draft` for the box, resize only the crop, and stay in `uint8`.
-# - Prove that a faster pipeline is the same: in its draws, and in its pixels for one draw.
-# - RandAugment is for each sample, in the loader. MixUp and CutMix are for a batch of floats, and
-#   make the labels soft.
-# - A weighted sampler takes a weight for each file, and its epoch misses some.
-# - Read the evaluation settings from the checkpoint, and give evaluation a dataset of its own.
+# - Stay in `uint8`. For large JPEGs, choose the box first, and call `draft` for the box.
+# - Test that a faster pipeline has the same distribution of boxes, and the same pixels for one box.
+# - RandAugment runs on each sample, in the loader. MixUp and CutMix run on a batch of floats, and
+#   make soft labels.
+# - A weighted sampler takes a weight for each file, and misses some files in each epoch.
+# - Read the evaluation settings from the checkpoint, and give evaluation its own dataset.
 #
-# **When this does not hold.** If the model is the slow part, as it usually is on a CPU, a faster
-# loader gains little: find the ceiling first (lesson 00). `draft` does nothing for PNG or WebP. And
-# a box of 8% can miss a small object, as a flip can turn a left hand into a right one. Raise
-# `scale`, or take the flip out, if your labels would not survive.
+# **When this does not hold.** If the model is the bottleneck, as it usually is on a CPU, a faster
+# loader helps little (lesson 00). `draft` does nothing for PNG or WebP, and little for small JPEGs.
+# A small box can miss the object, and a flip turns a left hand into a right one. If that makes your
+# labels wrong, raise `scale` or remove the flip.
 #
 # **Read more:** PyTorch's [ImageNet example](https://github.com/pytorch/examples/tree/main/imagenet),
 # torchvision on [transforms](https://docs.pytorch.org/vision/stable/transforms.html), and Pillow on

@@ -73,7 +73,7 @@ def _cut_mix_once(
     images, (left, top, right, bottom) = torch.rand(shape), box
     got = call_unchanged(answer, images, torch.tensor(labels), box, classes)
     expect_type(got, tuple | list, "a pair: the images and their labels")
-    expect(len(got) == 2, f"You return {len(got)} things, but should return images and labels.")
+    expect(len(got) == 2, f"You return {len(got)} values, but should return images and labels.")
     inside = torch.zeros(shape[2:], dtype=torch.bool)
     inside[top:bottom, left:right] = True
     before = torch.arange(len(labels)) - 1
@@ -109,7 +109,7 @@ def cut_mix(answer: Answer) -> str:
     _cut_mix_once(answer, (1, 3, 8, 8), [1], (0, 0, 4, 4), 3)
     expect_no_loop(
         lambda rows: answer(torch.rand(rows, 3, 4, 4), torch.arange(rows) % 3, (0, 1, 2, 3), 3),
-        "Neither the pixels nor the labels need one: see the hints.",
+        "Neither the pixels nor the labels need a loop: see the hints.",
     )
     return "The labels are mixed in the same shares as the pixels."
 
@@ -139,18 +139,18 @@ def weights(answer: Answer) -> str:
             f"{given}, your weights run from {values.min():g} to {values.max():g}. They must be "
             "finite, none may be negative, and not all may be 0.",
         )
-        chances = values / values.sum()
-        drawn = np.bincount(labels, chances, len(counts))
+        probabilities = values / values.sum()
+        drawn = np.bincount(labels, probabilities, len(counts))
         expect(
             np.allclose(drawn, shares, rtol=0, atol=SHARE_TOLERANCE),
-            f"{given}, your weights give the classes {drawn.round(3).tolist()} of the draws.",
+            f"{given}, your weights give the classes the probabilities {drawn.round(3).tolist()}.",
         )
         each = (drawn / np.maximum(counts, 1))[labels]
         expect(
-            np.allclose(chances, each, rtol=0, atol=SHARE_TOLERANCE),
+            np.allclose(probabilities, each, rtol=0, atol=SHARE_TOLERANCE),
             f"{given}, some files are more likely than others of their class.",
         )
-    return "Each class gets its share of the draws."
+    return "Each class is sampled with the probability that `shares` gives it."
 
 
 class _Named(Dataset[tuple[str, int]]):
@@ -206,7 +206,7 @@ def own_transform(answer: Answer) -> str:
             f"In this test, a transform puts a word before a file's name: the old one 'augmented', "
             f"and the new one {word!r}. Your samples are {samples}, but should be {wanted}.",
         )
-    return "The new dataset has its own transform, and the old subsets are as they were."
+    return "The new dataset has its own transform, and the old subsets are unchanged."
 
 
 CHECKS = {

@@ -115,9 +115,9 @@ WRONG = {
     ],
     "12-weights": [
         (WEIGHTS, "[shares[n] / max(counts[n], 1) for n in range(len(shares))]", "each class"),
-        (WEIGHTS, "[shares[label] for label in labels]", "[0.75, 0.25] of the draws"),
+        (WEIGHTS, "[shares[label] for label in labels]", "the probabilities [0.75, 0.25]"),
         (WEIGHTS, "[1 / counts[label] for label in labels]", "[0.333, 0.333, 0.333]"),
-        ("in labels]", "in sorted(labels)]", "of the draws"),
+        ("in labels]", "in sorted(labels)]", "give the classes the probabilities"),
         (WEIGHTS, "[0 for label in labels]", "not all may be 0"),
         (WEIGHTS, "dict(enumerate(shares))", "a dict"),
         (weights_on_first_files, "more likely than others"),

@@ -25,8 +25,8 @@ def some_files_are_missed(text):
 
 
 def it_learns(text):
-    guessing, *epochs = map(int, re.findall(r"(\d+)%", text))
-    return max(epochs) >= guessing + 15
+    baseline, *epochs = map(int, re.findall(r"(\d+)%", text))
+    return max(epochs) >= baseline + 15
 
 
 def smaller_images_are_enlarged_more(text):
@@ -40,7 +40,7 @@ CLAIMS = [
     ("gaps = ", "the pixels are within the tolerance", the_pixels_are_within_tolerance),
     ("stage_viewer(augmented", "a crop of bytes has 151 kB", r"RandAugment: uint8 \(3, 224, 224\) 151 kB"),
     ("mixes = ", "labels become rows of floats", r"\((\d+),\) → \(\1, \d+\) torch.float32"),
-    ("times_drawn = ", "the classes have equal chances", the_classes_are_drawn_alike),
+    ("times_drawn = ", "the classes are equally probable", the_classes_are_drawn_alike),
     ("times_drawn = ", "an epoch misses some files", some_files_are_missed),
     ("pretrained_cfg", "the checkpoint differs from stock", r"'crop_pct': 0.95,\s+'interpolation': 'bicubic'"),
     ("one dataset behind", "training loses its augmentation", r"both: True\s+training is still random: False"),
