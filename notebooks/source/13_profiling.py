@@ -1,17 +1,18 @@
 # %% [markdown]
 # # 13 · Where does the time go?
 #
-# Lesson 00 tells you *that* your model waits. To mend it you must know *why*, because each cause has
-# its own cure, and the wrong cure gains nothing. We take three loaders that are equally slow, and
-# build the instruments that tell them apart.
+# Lesson 00 tells you *whether* your model waits for data. To fix that, you must know *why*, because
+# each cause needs a different fix. Measuring where a program's time goes is called **profiling**.
+# We take three loaders that are equally slow, and build the tools that find the bottleneck of each.
 #
 # After this lesson you can:
 #
-# - split a batch's time into stages, and tell waiting from computing;
-# - read a sampling profiler, and say what `torch.profiler` and `nvidia-smi` cannot see;
-# - predict what more workers will gain, and what they will cost in memory.
+# - split a batch's time into stages, and distinguish waiting from computing;
+# - read a sampling profiler, and say what `torch.profiler` and `nvidia-smi` cannot measure;
+# - predict the speed-up from more workers, and how much memory they will need.
 #
-# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 00 and 06.
+# **About 45 minutes**, 15 more for "Going further", and 10 for the review. It builds on lessons 00
+# and 06.
 
 # %%
 import math
@@ -40,7 +41,7 @@ lab = feedlab.setup()
 # %% [markdown]
 # ## Three slow loaders
 #
-# Every loader of images does the same five things:
+# Every image loader has the same five stages:
 #
 # ```text
 #  read  →  decode  →  transform  →  collate  →  copy
@@ -48,8 +49,8 @@ lab = feedlab.setup()
 #  └─── once for each sample ───┘    └── once for each batch ──┘
 # ```
 #
-# Here each of the first three has a method of its own. `delay` stands in for a network drive, and
-# `rounds` sets how much work one transform does.
+# In the dataset below, the first three stages can be called separately. `delay` simulates the
+# latency of a network drive, and `rounds` sets how much work the `Denoise` transform does.
 
 # %%
 # %%writefile "{lab.scratch}/stages.py"
@@ -90,7 +91,7 @@ class Photos:
 
 
 # %% [markdown]
-# We write the same 64 photographs in two sizes.
+# We save the same 64 images in two sizes.
 
 # %%
 sky = feedlab.load("sky")["train"].shuffle(seed=0)[:64]["image"]
@@ -101,8 +102,8 @@ for photo, small_file, large_file in zip(sky, small, large):
     photo.resize((1600, 1200)).save(large_file, quality=90)
 
 # %% [markdown]
-# The large files set the pace. We then choose a delay and a number of rounds that make the small
-# files just as slow on your machine.
+# We time the large files first. Then we choose a delay and a number of rounds that each make the
+# small files just as slow on your machine.
 
 # %%
 from stages import Photos
@@ -122,13 +123,17 @@ epochs = {name: lambda one=one: list(one) for name, one in loaders.items()}
 timings(compare(epochs, repeats=3), per="epoch")
 
 # %% [markdown]
-# From the outside there is little to choose between them.
+# On a quiet machine, an epoch takes about as long with each loader. That time cannot show the
+# cause.
 #
 # ## Time each stage
 #
-# The simplest instrument is a stopwatch around each stage. We read two clocks. `perf_counter` is
-# **wall time**, which always runs. `thread_time` is **CPU time**, which runs only while this thread
-# is computing. The difference is time spent waiting.
+# The simplest method is a timer around each stage. We read two clocks:
+#
+# - `perf_counter` measures **wall time**, which always advances.
+# - `thread_time` measures **CPU time**, which advances only while this thread is computing.
+#
+# Wall time minus CPU time is the time spent waiting.
 
 
 # %%
@@ -166,18 +171,27 @@ for name, (wall, cpu) in measured.items():
     )
 
 # %% [markdown]
-# Three causes, and so three cures: bring the files nearer, decode less (lessons 06 and 12), or move
-# the transform (lessons 04 and 07). The copy costs nothing unless there is a GPU.
+# Each loader has a different bottleneck, and needs a different fix:
 #
-# One trap is hidden in `decode`. `Image.open` reads only the header, and Pillow decodes when the
-# pixels are first needed. Without our `convert`, the first transform would have been blamed.
+# - "far away" is **I/O-bound**: it waits for storage. Move the files to faster storage.
+# - "large files" is **CPU-bound**: it computes all the time. Decode fewer pixels (lessons 06 and
+#   12).
+# - "denoised" is CPU-bound too. Transform whole batches, or on the device (lessons 04 and 07).
+#
+# The copy takes no time unless there is a GPU.
+#
+# Be careful when you time decoding. `Image.open` reads only the header, and Pillow decodes when the
+# pixels are first needed. Without `convert` in our `decode`, that time would be counted in the
+# first transform.
 #
 # ## Let a profiler do it
 #
-# Stopwatches need code that is already cut into stages, and most code is not. A **sampling
-# profiler** needs no change to the code. Every millisecond or so it notes the **stack**: the function
-# that is running, the one that called it, and so on outwards. What takes most of the time is in most
-# of the notes.
+# Timers need code that is already divided into stages, and most code is not. A
+# **sampling profiler** needs no change to the code.
+#
+# About once a millisecond, it records the **call stack**, or stack: the function that is running,
+# the function that called it, and so on. A function that takes most of the time appears in most of
+# the stacks.
 #
 # ```text
 # time →    __getitem__   __getitem__   __getitem__   __getitem__
@@ -188,7 +202,7 @@ for name, (wall, cpu) in measured.items():
 
 # %%
 def stacks_of(job):
-    """Runs `job` on a thread, and notes its stack, outermost first, until it ends."""
+    """Runs `job` on a thread, and records its stack, outermost first, until it ends."""
     thread, stacks = threading.Thread(target=job), []
     thread.start()
     while frame := sys._current_frames().get(thread.ident):
@@ -205,18 +219,22 @@ def stacks_of(job):
 for name, epoch in epochs.items():
     stacks = stacks_of(epoch)
     innermost, count = Counter(stack[-1] for stack in stacks).most_common(1)[0]
-    print(f"{name:12} {count / len(stacks):4.0%} of {len(stacks)} notes end in {innermost}")
+    print(f"{name:12} {count / len(stacks):4.0%} of {len(stacks)} stacks end in {innermost}")
 
 # %% [markdown]
-# That is a function's **self time**: it was the innermost. It often names some library's insides.
-# Its **total time** includes what it calls, and that is what leads back to your own code.
+# The share of the stacks in which a function is the innermost is its **self time**. The function
+# with the most self time is often deep inside a library.
+#
+# A function's **total time**, or cumulative time, also includes the functions that it calls. Total
+# time shows which part of your own code is responsible.
 #
 # ### Exercise 1: total time
 #
 # *7 minutes · medium*
 #
-# `stacks` is a list of stacks, each a list of names. Return a dict from each name to the share of
-# the stacks that contain it. A function that calls itself is in a stack twice, and counts once.
+# `stacks` is a list of stacks, and each stack is a list of function names. Return a dict from each
+# name to the share of the stacks that contain it. A recursive function can appear in one stack
+# several times, but counts only once for that stack.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -242,8 +260,9 @@ def total_shares(stacks):
 check("13-total", total_shares)
 
 # %% [markdown]
-# The library **pyinstrument** samples too, and draws the total times as a tree. Follow the largest
-# number downwards. It names a transform by its class, so you can see which one of a `Compose` is slow.
+# The library **pyinstrument** is a sampling profiler that prints the total times as a tree. Follow
+# the largest number downwards. It names a transform by its class, so you can see which transform in
+# a `Compose` is slow.
 
 # %%
 with pyinstrument.Profiler(async_mode="disabled") as profiler:
@@ -270,42 +289,48 @@ for workers in (0, 1):
     print(f"  longest: {longest.key}, {longest.self_cpu_time_total / 1e6:.2f} s")
 
 # %% [markdown]
-# Pillow's work is no tensor operation, so even with no workers it is one unexplained block under
-# `DataLoader`. With a worker, that block is only the wait: a profiler sees its own process, and no
-# other. The same goes for pyinstrument. So **profile a loader with `num_workers=0`**, and work out
-# from there what workers would do.
+# Pillow's work is not a tensor operation. So even with no workers, it appears only as one block
+# under `DataLoader`, with no detail.
 #
-# ## What would workers gain?
+# With a worker, that block is only the time that the main process waits. `torch.profiler` records
+# its own process and no other, and so does pyinstrument.
+#
+# So **profile a loader with `num_workers=0`**, and use the result to predict what workers would do.
+#
+# ## How much would workers help?
 
 # %%
 quiz("13-workers")
 
 # %% [markdown]
-# We can answer without running anything, by playing an epoch through on paper. A batch must get
-# past four gates:
+# We can answer without running the loader, by simulating an epoch. Each batch needs four
+# conditions, in this order:
 #
 # ```text
-# it is asked for  →  its worker is free  →  a core is free  →  the last step is over
-# (prefetch)          then it waits          then it computes   then it is trained on
+# it is requested  →  its worker is free  →  a core is free  →  the previous step has ended
+# (prefetch)          the worker reads       it computes        the model trains on the batch
 # ```
 #
-# With workers, the loader keeps `workers × prefetch` batches on order. With none, it asks for a
-# batch only when the last step is over. The step is taken to run on a GPU, and to need no core.
+# With workers, the loader requests `workers × prefetch` batches in advance. This is
+# **prefetching**. With no workers, it requests a batch only when the previous step has ended.
+#
+# We assume that the step runs on a GPU, and needs no CPU core. `uneven` sets how much the time
+# varies from batch to batch.
 
 
 # %%
 def simulate(waiting, computing, step, workers, cores, prefetch=2, uneven=0, batches=48):
     """For each batch: when it was begun, when it was ready, and when its step began and ended."""
     worker_free, core_free, rng = [0] * max(workers, 1), [0] * cores, random.Random(0)
-    on_order, trained, step_began, rows = workers * prefetch, 0, [], []
+    in_advance, trained, step_began, rows = workers * prefetch, 0, [], []
     for n in range(batches):
         asked = 0 if workers else trained
-        if workers and n >= on_order:  # taking one batch orders another
-            asked = step_began[n - on_order]
+        if workers and n >= in_advance:  # taking one batch requests another
+            asked = step_began[n - in_advance]
         worker, core = n % len(worker_free), core_free.index(min(core_free))
         begun = max(asked, worker_free[worker])
-        luck = rng.lognormvariate(-(uneven**2) / 2, uneven)  # 1 on average
-        ready = max(begun + luck * waiting, core_free[core]) + luck * computing
+        variation = rng.lognormvariate(-(uneven**2) / 2, uneven)  # 1 on average
+        ready = max(begun + variation * waiting, core_free[core]) + variation * computing
         worker_free[worker] = core_free[core] = ready
         step_began.append(max(ready, trained))
         trained = step_began[n] + step
@@ -314,26 +339,32 @@ def simulate(waiting, computing, step, workers, cores, prefetch=2, uneven=0, bat
 
 
 # %% [markdown]
-# Predict each of these before you move the slider.
+# Predict each answer before you move the slider.
 #
-# 1. Raise `workers`. At how many does the model stop waiting?
-# 2. Put `read` to 0, and raise `decode` by as much. Why do workers stop helping sooner?
-# 3. Raise `prefetch`. Then raise `uneven`, so that some batches are much slower, and try again.
+# 1. Raise `workers`. How many are needed before the model stops waiting?
+# 2. Set `read` to 0, and raise `decode` by the same amount. Why do workers stop helping sooner?
+# 3. Raise `prefetch`. Then raise `uneven`, so that some batches are much slower, and try `prefetch`
+#    again.
 
 # %%
 loader_simulator(simulate)
 
 # %% [markdown]
-# Workers can wait side by side without limit, but they can compute only on the cores that there are.
-# Prefetching makes no batch sooner on average. It is a store that carries the model over a slow one.
+# Any number of workers can wait at the same time, but the number of cores limits how many can
+# compute.
 #
-# ### Exercise 2: the pace, without a simulation
+# Prefetching does not raise the loader's average throughput. It keeps a buffer of finished batches,
+# which the model uses while a slow batch is being made.
+#
+# ### Exercise 2: the time per batch, without a simulation
 #
 # *8 minutes · medium*
 #
-# Return the seconds for each batch in a long epoch, with even batches and ample prefetching.
-# `simulate` is the specification. With no workers, everything happens in turn. With workers, the
-# slowest of three things sets the pace: the workers, the cores and the step.
+# Return the seconds per batch in a long epoch. Assume that all batches take the same time, and that
+# `prefetch` is large enough. `simulate` is the specification.
+#
+# With no workers, nothing overlaps. With workers, the bottleneck is the slowest of three things:
+# the workers, the cores and the step.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -342,7 +373,7 @@ loader_simulator(simulate)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# The cores finish a batch every `computing / cores`. Take the `max` of the three.
+# The cores finish a batch every `computing / cores` seconds. Take the `max` of the three times.
 #
 # </details>
 
@@ -360,20 +391,20 @@ def seconds_per_batch(waiting, computing, step, workers, cores):
 check("13-pace", seconds_per_batch)
 
 # %% [markdown]
-# A model is worth only as much as its predictions. We give it the stages that we measured, and then
-# do the real thing. We time a second epoch, so that the workers have started. Change the settings,
-# and run the cell again.
+# Does the simulation predict a real loader? We give it the times that we measured, and compare it
+# with a real run. We time the second epoch, so that the workers have already started. Change the
+# settings, and run the cell again.
 
 
 # %%
 def real_epoch(photos, step, workers, prefetch):
     options = {"persistent_workers": True, "prefetch_factor": prefetch} if workers else {}
-    with warnings.catch_warnings(action="ignore"):  # of more workers than cores, which we intend
+    with warnings.catch_warnings(action="ignore"):  # we intend more workers than cores
         loader = DataLoader(photos, batch_size=8, num_workers=workers, **options)
         for _ in range(2):
             start = time.perf_counter()
             for _ in loader:
-                time.sleep(step)  # as a step on a GPU does, it leaves the cores free
+                time.sleep(step)  # like a step on a GPU, this leaves the cores free
     return time.perf_counter() - start
 
 
@@ -387,12 +418,15 @@ for name, (wall, cpu) in measured.items():
         print(f"{name:12} {workers} workers: predicted {predicted:.2f} s, measured {real:.2f} s")
 
 # %% [markdown]
-# Where the real run is slower, suspect what the model leaves out: handing a batch from one process
-# to another, other programs, and "cores" that are two halves of one physical core.
+# If the real run is slower, the likely cause is something that the simulation omits:
+#
+# - the overhead of sending a batch from one process to another;
+# - other programs that use the cores;
+# - **hyper-threading**, which shows one physical core as two.
 #
 # ## What workers cost
 #
-# Each worker is a process with memory of its own. And to hand a batch over, it puts the tensors in
+# Each worker is a process with its own memory. To send a batch, it puts the tensors in
 # **shared memory**, where the main process can read them without a copy.
 
 # %%
@@ -403,16 +437,16 @@ worker = max(set(psutil.Process().children()) - others, key=lambda one: one.memo
 memory = worker.memory_full_info()
 print(f"the worker: {memory.rss / 1e6:,.0f} MB resident, {memory.uss / 1e6:,.0f} MB its own")
 print(f"a batch: {first.nbytes / 1e6:.1f} MB, in shared memory: {first.is_shared()}")
-del batches  # which ends the worker
+del batches  # this ends the worker
 
 # %% [markdown]
-# `top` shows the resident figure, which includes all that the worker shares with its parent. Adding
-# those up frightens people needlessly: a worker costs only what is its own. That part can grow
-# during an epoch (lesson 06).
+# `top` shows the **resident set size** (RSS), which includes all the memory that the worker shares
+# with its parent process. So the sum over all workers is too high. A worker adds only its own
+# memory, the **unique set size** (USS). That part can grow during an epoch (lesson 06).
 #
-# The batches are the sharper limit. Every batch on order may be finished and waiting at once. On
-# Linux they are files in `/dev/shm`, and **a Docker container has only 64 MB there** unless it is
-# given more.
+# Shared memory is the tighter limit, because all the prefetched batches may be ready at the same
+# time. On Linux they are files in `/dev/shm`, and **a Docker container has only 64 MB there** by
+# default.
 
 # %%
 if Path("/dev/shm").exists():
@@ -422,32 +456,37 @@ for dtype in (torch.float32, torch.uint8):
     print(f"8 workers × 2 batches of 256 images, {dtype}: {8 * 2 * one_batch / 1e6:,.0f} MB")
 
 # %% [markdown]
-# When it is full, training stops with `No space left on device`, though the disk is not full, or with
+# When `/dev/shm` is full, training stops. The error is either `No space left on device`, although
+# the disk is not full, or:
 #
 # ```text
 # DataLoader worker (pid 1234) is killed by signal: Bus error.
 # ```
 #
-# Start the container with `--shm-size=8g`, or in Kubernetes mount an `emptyDir` with
-# `medium: Memory` at `/dev/shm`. If you cannot, send `uint8`, and lower `num_workers` or
-# `prefetch_factor`. Every rank on the machine draws on the same space.
+# Start the container with `--shm-size=8g`. In Kubernetes, mount an `emptyDir` with `medium: Memory`
+# at `/dev/shm`.
+#
+# If you cannot do that, send `uint8` batches, and lower `num_workers` or `prefetch_factor`. All the
+# ranks on a machine use the same `/dev/shm`.
 #
 # ### Exercise 3: how much shared memory?
 #
 # *8 minutes · medium*
 #
-# Return the bytes that one rank needs: `workers × prefetch` batches on order, and the one that is
-# being trained on. With no workers nothing is shared. A batch is a tensor, or dicts, lists and
-# tuples of them to any depth. Other values, such as text or NumPy arrays, travel another way and count for nothing.
+# Return the bytes of shared memory that one rank needs: for `workers × prefetch` prefetched
+# batches, and for the batch that is being trained on. With no workers, nothing is shared.
+#
+# A batch is a tensor, or dicts, lists and tuples of tensors, nested to any depth. Other values,
+# such as text or NumPy arrays, are pickled and sent through a pipe, so they count as 0.
 #
 # <details><summary>Hint 1</summary>
 #
-# A tensor has `.nbytes`. Write a function for one batch that calls itself on the parts.
+# A tensor has `.nbytes`. Write a recursive function that returns the size of one batch.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Test for `Mapping` and for `list | tuple`. A string can be looped over too, but has no tensors.
+# Test for `Mapping` and for `list | tuple`. A string is iterable too, but contains no tensors.
 #
 # </details>
 
@@ -470,11 +509,11 @@ def shared_bytes(batch, workers, prefetch):
 check("13-shared", shared_bytes)
 
 # %% [markdown]
-# ## All of it in one call
+# ## All these measurements in one call
 #
 # `diagnose` (lesson 10) does what we did by hand. It samples stacks with pyinstrument, reads both
-# clocks, and predicts from the stages. If the loader has workers, it starts the profiler inside one.
-# Try the other two loaders.
+# clocks, and makes predictions from the stages' times. If the loader has workers, it starts the
+# profiler inside one of them. Try it on the other two loaders too.
 
 # %%
 shuffled = DataLoader(three["denoised"], batch_size=8, shuffle=True)
@@ -485,8 +524,8 @@ diagnose(shuffled, lambda batch: time.sleep(0.01), training=True)
 #
 # ## The recipe
 #
-# It profiles any `DataLoader` in this process, whatever its `num_workers`, and says whether the
-# loader waits or computes. Your `worker_init_fn` does not run.
+# `profile_loader` runs any `DataLoader` in the main process, whatever its `num_workers`. It prints
+# a profile, and says whether the loader waits or computes. Your `worker_init_fn` does not run.
 
 # %% tags=["recipe"]
 import copy
@@ -501,7 +540,7 @@ def profile_loader(loader, batches=20):
     here = copy.copy(loader)
     here.num_workers = here.timeout = 0
     rest = iter(here)
-    next(rest, None)  # the first batch pays for imports and for filling buffers
+    next(rest, None)  # the first batch includes imports and filling buffers
     wall, cpu = time.perf_counter(), time.process_time()
     with pyinstrument.Profiler(async_mode="disabled") as profiler:
         count = sum(1 for _ in islice(rest, batches))
@@ -527,35 +566,41 @@ waiting, computing = profile_loader(loaders["far away"])
 quiz("13-utilisation")
 
 # %% [markdown]
-# It is the share of the last second or less in which *at least one* **kernel**, a function on the
-# GPU, was running. It does not say how much of the GPU that kernel used.
+# A **kernel** is a function that runs on the GPU. **GPU utilisation** is the share of a short
+# period, a second or less, in which *at least one* kernel was running. It does not say how much of
+# the GPU that kernel used.
 #
 # ```text
 #                            time →                  GPU-Util
 # waiting for the loader     ████······████······      40%
-# many tiny kernels          ▁·▁·▁·▁·▁·▁·▁·▁·▁·▁·      50%    the loader is innocent
-# waiting for another rank   ████▁▁▁▁▁▁████▁▁▁▁▁▁     100%    waiting is a kernel too
+# many tiny kernels          ▁·▁·▁·▁·▁·▁·▁·▁·▁·▁·      50%    the loader is not the cause
+# waiting for another rank   ████▁▁▁▁▁▁████▁▁▁▁▁▁     100%    the wait runs as a kernel
 # ```
 #
-# So a low figure says that the GPU is often idle, and not why. A high one does not clear the loader:
-# with several GPUs, one rank's slow batch keeps all the others busy with waiting. The test that
-# settles it is lesson 00's: replay batches that are already on the device, and compare.
+# So low utilisation says that the GPU is often idle, but not why.
+#
+# High utilisation does not prove that the loader is fast enough. With several GPUs, one rank may
+# wait for a slow batch, while all the other ranks run a kernel that waits for that rank.
+#
+# The reliable test is the one in lesson 00: replay batches that are already on the device, and
+# compare the throughput.
 #
 # ### Exercise 4: utilisation by hand
 #
 # *8 minutes · medium*
 #
-# `kernels` is a list of `(start, end)` times, in any order, that all lie between 0 and `seconds`.
-# They can overlap. Return the share of that time in which at least one was running.
+# `kernels` is a list of `(start, end)` times, in any order. All the times are between 0 and
+# `seconds`, and kernels can overlap. Return the share of `seconds` in which at least one kernel was
+# running.
 #
 # <details><summary>Hint 1</summary>
 #
-# Go through them in order of their start, and remember the latest end so far.
+# Sort the kernels by their start. As you go through them, remember the latest end so far.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# A kernel adds only the part of it that lies after that end, which may be nothing.
+# A kernel adds only the time after that latest end, which may be 0.
 #
 # </details>
 
@@ -577,16 +622,18 @@ check("13-utilisation", utilisation)
 # %% [markdown]
 # ### Cold and warm files
 #
-# The operating system keeps files that were just read or written in spare memory, its **page
-# cache**. Such files are **warm**. Ours have been warm all along, so we have never timed the disk.
-# On Linux we can ask it to forget them.
+# The operating system keeps recently used files in spare memory, the **page cache**. A file in the
+# page cache is **warm**, and one that must come from storage is **cold**.
+#
+# We have just written our files, so they are warm, and we have not yet timed the disk. On Linux, we
+# can remove them from the page cache.
 
 
 # %%
 def read_all(files, cold):
     for file in files if cold else []:
         with file.open("rb") as opened:
-            os.fsync(opened.fileno())  # it cannot forget what it has not yet written
+            os.fsync(opened.fileno())  # data must be on disk before it can leave the cache
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     start = time.perf_counter()
     size = sum(len(file.read_bytes()) for file in files)
@@ -599,25 +646,95 @@ if hasattr(os, "posix_fadvise"):
 print(f"warm: {read_all(large, cold=False):,.0f} MB/s")
 
 # %% [markdown]
-# If the two are close, there is another cache below, as in many virtual machines, or the folder is
-# itself in memory. The lesson is the same: a second run on the same few files measures the cache. A
-# dataset that fits in memory is cold for one epoch, and a larger one is cold in all of them. For
-# that, profile on samples that you have not just read, which `shuffle=True` gives you.
+# If the two speeds are close, there is another cache below the page cache, as in many virtual
+# machines, or the folder itself is in memory.
+#
+# In any case, a second run on the same few files measures a cache, not the disk. A dataset that
+# fits in memory is cold only in the first epoch. A larger dataset is cold in every epoch. To
+# profile that case, use samples that you have not just read: `shuffle=True` gives you those.
 #
 # ## What to remember
 #
-# - Find the slowest stage before you change anything. Equal symptoms have different causes.
-# - Wall time less CPU time is waiting. Workers hide waiting; computing needs cores, or less work.
-# - Profilers see one process, so profile with `num_workers=0`.
-# - Each batch on order takes shared memory, and a container has little.
-# - GPU utilisation says whether a kernel was running, and no more.
+# - Find the bottleneck before you change anything. Equally slow loaders can have different causes.
+# - Wall time minus CPU time is waiting. More workers hide waiting. Computing needs more cores, or
+#   less work.
+# - These profilers record one process, so profile with `num_workers=0`.
+# - Each prefetched batch takes shared memory, and a container has little of it by default.
+# - GPU utilisation says only whether a kernel was running.
 #
-# **When this does not hold.** A loader that decodes on threads shows only as a wait for them:
-# profile their function in a plain loop. On a busy machine, waiting for a core looks like waiting for
-# storage. And a step on the CPU competes with the workers, which our simulator leaves out.
+# **When this does not hold.** If a loader decodes on threads, the profile shows only the wait for
+# those threads. Profile their function in a plain loop instead. On a busy machine, waiting for a
+# core looks like waiting for storage. And a training step on the CPU competes with the workers for
+# cores, which our simulation omits.
 #
 # **Read more:** [pyinstrument](https://pyinstrument.readthedocs.io/en/latest/how-it-works.html),
 # [`torch.profiler`](https://docs.pytorch.org/docs/stable/profiler.html), and NVIDIA's definition of
 # [utilisation](https://docs.nvidia.com/deploy/nvml-api/structnvmlUtilization__t.html).
+
+# %% [markdown]
+# ## Review of lessons 12 and 13
 #
+# This review takes about 10 minutes. The next cell generates the records of an imaginary
+# fine-tune. Answer each question by writing a few lines of code in the cell below it.
+#
+# | Key in `records` | What it holds |
+# |---|---|
+# | `"boxes"` | crop boxes, as `(left, top, right, bottom)`, in JPEGs of 1,000 × 750 pixels |
+# | `"labels"`, `"weights"` | each file's class number, and its weight in a `WeightedRandomSampler` |
+# | `"stacks"` | the stacks from a sampling profiler, with the outermost function first |
+# | `"wall"`, `"cpu"` | each batch's wall time and CPU time in seconds, with `num_workers=0` |
+
+
+# %%
+def generate_records(rng):
+    corners = [(rng.randrange(300), rng.randrange(200)) for _ in range(500)]
+    labels = rng.choices(range(4), [60, 25, 10, 5], k=600)
+    calls = ["read", "decode convert", "compose", "compose resize", "compose compose rotate"]
+    sampled = rng.choices(calls, [rng.random() for _ in calls], k=800)
+    return {
+        "boxes": [(x, y, x + rng.randint(250, 700), y + rng.randint(250, 550)) for x, y in corners],
+        "labels": labels,
+        "weights": [labels.count(label) ** -0.5 for label in labels],
+        "stacks": [["getitem", *call.split()] for call in sampled],
+        "wall": [rng.triangular(0.18, 0.42, 0.18) for _ in range(100)],
+        "cpu": [rng.triangular(0.07, 0.18, 0.07) for _ in range(100)],
+    }
+
+
+records = generate_records(random.Random(2))
+{key: values[0] for key, values in records.items()}  # the first item of each list
+
+# %%
+quiz("13-review-draft")
+
+# %% tags=["review"]
+shorter_sides = [min(right - left, bottom - top) for left, top, right, bottom in records["boxes"]]
+print(f"{sum(side >= 2 * 224 for side in shorter_sides)} boxes allow a smaller decode")
+
+# %%
+quiz("13-review-sampler")
+
+# %% tags=["review"]
+class_weights = Counter()
+for label, weight in zip(records["labels"], records["weights"]):
+    class_weights[label] += weight
+rarest = min(class_weights, key=records["labels"].count)
+print(f"the rarest class gets {class_weights[rarest] / class_weights.total():.0%} of the samples")
+
+# %%
+quiz("13-review-stacks")
+
+# %% tags=["review"]
+in_compose = ["compose" in stack for stack in records["stacks"]]
+print(f"the total time of compose is {sum(in_compose) / len(in_compose):.0%}")
+
+# %%
+quiz("13-review-workers")
+
+# %% tags=["review"]
+mean_wall, mean_cpu = (sum(records[clock]) / len(records[clock]) for clock in ("wall", "cpu"))
+enough = [n for n in range(1, 17) if max(mean_wall / n, mean_cpu / 4) <= 0.04]
+print(f"{min(enough)} workers are enough")
+
+# %% [markdown]
 # **Next:** [14 · What if my data is far away?](14_remote_data.ipynb)

@@ -40,9 +40,9 @@ def total_shares(answer: Answer) -> str:
             expect(
                 abs(share - holding / len(stacks)) < TOLERANCE,
                 f"{where}, and you give it {share:.3g}."
-                + " That counts it again where it is in a stack twice." * twice,
+                + " A name that is in a stack twice must count only once." * twice,
             )
-    return "These are the figures in a profiler's tree, which also splits them by caller."
+    return "A profiler's tree shows these total times, split by the calling function."
 
 
 def seconds_per_batch(answer: Answer) -> str:
@@ -57,17 +57,17 @@ def seconds_per_batch(answer: Answer) -> str:
         limits = {"nothing overlaps, so a batch takes": waiting + computing + step}
         if workers:
             limits = {
-                "the workers set the pace, at": (waiting + computing) / workers,
-                "the cores set the pace, at": computing / cores,
-                "the step sets the pace, at": step,
+                "the workers are the bottleneck, so a batch takes": (waiting + computing) / workers,
+                "the cores are the bottleneck, so a batch takes": computing / cores,
+                "the step is the bottleneck, so a batch takes": step,
             }
         reason = max(limits, key=limits.__getitem__)
         expect(
             math.isclose(got, limits[reason], rel_tol=PACE_TOLERANCE),
             f"For {waiting=}, {computing=}, {step=}, {workers=} and {cores=}, you return "
-            f"{got:.3g}. There, {reason} {limits[reason]:.3g}.",
+            f"{got:.3g}. In this case, {reason} {limits[reason]:.3g}.",
         )
-    return "Whichever of the three is slowest is the only one worth mending."
+    return "Only the slowest of the three, the bottleneck, is worth making faster."
 
 
 def shared_bytes(answer: Answer) -> str:
@@ -94,7 +94,7 @@ def shared_bytes(answer: Answer) -> str:
                 + " That leaves out the batch that is being trained on."
                 * only_ordered,
             )
-    return "Multiply by the ranks on a machine, and hold that against `df -h /dev/shm`."
+    return "Multiply by the ranks on a machine, and compare the result with `df -h /dev/shm`."
 
 
 def utilisation(answer: Answer) -> str:
@@ -120,7 +120,7 @@ def utilisation(answer: Answer) -> str:
             f"For the kernels {kernels} in {seconds:g} s, you return {got:.3g}, and not "
             f"{wanted:.3g}." + " That counts the time in which they overlap twice." * summed,
         )
-    return "Nothing in that sum knows how much of the GPU a kernel used."
+    return "This number does not depend on how much of the GPU a kernel used."
 
 
 CHECKS: dict[str, Judge] = {

@@ -39,8 +39,8 @@ WRONG = {
         ("count / len(stacks)", "count / counts.total()", "of the 4 stacks"),
     ],
     "13-pace": [
-        ("computing / cores, ", "", "the cores set the pace"),
-        ("computing / cores", "(waiting + computing) / cores", "the pace, at"),
+        ("computing / cores, ", "", "the cores are the bottleneck"),
+        ("computing / cores", "(waiting + computing) / cores", "the bottleneck, so a batch takes"),
         ("return waiting + computing + step", "return max(waiting + computing, step)", "nothing overlaps"),
     ],
     "13-shared": [
