@@ -45,6 +45,9 @@ SOURCE = "sky"  # or a folder of your own images
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["sample", "decode", "transform", "augment"])
+
 # %% [markdown]
 # If you use your own images, check the classes in this report.
 

@@ -38,6 +38,9 @@ from feedlab import check, compare, diagnose, loader_simulator, quiz, stage_cost
 
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["read", "decode", "transform", "collate"])
+
 # %% [markdown]
 # ## Three slow loaders
 #
