@@ -82,7 +82,7 @@ def test_a_lesson_has_the_common_form(lesson):
     text, count = prose(lesson), len(exercises(lesson))
     assert re.match(rf"# {lesson} · .*\?\n", text)
     assert re.search(r"\*\*About \d+ minutes", text)
-    assert count == 8 if lesson == "10" else 3 <= count <= 5  # the clinic has one for each patient
+    assert count == 11 if lesson == "10" else 3 <= count <= 5  # the clinic has one for each patient
     assert len(re.findall(r"^\*\d+ minutes · (easy|medium|hard)\*$", text, re.M)) == count
     assert text.count("<summary>Hint 1</summary>") == count
     assert "\n".join(code_cells(lesson)).count("strict=True)") >= count

@@ -20,7 +20,15 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from feedlab.base.scratch import scratch_folder
 from feedlab.exercises import crashes
-from feedlab.exercises.judging import Answer, Wrong, close, expect, expect_type
+from feedlab.exercises.judging import (
+    Answer,
+    Wrong,
+    call_unchanged,
+    close,
+    expect,
+    expect_type,
+    side_by_side,
+)
 from feedlab.exercises.limits import Stopped, within_limits
 
 BATCH = 8
@@ -80,18 +88,18 @@ def flat_loss(answer: Answer) -> str:
             " The pixels are still divided by 255 twice.": (images / 255**2 - mean) / std,
             " Now nothing rescales them at all.": (images - mean) / std,
             " They are rescaled, but not normalised.": images / 255,
-            " They are normalised with a mean and a deviation of 0.5.": images / 127.5 - 1,
+            " They are normalised with a mean and a standard deviation of 0.5.": images / 127.5 - 1,
         }
         expect(
             close(got, wanted),
-            f"With a processor whose mean is {mean} and deviation {std}, your values are off by up "
-            f"to {(got - wanted).abs().max():.3g}. They run {_span(got)}, and should run "
+            f"With a processor whose mean is {mean} and standard deviation {std}, your values are "
+            f"off by up to {(got - wanted).abs().max():.3g}. They run {_span(got)}, and should run "
             f"{_span(wanted)}." + "".join(c for c, like in causes.items() if close(got, like)),
         )
     expect(
         processor.do_rescale,
         "The values are right, but you have switched off `do_rescale` in the processor that you "
-        "were given, for all its other users too. A setting can be passed with the call instead.",
+        "were given. That affects all other code that uses it. Pass the setting in the call.",
     )
     cure = _fed(lambda batch: answer(batch, processor), _images(SHAPES[0]))
     opinion = _second_opinion(cure, "The pixels were divided by 255 twice.", "rescaled-twice")
@@ -154,14 +162,14 @@ def stops(answer: Answer) -> str:
             expect(
                 error < STANDARDISING_ERROR,
                 f"An image with values {_span(image)} came out with a mean of {yours.mean():z.2f} "
-                f"and a deviation of {yours.std():.2f}. It differs by up to {error:.2g} from what "
-                "the patient gives for it.",
+                f"and a standard deviation of {yours.std():.2f}. It differs by up to {error:.2g} "
+                "from what the patient gives for it.",
             )
     images = _images(SHAPES[0])
     images[3] = 0
     opinion = _second_opinion(_fed(answer, images), "One blank image led to 0 / 0.", "not-finite")
     if "blank-samples" in opinion:
-        opinion += " That is as it should be: the blank image is in the data, which you left alone."
+        opinion += " That is expected: the blank image is in the data, which you left alone."
     return opinion + _precision(result)
 
 
@@ -219,7 +227,7 @@ def speech(answer: Answer) -> str:
                 _expect_tone(row, tone, rate, normalised=normalised)
         files: Any = list(paths.values())
         cure = DataLoader(files, 2, collate_fn=lambda some: answer(some, usual))
-        cause = "Clips at 8 kHz were passed off as 16 kHz."
+        cause = "Clips at 8 kHz were treated as 16 kHz, without resampling."
         opinion = _second_opinion(cure, cause, "sampling-rate") + _precision(result)
         remains = answer([_Tone(48000, 18000, 0.5, "wav").write(folder, 0)], other).std()
         return opinion + aliasing_remark(remains / (LOUDNESS / 2**0.5))
@@ -245,8 +253,8 @@ def _expect_tone(row: torch.Tensor, tone: _Tone, rate: int, *, normalised: bool)
     wanted = 1 if normalised else LOUDNESS / 2**0.5
     expect(
         any(abs(part.std() / wanted - 1) < LOUDNESS_ERROR for part in (clip, row)),
-        f"The pitch is right, but a clip has a deviation of {clip.std():.2f}. From this extractor, "
-        f"with `do_normalize={normalised}`, it would have {wanted:.2f}.",
+        f"The pitch is right, but a clip has a standard deviation of {clip.std():.2f}. From this "
+        f"extractor, with `do_normalize={normalised}`, it would have {wanted:.2f}.",
     )
 
 
@@ -257,7 +265,7 @@ BARS, CALLS = 32, 12
 WIDEST_LEAN, NARROWEST_REACH = 43, 33  # degrees: 40, and the error of measuring a bar of pixels
 SAME_ANGLE = 0.01  # degrees
 FEWEST_ANGLES = 18  # of 32, on average: whole degrees give about 25, and pairs that share one 16
-LEAST_WANDER = 12  # degrees from batch to batch, at one place in it: fair draws give 23
+LEAST_VARIATION = 12  # degrees from batch to batch, at one place in it: fair draws give 23
 NEAR_UPRIGHT = 0.3, 0.7  # the share that leans by less than 20 degrees: fair draws give half
 INK_ERROR = 0.15  # turning a bar gains or loses a few pixels
 
@@ -266,14 +274,14 @@ def lean(answer: Answer) -> str:
     bars = _bars(BARS, 28, 28)
     angles = torch.stack([_leans(answer, bars) for _ in range(CALLS)])
     given = f"I gave you {CALLS} batches of {BARS} upright bars."
-    reach = f"{given} They lean by {angles.min():z.0f}° to {angles.max():z.0f}°"
+    reach = f"{given} They are rotated by {angles.min():z.0f}° to {angles.max():z.0f}°"
     expect(angles.abs().max() > 1, f"{given} They all came back upright.")
     ordered = angles.sort().values
     different = 1 + (ordered.diff() > SAME_ANGLE).sum(1).float().mean()
-    expect(angles.std(1).max() > 1, f"{given} Within each batch, they lean all alike.")
+    expect(angles.std(1).max() > 1, f"{given} Within each batch, they all have the same angle.")
     expect(
         all((one - other).abs().max() > SAME_ANGLE for one, other in combinations(ordered, 2)),
-        f"{given} Two batches got the same set of angles. Draw new ones each time.",
+        f"{given} Two batches got the same set of angles. Choose new angles in each call.",
     )
     expect(
         min(-angles.min(), angles.max()) > NARROWEST_REACH and angles.abs().max() < WIDEST_LEAN,
@@ -281,16 +289,18 @@ def lean(answer: Answer) -> str:
     )
     expect(
         different >= FEWEST_ANGLES,
-        f"{given} A batch has only about {different:.0f} different angles. Give each its own.",
+        f"{given} A batch has only about {different:.0f} different angles. "
+        "Give each image its own angle.",
     )
     expect(
-        angles.std(0).mean() > LEAST_WANDER,
-        f"{given} The bar at a given place in the batch leans much the same way each time.",
+        angles.std(0).mean() > LEAST_VARIATION,
+        f"{given} The bar at a given place in the batch gets a similar angle each time.",
     )
     share = (angles.abs() < 20).float().mean()
     expect(
         NEAR_UPRIGHT[0] < share < NEAR_UPRIGHT[1],
-        f"{given} {share:.0%} lean by less than 20°. If all angles were as likely, half would.",
+        f"{given} {share:.0%} are rotated by less than 20°. "
+        "If the angles were uniformly distributed, half would be.",
     )
     for shape in [(5, 36, 48), (1, 28, 28)]:
         _leans(answer, _bars(*shape))
@@ -349,7 +359,7 @@ def noise(answer: Answer) -> str:
     _expect_unlike(epochs[0][0], epochs[0][2], "Two batches from the same worker")
     _expect_unlike(one, other, "Two workers")
     _expect_unlike(torch.cat(epochs[0]), torch.cat(epochs[1]), "The workers differ, but two epochs")
-    cause = "Each worker, in each epoch, began with a copy of the same generator."
+    cause = "Each worker, in each epoch, began with a copy of the same random number generator."
     return _second_opinion(loader, cause, "repeated-across-workers") + _precision(result)
 
 
@@ -357,8 +367,8 @@ def _noise_in(got: Any, images: torch.Tensor) -> torch.Tensor:
     added = _floats(got, images.shape) - images
     expect(
         abs(added.mean()) < NOISE_ERROR and abs(added.std() - NOISE) < NOISE_ERROR,
-        f"What you add to the images has a mean of {added.mean():z.2f} and a deviation of "
-        f"{added.std():.2f}, not 0 and {NOISE}.",
+        f"What you add to the images has a mean of {added.mean():z.2f} and a standard deviation "
+        f"of {added.std():.2f}, not 0 and {NOISE}.",
     )
     for axis in (2, 3):  # unrelated neighbours differ by 1.4 times the deviation
         shared = "Neighbouring pixels get the same noise. Each should get its own."
@@ -370,7 +380,7 @@ def _noise_in(got: Any, images: torch.Tensor) -> torch.Tensor:
 def _expect_unlike(first: torch.Tensor, second: torch.Tensor, who: str) -> None:
     correlations = torch.corrcoef(torch.cat([first, second]).flatten(1))[: len(first), len(first) :]
     alike = correlations.nan_to_num().abs().max()
-    expect(alike < ALIKE, f"{who} get {'the same' if alike > 0.99 else 'much the same'} noise.")
+    expect(alike < ALIKE, f"{who} get {'the same' if alike > 0.99 else 'similar'} noise.")
 
 
 # Wrong coverage
@@ -437,7 +447,9 @@ def ranks(answer: Answer) -> str:
                 "Do not shuffle.",
             )
     cure = answer(range(64), 0, 2)
-    return _second_opinion(cure, "The sampler and `prepare` each took a share.", "sharded-twice")
+    return _second_opinion(
+        cure, "The sampler and `prepare` each sharded the data.", "sharded-twice"
+    )
 
 
 def _epoch(loader: Iterable[Any], samples: int) -> list[list[Any]]:
@@ -458,6 +470,185 @@ def _expect_all(got: list[Any], samples: Sequence[Any], setting: str, spare: int
     missing, extra = (wanted - seen).total(), seen - wanted
     expect(not missing, f"{setting}, {missing} of {count} samples are never seen.")
     expect(extra.total() <= spare, f"{setting}, {len(extra)} of {count} samples come too often.")
+
+
+# Bugs that no earlier lesson shows
+
+LAYOUTS = [(6, 64, 96, 3), (4, 20, 20, 3), (1, 30, 14, 3), (3, 3, 3, 3)]  # the lesson's first
+
+
+def axes(answer: Answer) -> str:
+    from torchvision.transforms.v2.functional import to_image
+
+    for count, height, width, channels in LAYOUTS:
+        stack = _images((count, height, width, channels))
+        result = answer(list(stack.numpy().copy()))
+        wanted = torch.stack([to_image(image) for image in stack.numpy()]) / 255
+        got = _floats(result, wanted.shape)
+        causes = {
+            " The values are still in their old order, as after `reshape`.": (
+                stack.reshape(wanted.shape) / 255
+            ),
+            " The rows and the columns are swapped.": wanted.mT,
+            " The red and blue channels are swapped.": wanted.flip(1),
+            " They are in the right places, but not divided by 255.": wanted * 255,
+        }
+        if not close(got, wanted):
+            errors = (got - wanted).abs()
+            worst = int(errors.flatten(1).amax(1).argmax())
+            raise Wrong(
+                f"For {count} image(s) of shape {(height, width, channels)}, your values are off "
+                f"by up to {errors.max():.3g}. They run {_span(got)}, and should run "
+                f"{_span(wanted)}." + "".join(c for c, like in causes.items() if close(got, like)),
+                side_by_side(got[worst], wanted[worst]),
+            )
+    arrays: Any = [image.numpy() for image in _gradients(BATCH).movedim(1, -1).contiguous()]
+    cure = DataLoader(arrays, BATCH, collate_fn=answer)
+    cause = "`reshape` mixed the channels with the rows and columns."
+    return _second_opinion(cure, cause, "scrambled-axes") + _precision(result)
+
+
+def _gradients(count: int) -> torch.Tensor:
+    """Smooth RGB images, which `diagnose` can tell from scrambled ones."""
+    ramp = torch.linspace(0, 0.5, 24)[:, None] + torch.linspace(0, 0.5, 32)
+    return (ramp * torch.empty(count, 3, 1, 1).uniform_(120, 255)).byte()
+
+
+STATISTICS = [
+    ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225], (3, 64, 96)),  # the lesson's
+    ([0.2, 0.5, 0.35], [0.5, 0.15, 0.3], (3, 31, 20)),
+]
+JITTERS = 200  # calls for each: uniform factors miss the bounds below less than once in a billion
+DIMMEST, BRIGHTEST = (0.69, 0.79), (1.21, 1.31)
+MIDDLE_HALF = 0.25, 0.75  # the share of the factors from 0.85 to 1.15: uniform ones give half
+LEVEL_ERROR = 2 / 255  # jitter on uint8 rounds down to a whole level
+
+
+def jitter(answer: Answer) -> str:
+    for mean, std, shape in STATISTICS:
+        image = torch.randint(256, shape).byte()
+        results = [call_unchanged(answer, image, list(mean), list(std)) for _ in range(JITTERS)]
+        factors = torch.tensor([_brightness(got, image, mean, std) for got in results])
+        given = f"I gave you the same image {JITTERS} times."
+        expect(
+            factors.std() > 0.001,
+            f"{given} Its brightness was multiplied by {factors[0]:.2f} every time. "
+            "Choose a new random factor in each call.",
+        )
+        low, high = factors.aminmax()
+        expect(
+            DIMMEST[0] < low < DIMMEST[1] and BRIGHTEST[0] < high < BRIGHTEST[1],
+            f"{given} The factors run from {low:.2f} to {high:.2f}, not from 0.7 to 1.3.",
+        )
+        share = ((factors - 1).abs() < 0.15).float().mean()
+        expect(
+            MIDDLE_HALF[0] < share < MIDDLE_HALF[1],
+            f"{given} {share:.0%} of the factors are between 0.85 and 1.15. "
+            "If they were uniformly distributed, about half would be.",
+        )
+    mean, std, _ = STATISTICS[0]
+    cure = _fed(lambda some: torch.stack([answer(i, mean, std) for i in some]), _gradients(BATCH))
+    cause = "`ColorJitter` came after `Normalize`, and clipped the values to the range from 0 to 1."
+    return _second_opinion(cure, cause, "clipped") + _precision(results[0])
+
+
+def _brightness(result: Any, image: torch.Tensor, mean: list[float], std: list[float]) -> float:
+    """The factor by which `image` was multiplied, before it was clipped and normalised."""
+    expect_type(result, torch.Tensor, "a tensor")
+    shape, wanted = tuple(result.shape), tuple(image.shape)
+    expect(shape == wanted, f"Your result is {shape}, but should be {wanted}.")
+    got, floats = _floats(result[None], (1, *shape))[0], image / 255
+    shift, scale = (torch.tensor(values).reshape(3, 1, 1) for values in (mean, std))
+
+    def fit(values: torch.Tensor, base: torch.Tensor) -> float:
+        unclipped = (base > 0.3) & (base < 0.55)
+        return float((values[unclipped] / base[unclipped]).median())
+
+    def is_multiple(values: torch.Tensor, base: torch.Tensor, most: float = 1) -> bool:
+        factor = fit(values, base)
+        return factor > 0 and close(values, (base * factor).clamp(0, most), LEVEL_ERROR)
+
+    restored, normalised = got * scale + shift, (floats - shift) / scale
+    if is_multiple(restored, floats):
+        return fit(restored, floats)
+    causes = {
+        " Normalised values are still clipped to the range from 0 to 1.": is_multiple(
+            got, normalised
+        ),
+        " The image is not normalised.": is_multiple(got, floats),
+        " Some values are brighter than white.": is_multiple(restored, floats, most=torch.inf),
+    }
+    raise Wrong(
+        f"With {mean=} and {std=}, your result runs {_span(got)}. When I undo the normalising, it "
+        f"runs {_span(restored)}. That is not the image multiplied by one factor, with black at 0 "
+        "and white at 1." + "".join(cause for cause, holds in causes.items() if holds)
+    )
+
+
+CLASS_SIZES = [[60, 11, 4], [5, 0, 41, 20], [30, 3, 30, 6, 1]]
+DRAWS = 20_000  # for each dataset
+SHARE_ERROR, COUNT_ERROR = 0.025, 7  # both are seven standard deviations of a correct sampler
+FIRST_ID = 1000  # so that a sample is not its own index
+
+
+def balance(answer: Answer) -> str:
+    for sizes in CLASS_SIZES:
+        labels = torch.repeat_interleave(torch.tensor(sizes))[torch.randperm(sum(sizes))]
+        dataset = range(FIRST_ID, FIRST_ID + len(labels))
+        loader = call_unchanged(answer, dataset, labels)
+        expect_type(loader, DataLoader, "a DataLoader")
+        given = f"I gave you {len(dataset)} samples, in classes of sizes {sizes}."
+        epochs = [_balanced_epoch(loader, dataset, given) for _ in range(DRAWS // len(dataset))]
+        expect(
+            sorted(epochs[0]) != sorted(epochs[1]) or len(set(epochs[0])) <= len(sizes),
+            f"{given} Two epochs contain exactly the same samples. Choose anew in each epoch.",
+        )
+        counts = torch.bincount(torch.tensor(epochs).flatten() - FIRST_ID, minlength=len(dataset))
+        _expect_balance(counts, labels, sizes, f"{given} In {len(epochs)} epochs,")
+    cause = "The sampler had a weight for each class, so it chose only among the first few samples."
+    return _second_opinion(loader, cause, "few-samples")
+
+
+def _balanced_epoch(loader: Iterable[Any], dataset: range, given: str) -> list[int]:
+    batches = list(islice(loader, len(dataset) + 1))
+    for batch in batches:
+        expect_type(batch, torch.Tensor, "a tensor", "A batch")
+    ids = [sample for batch in batches for sample in batch.flatten().tolist()]
+    expect(all(n in dataset for n in ids), f"{given} I get samples that are not among them.")
+    expect(len(ids) == len(dataset), f"{given} An epoch has {len(ids)} samples.")
+    lengths = [len(batch) for batch in batches]
+    expect(
+        set(lengths[:-1]) == {32} and lengths[-1] <= 32,
+        f"{given} The batches hold {lengths[:6]} samples. Keep the batch size at 32.",
+    )
+    return ids
+
+
+def _expect_balance(
+    counts: torch.Tensor, labels: torch.Tensor, sizes: list[int], setting: str
+) -> None:
+    """`counts` says how often each sample came."""
+    per_class = not counts[len(sizes) :].any() and counts[: len(sizes)].all()
+    expect(
+        counts.all(),
+        f"{setting} {int((counts == 0).sum())} of them never came."
+        + f" Only the first {len(sizes)} came, as with one weight for each class."
+        * bool(per_class),
+    )
+    classes = [counts[labels == label] for label in labels.unique()]
+    shares = [float(own.sum() / counts.sum()) for own in classes]
+    expect(
+        all(abs(share - 1 / len(classes)) < SHARE_ERROR for share in shares),
+        f"{setting} the classes that have samples got {', '.join(f'{s:.0%}' for s in shares)} "
+        f"of the places. Each should get {1 / len(classes):.0%}.",
+    )
+    for own in classes:
+        average = own.float().mean()
+        expect(
+            (own - average).abs().max() < COUNT_ERROR * average.sqrt(),
+            f"{setting} one sample came {own.min()} times, and another of the same class "
+            f"{own.max()} times. They should have the same probability.",
+        )
 
 
 # Answers in workers
@@ -567,4 +758,7 @@ CHECKS = {
     "10-noise": noise,
     "10-stream": stream,
     "10-ranks": ranks,
+    "10-axes": axes,
+    "10-jitter": jitter,
+    "10-balance": balance,
 }

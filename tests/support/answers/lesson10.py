@@ -1,13 +1,21 @@
 import math
 import random
+from collections import Counter
 from itertools import islice
 
 import numpy as np
 import soundfile
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, DistributedSampler, Subset, get_worker_info
+from torch.utils.data import (
+    DataLoader,
+    DistributedSampler,
+    Sampler,
+    Subset,
+    WeightedRandomSampler,
+    get_worker_info,
+)
 from torchaudio.transforms import Resample
 from torchvision.transforms.v2 import functional as F
 
@@ -141,6 +149,45 @@ def by_a_subset(dataset, rank, ranks):
     return DataLoader(Subset(dataset, own), 8)
 
 
+def brightened_by(factor):
+    def cure(image, mean, std):
+        return F.normalize((image / 255 * factor()).clamp(max=1), mean, std)
+
+    return cure
+
+
+def brightened_by_pillow(image, mean, std):
+    brighter = ImageEnhance.Brightness(F.to_pil_image(image)).enhance(random.uniform(0.7, 1.3))
+    return torch.from_numpy((np.array(brighter) / 255 - mean) / std).movedim(2, 0)
+
+
+def weighted_by_a_counter(dataset, labels):
+    counts = Counter(labels.tolist())
+    weights = [len(labels) / counts[label] for label in labels.tolist()]
+    return DataLoader(dataset, 32, sampler=WeightedRandomSampler(weights, len(weights)))
+
+
+class ClassFirst(Sampler):
+    """Chooses a class, and then one of its samples."""
+
+    def __init__(self, labels):
+        self.classes = [np.flatnonzero(labels.numpy() == n) for n in np.unique(labels.numpy())]
+        self.length = len(labels)
+
+    def __iter__(self):
+        return (int(random.choice(random.choice(self.classes))) for _ in range(self.length))
+
+
+def unequal_within_a_class(dataset, labels):
+    weights = 1.0 + 2 * (torch.arange(len(labels)) % 2)
+    weights /= torch.bincount(labels, weights)[labels]
+    return DataLoader(dataset, 32, sampler=WeightedRandomSampler(weights, len(weights)))
+
+
+PERMUTED = ".permute(0, 3, 1, 2)"
+JITTERED = "v2.ColorJitter(brightness=0.3)(image / 255)"
+NORMALISED = "v2.Normalize(mean, std)(jittered)"
+WEIGHTS = "1 / torch.bincount(labels)[labels]"
 PROCESSED = 'processor(images, return_tensors="pt")["pixel_values"]'
 DIVISOR = "floats.std(**each).clamp(min=1e-6)"
 NOISE = "0.1 * torch.randn_like(batch)"
@@ -152,7 +199,7 @@ WRONG = {
         ("processor(images,", "processor(images / 255,", "still divided by 255 twice"),
         ("processor(images,", "processor(images, do_rescale=False,", "nothing rescales"),
         ("processor(images,", "processor(images, do_normalize=False,", "not normalised"),
-        (PROCESSED, "images / 127.5 - 1", "with a mean and a deviation of 0.5"),
+        (PROCESSED, "images / 127.5 - 1", "with a mean and a standard deviation of 0.5"),
         (PROCESSED, "torch.zeros(images.shape)", "They run from 0 to 0"),
         (PROCESSED, f"{PROCESSED}.flip(0)", "off by up to"),
         (PROCESSED, "images", "has dtype torch.uint8"),
@@ -171,7 +218,7 @@ WRONG = {
         (DIVISOR, "floats.std(**each).clamp(min=1)", "values from 100 to 101"),
         (DIVISOR, "(floats.std(**each) + 1)", "from what the patient gives"),
         (DIVISOR, "(floats.std(**each) + 1e-2)", "values from 100 to 101"),
-        (DIVISOR, f"-{DIVISOR}", "a deviation of 1.00. It differs"),
+        (DIVISOR, f"-{DIVISOR}", "a standard deviation of 1.00. It differs"),
         ("(1, 2, 3)", "(2, 3)", "from what the patient gives"),
         ("images.float()", "images.float().flip(-1)", "from what the patient gives"),
         ("images.float()", "images.float() + torch.rand(images.shape) / 1000", "should become all zeros"),
@@ -191,14 +238,14 @@ WRONG = {
         ("return extractor(clips,", "return Wav2Vec2FeatureExtractor(sampling_rate=wanted, do_normalize=False)(clips,", "`do_normalize=True`"),
     ],
     "10-lean": [
-        (turned(lambda count: uniform(1).repeat(count)), "all alike"),
+        (turned(lambda count: uniform(1).repeat(count)), "all have the same angle"),
         (lambda images: images / 255, "came back upright"),
         (turned(spread), "the same set of angles"),
         (turned(lambda count: spread(count)[torch.randperm(count)]), "the same set of angles"),
         (turned(lambda count: np.random.default_rng(0).uniform(-40, 40, count)), "the same set of angles"),
-        (turned(lambda count: spread(count) * 0.95 + uniform(count) / 20), "much the same way each time"),
+        (turned(lambda count: spread(count) * 0.95 + uniform(count) / 20), "a similar angle each time"),
         (turned(lambda count: uniform(count).repeat(2)), "different angles"),
-        (turned(lambda count: np.sign(uniform(count)) * np.random.uniform(18, 40, count), interpolation=2), "lean by less than 20°"),
+        (turned(lambda count: np.sign(uniform(count)) * np.random.uniform(18, 40, count), interpolation=2), "rotated by less than 20°"),
         ("RandomRotation(40)", "RandomRotation((0, 40))", "not by -40° to 40°"),
         ("RandomRotation(40)", "RandomRotation(30)", "not by -40° to 40°"),
         ("RandomRotation(40)", "RandomRotation(45)", "not by -40° to 40°"),
@@ -243,6 +290,41 @@ WRONG = {
         (lambda dataset, rank, ranks: DataLoader(dataset if rank == 0 else [], 8), "take [8, 0] steps"),
         (lambda dataset, rank, ranks: [dataset[rank::ranks]], "should be a DataLoader"),
     ],
+    "10-axes": [
+        (PERMUTED, ".reshape(len(images), 3, *images[0].shape[:2])", "as after `reshape`"),
+        (PERMUTED, "", "is (6, 64, 96, 3), but should be (6, 3, 64, 96)"),
+        (PERMUTED, ".transpose(1, 3)", "is (6, 3, 96, 64), but should be"),
+        (PERMUTED, f"{PERMUTED}.flip(1)", "red and blue channels are swapped"),
+        (PERMUTED, f"{PERMUTED}.reshape(-1, 3, 64, 96)", "RuntimeError"),
+        (" / 255", ".float()", "not divided by 255"),
+        (" / 255", "", "has dtype torch.uint8"),
+    ],
+    "10-jitter": [
+        (lambda image, mean, std: F.adjust_brightness(F.normalize(image / 255, mean, std), 1.1), "still clipped"),
+        (NORMALISED, "jittered", "is not normalised"),
+        (NORMALISED, f"{NORMALISED}[None]", "is (1, 3, 64, 96), but should be (3, 64, 96)"),
+        ("(mean, std)(", "([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])(", "With mean=[0.2, 0.5, 0.35]"),
+        (JITTERED, "image / 255", "multiplied by 1.00 every time"),
+        (JITTERED, "image / 255 * (0.7 + 0.6 * torch.rand(()))", "brighter than white"),
+        ("brightness=0.3", "brightness=0.1", "not from 0.7 to 1.3"),
+        ("brightness=0.3", "brightness=0.4", "not from 0.7 to 1.3"),
+        ("brightness=0.3", "brightness=(1, 1.3)", "not from 0.7 to 1.3"),
+        (brightened_by(lambda: random.choice([0.7, 1.3])), "0% of the factors"),
+        ("image / 255", "image.floor_divide_(2) / 127", "changed its input"),
+    ],
+    "10-balance": [
+        ("[labels]", "", "as with one weight for each class"),
+        (WEIGHTS, "torch.ones(len(labels))", "Each should get 33%"),
+        (WEIGHTS, "torch.bincount(labels)[labels] ** -0.5", "Each should get 33%"),
+        (WEIGHTS, "1 / labels.unique(return_counts=True)[1][labels]", "IndexError"),
+        ("len(dataset))", "len(dataset), replacement=False)", "exactly the same samples"),
+        ("sampler=sampler", "sampler=list(sampler)", "exactly the same samples"),
+        ("len(dataset))", "2 * len(dataset))", "An epoch has 150 samples"),
+        ("batch_size=32", "batch_size=16", "Keep the batch size at 32"),
+        ("DataLoader(dataset,", "DataLoader(range(len(dataset)),", "not among them"),
+        (unequal_within_a_class, "another of the same class"),
+        (lambda dataset, labels: WeightedRandomSampler([1], 1), "should be a DataLoader"),
+    ],
 }  # fmt: skip
 
 RIGHT = {
@@ -275,4 +357,29 @@ RIGHT = {
         by_a_subset,
         lambda dataset, rank, ranks: DataLoader(dataset[rank::ranks], batch_size=8),
     ],
+    "10-axes": [
+        lambda images: torch.stack([F.to_dtype(F.to_image(image), scale=True) for image in images]),
+        lambda images: torch.from_numpy(np.moveaxis(np.array(images), -1, 1) / 255),
+    ],
+    "10-jitter": [
+        (JITTERED, "v2.ColorJitter(brightness=0.3)(image) / 255"),
+        brightened_by(lambda: np.random.uniform(0.7, 1.3)),
+        brightened_by_pillow,
+    ],
+    "10-balance": [
+        weighted_by_a_counter,
+        lambda dataset, labels: DataLoader(dataset, 32, sampler=ClassFirst(labels)),
+    ],
+}
+
+NEAR_MISSES = {
+    "10-axes": [
+        ("/ 255", "/ 256", r"should run from [\d.]+ to [\d.]+\.$"),
+        (PERMUTED, f"{PERMUTED}.flip(0)", r"should run from [\d.]+ to [\d.]+\.$"),
+    ],
+    "10-jitter": [
+        ("brightness=0.3", "contrast=0.3", r"white at 1\.$"),
+        ("(mean, std)(", "(std, mean)(", r"white at 1\.$"),
+    ],
+    "10-balance": [(WEIGHTS, f"({WEIGHTS})[:40]", r"35 of them never came\.$")],
 }
