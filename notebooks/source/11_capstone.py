@@ -1,18 +1,19 @@
 # %% [markdown]
 # # 11 · How do I get from my folder to a trained model?
 #
-# This lesson is one project from start to finish, and it is meant to be run twice: first on our
-# data, then on yours. The method is the one that the whole course has used. Write the plain
-# version, measure it, forecast the alternatives, choose, and prove that only the speed has changed.
+# This lesson is one project from start to finish. Run it twice: first on our data, then on yours.
+#
+# The method is the one that the whole course has used. Write a plain version as the baseline, and
+# measure it. Forecast the alternatives, and choose one. Then prove that only the speed has changed.
 #
 # After this lesson you have:
 #
 # - a classifier for a folder of images or clips, built on a pretrained model;
-# - a report of what you changed, and what it gained;
+# - a report of what you changed, and of the speed-up;
 # - a training script that runs under torchrun, and needs nothing from this course.
 #
-# **About 50 minutes**, and 10 more for "Going further". It builds on lessons 00 to 08, and uses the
-# model of lesson 02 for images or of lesson 03 for clips.
+# **About 50 minutes**, 10 more for "Going further", and 10 for the review. The lesson builds on
+# lessons 00 to 08. It uses the model of lesson 02 for images, or that of lesson 03 for clips.
 
 # %%
 import random
@@ -39,8 +40,9 @@ lab = feedlab.setup()
 # ## 1. Look at the data
 #
 # Your folder needs a subfolder for each class, or a `metadata.csv` with the columns `file_name` and
-# `label`. `feedlab.load` decodes every file once, and warns of any that it has to leave out. Check
-# its report before you go on: are these your classes, with about the right number in each?
+# `label`. `feedlab.load` decodes every file once, and warns about any file that it has to leave
+# out. Check its report before you continue: are these your classes, with about the right number of
+# files in each?
 
 # %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
@@ -53,17 +55,19 @@ column = "audio" if "audio" in splits["train"].features else "image"
 feedlab.browse(splits["train"].shuffle(seed=0))
 
 # %% [markdown]
-# Accuracy means something only on **held-out** samples, which the model has never trained on. We
-# use the folder's own validation or test split if it has one with labels. Otherwise we hold out a
-# random fifth *of each class*, which is called a **stratified** split. A fifth of all the rows
-# could take every sample of a rare class, and the model cannot learn a class that it never sees.
+# Accuracy is meaningful only on **held-out** samples, which the model has never trained on. We use
+# the folder's own validation or test split, if it has one with labels.
+#
+# Otherwise we hold out a random fifth *of each class*, which is called a **stratified** split. A
+# random fifth of all the rows could contain every sample of a rare class. The model cannot learn a
+# class that it never sees.
 
 
 # %%
 def hold_out_a_fifth(dataset):
     shuffled, seen, rows = dataset.shuffle(seed=0), Counter(), defaultdict(list)
     for row, label in enumerate(shuffled["label"][:]):
-        seen[label] += 1  # a class's 2nd, 7th, 12th... are held out, so its first always trains
+        seen[label] += 1  # a class's 2nd, 7th, 12th... are held out, so never its first
         rows["test" if seen[label] % 5 == 2 else "train"].append(row)
     assert rows["test"], "No class has two samples, so nothing can be held out. Add more files."
     return DatasetDict({name: shuffled.select(rows[name]) for name in ("train", "test")})
@@ -82,18 +86,22 @@ for name, split in data.items():
     print(f"{name:5}", {names[n]: counts[n] for n in range(len(names))})
 
 # %% [markdown]
-# ### Exercise 1: split without a leak
+# ### Exercise 1: split without data leakage
 #
 # *10 minutes · medium*
 #
-# A random fifth is not always fair. If you have five photographs of one galaxy, or fifty clips of
-# one speaker, a model can score by recognising the individual. So our sample set `sky` is split by
-# object, and `commands` by voice. If your data is like that, give it its own `train` and `test`
-# folders, or a `split` column in its table. This function will choose them.
+# A random split is not always fair. Suppose that you have five images of one galaxy, or fifty clips
+# of one speaker, and some of them are in each split. A model can then get a high accuracy by
+# recognising the individual, without learning the class. This is a form of **data leakage**.
+#
+# To prevent it, our sample set `sky` is split by object, and `commands` by voice. If your data has
+# such groups, give it its own `train` and `test` folders, or a `split` column in its table. The
+# function of this exercise chooses the rows for each.
 #
 # `groups` is a list that gives the individual in each row, by a name or a number. Hold out
-# `round(share × the number of groups)` whole groups, chosen with `rng`, and return two lists of row
-# numbers: `train, test`. The same seed must give the same split, also after a restart.
+# `round(share × the number of groups)` whole groups, chosen with `rng`. Return two lists of row
+# numbers: `train, test`. The same random seed must give the same split, also after a restart of
+# Python.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -123,10 +131,12 @@ check("11-groups", split_by_group)
 # %% [markdown]
 # ## 2. Write the plain version
 #
-# The transform is a short form of lesson 02's recipe or of lesson 03's, whichever the data needs.
-# `read_audio` decodes a clip, makes it mono and resamples it. `model_input_names` says what
-# the processor calls its result. Clips are cut or padded to `SECONDS`: raise it if what matters in
-# yours comes later.
+# The transform is a short form of a recipe: lesson 02's for images, or lesson 03's for clips.
+# `model_input_names` gives the key under which the processor returns its result.
+#
+# For clips, `read_audio` decodes the file, converts it to mono and resamples it. Each clip is then
+# truncated or padded to `SECONDS`. Raise that number if the important part of your clips comes
+# later.
 
 # %%
 SWIN, WAV2VEC2, SECONDS = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h", 2
@@ -148,14 +158,17 @@ def to_inputs(rows):
 
 
 # %% [markdown]
-# Training millions of weights takes a lot of data and time. So we keep the pretrained model, the
-# **backbone**, exactly as it is: **frozen**. Its output, `last_hidden_state`, has a vector for each
-# small square of an image, or each moment of a clip. Their mean is the sample's **embedding**. We
-# train only a **head**: one linear layer, from the embedding to the classes.
+# Training millions of weights takes a lot of data and time. So we use the pretrained model as a
+# **backbone**, which turns a sample into numbers that describe it. The backbone is **frozen**: its
+# weights do not change.
+#
+# The backbone's output, `last_hidden_state`, has a vector for each small square of an image, or for
+# each moment of a clip. The mean of those vectors is the sample's **embedding**. We train only a
+# **head**: one linear layer, from the embedding to the classes.
 #
 # Without an NVIDIA GPU, everything stays on the CPU. On a Mac you can try Apple's GPU (MPS), on
-# which this course is not tested: set `on_cpu = False` and restart the kernel. A timing there is
-# right only if `torch.mps.synchronize()` is called before the clock is read.
+# which this course is not tested: set `on_cpu = False` and restart the kernel. A timing on MPS is
+# correct only if `torch.mps.synchronize()` is called before the clock is read.
 
 # %%
 transformers.logging.set_verbosity_error()  # skip the notice that its last layer is left out
@@ -170,8 +183,8 @@ def embed(inputs):
 
 
 # %% [markdown]
-# A `Learner` holds a head and its optimizer. `embeddings_of` says how to get embeddings from a
-# batch, so that one loop can serve every pipeline that we try.
+# A `Learner` holds a head and its optimizer. Its argument `embeddings_of` is a function that gets
+# the embeddings from a batch. So one training loop works for every pipeline that we try.
 
 
 # %%
@@ -192,17 +205,18 @@ class Learner:
         for batch in loader:
             self.step(batch)
 
-    def guess(self, loader):
+    def predict(self, loader):
         return torch.cat([self.scores(batch).argmax(dim=1).cpu() for batch in loader])
 
 
 # %% [markdown]
 # ## 3. Measure it
 #
-# Experiments should be quick, so we try things on at most 64 rows, in a fixed order. Given a step,
-# `diagnose` also measures the ceiling, as you did in lesson 00. The step really trains, so it gets
-# a learner that we can throw away. With one process, `accelerator.prepare` only moves the batches
-# to the device.
+# Experiments should be quick, so we use at most 64 rows, in a fixed order. With one process,
+# `accelerator.prepare` only moves the batches to the device.
+#
+# If you give `diagnose` a training step, it also measures the ceiling, as you did in lesson 00. The
+# step really changes the weights, so we use a `Learner` that we do not need afterwards.
 
 # %%
 trial = range(min(64, len(data["train"])))
@@ -217,9 +231,11 @@ before = diagnose(plain, Learner(through_backbone).step)
 before
 
 # %% [markdown]
-# Read the ceiling before you go on: it is the most that any trick from lessons 04 to 06 could gain.
-# On a CPU the backbone is slow, and usually hides the loader, so the ceiling is near 1. On a GPU,
-# or with very large files, it is often the other way round.
+# Read the ceiling before you continue. It is the largest speed-up that any method from lessons 04
+# to 06 could give.
+#
+# On a CPU, the backbone is usually the bottleneck, so the ceiling is near 1. On a GPU, or with very
+# large files, the bottleneck is often the loader.
 #
 # ## 4. Forecast the alternatives
 
@@ -227,10 +243,11 @@ before
 quiz("11-store")
 
 # %% [markdown]
-# A frozen backbone gives the same embedding for the same sample, in every epoch. That makes it a
-# part of the preprocessing, however large it is, and `map` can run it once. Let us forecast that,
-# and also the more obvious plan of storing the backbone's inputs. Both go into flat lists, which
-# need no `features` and are quick to read (lesson 04).
+# A frozen backbone gives the same embedding for the same sample, in every epoch. So the backbone is
+# a part of the preprocessing, however large it is, and `map` can run it once.
+#
+# We forecast two plans: storing the embeddings, and the more obvious plan of storing the backbone's
+# inputs. Both plans store flat lists, which need no `features` and are quick to read (lesson 04).
 
 
 # %%
@@ -251,9 +268,13 @@ embeddings
 # %% [markdown]
 # ## 5. Choose
 #
-# The two forecasts also tell us what an epoch costs. Making the embeddings is the work of a plain
-# epoch, and without the making of the inputs, it is the backbone's share. Training the head costs
-# next to nothing.
+# The two forecasts also tell us how long an epoch takes under each plan. Training the head takes
+# almost no time, so we leave it out.
+#
+# - If we store nothing, each epoch does all the work of making the embeddings.
+# - If we store the inputs, each epoch runs only the backbone. That takes the time for making the
+#   embeddings, minus the time for making the inputs.
+# - If we store the embeddings, an epoch only trains the head.
 
 # %%
 backbone_seconds = max(embeddings.seconds - inputs.seconds, 0)
@@ -267,20 +288,21 @@ for name, plan in plans.items():
     print(f"{name:17} {plan['bytes'] / 1e6:6.1f} MB, {seconds}")
 
 # %% [markdown]
-# Storing the inputs takes far more room, even if we shrank them to `uint8`, and leaves the backbone
-# in every epoch. Storing the embeddings pays from the second epoch on. We choose that.
+# Storing the inputs takes far more disk space, even if we converted them to `uint8`, and the
+# backbone still runs in every epoch. Storing the embeddings saves time from the second epoch on. So
+# we choose to store the embeddings.
 #
 # ### Exercise 2: choose by the numbers
 #
 # *7 minutes · easy*
 #
-# With more data, or fewer epochs, the choice is less plain. For `plans` like those above, return
-# the name of the plan that finishes `epochs` soonest, among those that need at most `free_bytes`.
-# Return `None` if none fits.
+# With more data, or fewer epochs, the choice is less obvious. `plans` is a dict like the one above.
+# Among the plans that need at most `free_bytes`, return the name of the one that finishes `epochs`
+# epochs soonest. Return `None` if no plan fits.
 #
 # <details><summary>Hint 1</summary>
 #
-# First leave out the plans that do not fit. Then work out each one's total time.
+# First leave out the plans that do not fit. Then calculate the total time of each remaining plan.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -305,9 +327,10 @@ check("11-plan", best_plan)
 # %% [markdown]
 # ## 6. Speed it up
 #
-# `map` would hash the whole backbone for its fingerprint (lesson 05). We give it a new, random one
-# instead, so it also never answers from the cache, and we can time it. Nothing could ever reuse
-# such a cache file, so it goes into the scratch folder.
+# To compute its fingerprint, `map` would hash the whole backbone (lesson 05). We give it a new,
+# random fingerprint instead. As a result, `map` never finds its result in the cache, and we can
+# time it. A cache file with a random fingerprint can never be reused, so we write it to the scratch
+# folder.
 
 
 # %%
@@ -325,9 +348,10 @@ convert_seconds = time.perf_counter() - start
 print(f"{convert_seconds:.0f} s, and the new column is", stored["train"].features["embedding"])
 
 # %% [markdown]
-# Embeddings are small rows, so we read them in whole batches, as in lesson 04. Now race the two
-# pipelines, each with a head of its own. `diagnose` and `map` have already warmed the backbone up,
-# and the gap is wide, so two runs will do.
+# Embeddings are small rows, so we read them in whole batches, as in lesson 04.
+#
+# Next we benchmark the two pipelines, each with its own head. Two runs of each are enough, because
+# the difference is large, and `diagnose` and `map` have already warmed up the backbone.
 
 
 # %%
@@ -343,40 +367,41 @@ def as_stored(batch):
 slow, fast = Learner(through_backbone), Learner(as_stored)
 quick = stored_loader(stored["train"].select(trial))
 epochs = {"before": lambda: slow.epoch(plain), "after": lambda: fast.epoch(quick)}
-race = compare(epochs, repeats=2, warmup=0)
-timings(race, per=f"epoch of {len(trial)} rows")
+benchmark = compare(epochs, repeats=2, warmup=0)
+timings(benchmark, per=f"epoch of {len(trial)} rows")
 
 # %% [markdown]
-# ## 7. Prove that accuracy held
+# ## 7. Prove that the accuracy has not changed
 #
-# Those two heads started alike, and have each trained for two epochs on the same batches. If we
-# changed only the speed, they must still be alike. That is a far sharper test than two accuracies,
-# which can agree by luck.
+# The two heads of the benchmark started with the same weights. Each has trained for two epochs on
+# the same batches. If we changed only the speed, their weights and predictions must still agree.
+#
+# This test is far more sensitive than comparing two accuracies, which can be equal by coincidence.
 
 # %%
 some = range(min(64, len(data["test"])))
 plain_test = DataLoader(data["test"].select(some).with_transform(to_inputs), 16)
-guesses = {
-    "before": slow.guess(plain_test),
-    "after": fast.guess(stored_loader(stored["test"].select(some))),
+predictions = {
+    "before": slow.predict(plain_test),
+    "after": fast.predict(stored_loader(stored["test"].select(some))),
 }
 labels = torch.tensor(data["test"]["label"][:])
-right = {name: (guessed == labels[some]).float().mean() for name, guessed in guesses.items()}
+right = {name: (own == labels[some]).float().mean() for name, own in predictions.items()}
 
 # %%
 drift = (slow.head.weight - fast.head.weight).abs().max()
-agreed = (guesses["before"] == guesses["after"]).sum()
-proof = f"The weights differ by at most {drift:.6f}, and {agreed} of {len(some)} guesses agree."
+agreed = (predictions["before"] == predictions["after"]).sum()
+proof = f"Weights differ by at most {drift:.6f}, and {agreed} of {len(some)} predictions agree."
 print(proof, f"Accuracy before: {right['before']:.1%}, after: {right['after']:.1%}.", sep="\n")
 
 # %% [markdown]
-# Now spend what we have gained: all the rows, and 30 epochs.
+# Epochs are fast enough that we can train on all the rows, for 30 epochs.
 
 # %%
 final, everything = Learner(as_stored), stored_loader(stored["train"], shuffle=True)
 for _ in range(30):
     final.epoch(everything)
-guessed = final.guess(stored_loader(stored["test"]))
+guessed = final.predict(stored_loader(stored["test"]))
 accuracy = (guessed == labels).float().mean().item()
 print(
     f"held-out accuracy {accuracy:.1%} on {len(labels)} samples, each worth {1 / len(labels):.1%}"
@@ -385,29 +410,34 @@ mistakes = feedlab.confusion(labels, guessed, names)
 mistakes
 
 # %% [markdown]
-# That is a **confusion matrix**. It has a row for each true class and a column for each guess, so
-# the right answers lie on the diagonal, and every other number is a kind of mistake.
+# The figure is a **confusion matrix**. It has a row for each true class and a column for each
+# predicted class. The correct predictions are on the diagonal, and every other number counts one
+# kind of mistake.
 #
-# Mind the size of the held-out set. The cell printed how much of the accuracy each sample is worth.
-# A change by two or three samples' worth is no evidence of anything.
+# Pay attention to the size of the held-out set. The cell printed how much one sample changes the
+# accuracy. A difference of two or three samples does not show that one model is better than
+# another.
 #
 # ### Exercise 3: the class that accuracy hides
 #
 # *7 minutes · easy*
 #
-# A model can ignore a rare class and still have a high accuracy. A class's **recall** is the share
-# of its samples that the model gets right, from 0 to 1. `labels` and `guesses` are tensors of class
-# numbers, and `names[n]` is the name of class `n`. Return a dict from each name to its recall.
-# Leave out the classes that have no samples.
+# A model can ignore a rare class and still have a high accuracy. A class's **recall** is the
+# fraction of its samples that the model predicts correctly, from 0 to 1.
+#
+# `labels` holds the true classes and `guesses` holds the predictions, both as tensors of class
+# numbers. `names[n]` is the name of class `n`. Return a dict from each name to its recall. Leave
+# out the classes that have no samples.
 #
 # <details><summary>Hint 1</summary>
 #
-# In the confusion matrix, it is the number on the diagonal, divided by the sum of its row.
+# In the confusion matrix, a class's recall is its number on the diagonal, divided by the sum of its
+# row.
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `guesses[labels == n]` are the guesses for the samples that really are of class `n`.
+# `guesses[labels == n]` are the predictions for the samples whose true class is `n`.
 #
 # </details>
 
@@ -424,11 +454,11 @@ def recalls(labels, guesses, names):
 check("11-recall", recalls)
 
 # %% [markdown]
-# ## 8. Write it down
+# ## 8. Write a report
 #
-# The results go into a new folder beside this notebook: one for each `SOURCE`, until you restart
-# the kernel. So running a cell again brings this folder up to date, and never touches results
-# that you saved before a restart.
+# The results go into a new folder beside this notebook. Each `SOURCE` gets one folder, until you
+# restart the kernel. So running a cell again updates that folder, and never changes results that
+# you saved before a restart.
 
 # %%
 folders = globals().get("folders", {})  # remembered when this cell runs again
@@ -438,16 +468,17 @@ results = folders[SOURCE]
 print("results go to", results.resolve())
 
 # %% [markdown]
-# The report is one HTML file with its charts inside, so you can send it to someone. It examines the
-# new loader for faults only. With no step to time, `diagnose` will not urge us to speed up an epoch
-# that now costs next to nothing.
+# The report is one HTML file that contains its figures, so you can send it to someone.
+#
+# For the new loader, we call `diagnose` without a step, so that it looks for faults only. With a
+# step, it would advise us to speed up an epoch that already takes almost no time.
 
 # %%
 scale = len(data["train"]) / len(trial)
 summary = {
     name: {
         "converting, once (s)": f"{once:.1f}",
-        "an epoch of all rows, projected (s)": f"{race[name].median * scale:.3f}",
+        "an epoch of all rows, projected (s)": f"{benchmark[name].median * scale:.3f}",
         f"accuracy after two epochs of {len(trial)} rows": f"{right[name]:.1%}",
     }
     for name, once in [("before", 0), ("after", convert_seconds)]
@@ -458,7 +489,7 @@ sizes = {f"{name} rows": len(split) for name, split in data.items()}
 sections = {
     "The project": {"classes": ", ".join(names), "backbone": checkpoint, **sizes},
     "Before (the backbone in every epoch) and after (stored embeddings)": summary,
-    "Speed": timings(race, per=f"epoch of {len(trial)} rows"),
+    "Speed": timings(benchmark, per=f"epoch of {len(trial)} rows"),
     "Did anything else change?": proof,
     f"After 30 epochs on all rows: {accuracy:.1%} on held-out samples": mistakes,
     "The loader before": before,
@@ -471,10 +502,12 @@ feedlab.save_report(results / "report.html", "From a folder to a classifier", se
 # %% [markdown]
 # ## The recipe
 #
-# The whole project as a script, for one process or many. Each rank embeds its own shard, and
-# `gather_for_metrics` puts them together (lesson 08). It reads any dataset that was saved with
-# `save_to_disk`, and has the splits `train` and `test`, with the columns `label` and either `image`
-# or undecoded `audio`. We save ours like that, which copies the checked files into it.
+# Here is the whole project as a script, for one process or many. Each rank computes the embeddings
+# of its own shard, and `gather_for_metrics` collects them from all the ranks (lesson 08).
+#
+# The script reads any dataset that was saved with `save_to_disk`. The dataset needs the splits
+# `train` and `test`, a `label` column, and either an `image` column or an undecoded `audio` column.
+# We save our data in that form, which copies the checked files into the saved dataset.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/classify.py"
@@ -530,7 +563,7 @@ def embedded(split):
 
 
 train, (test_embeddings, test_labels) = embedded(data["train"]), embedded(data["test"])
-if accelerator.is_main_process:  # the head is too small to be worth sharing out
+if accelerator.is_main_process:  # the head is too small to be worth training on several ranks
     torch.manual_seed(0)
     head = nn.Linear(backbone.config.hidden_size, len(names)).to(accelerator.device)
     optimizer = torch.optim.AdamW(head.parameters(), lr=0.003)
@@ -553,11 +586,12 @@ ranks = torch.cuda.device_count() or min(2, lab.cores)
 feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=ranks)
 
 # %% [markdown]
-# The script shuffles in another order than we did, so its accuracy can differ a little. To run it
-# without this notebook, paste the command after `$` into a terminal (lesson 08).
+# The script shuffles in a different order from the notebook, so its accuracy can differ a little.
+# To run the script without this notebook, paste the command after `$` into a terminal (lesson 08).
 #
-# The folder now holds the report, the data, the script and a trained head from each run of it. To
-# classify something new, load the latest head, and take the same steps:
+# The results folder holds the report, the data, the script, and one trained head for each run of
+# the script. To classify a new sample, load the latest head, and apply the same steps as in
+# training:
 
 # %%
 saved = torch.load(max(results.glob("head-*.pt")))
@@ -565,16 +599,17 @@ head = nn.Linear(backbone.config.hidden_size, len(saved["names"]))
 head.load_state_dict(saved["head"])
 new = data["test"][:1]
 number = head(embed(to_inputs(new)["inputs"]).cpu()).argmax()
-print("guess:", saved["names"][number], "· truth:", names[new["label"][0]])
+print("prediction:", saved["names"][number], "· true class:", names[new["label"][0]])
 
 # %% [markdown]
-# ## Going further: hand over to `Trainer`
+# ## Going further: train with `Trainer`
 #
-# When you have enough data, you will want to **fine-tune**: train the backbone too. Its embeddings
-# then change at every step, so they cannot be stored, and we are back to the plain pipeline. The
-# `Trainer` class of `transformers` supplies the loop. It calls `model(**batch)`, so the columns
-# must have the names of the model's arguments. `ignore_mismatched_sizes` lets a new head, for our
-# classes, replace the checkpoint's own.
+# When you have enough data, you will want to **fine-tune**: train the backbone too. The embeddings
+# then change at every step, so they cannot be stored, and we need the plain pipeline again.
+#
+# The `Trainer` class of `transformers` provides the training loop. It calls `model(**batch)`, so
+# the columns must have the names of the model's arguments. `ignore_mismatched_sizes` lets a new
+# head, for our classes, replace the head in the checkpoint.
 
 
 # %%
@@ -593,7 +628,7 @@ def new_model():
 
 # %%
 def fine_tune(**settings):
-    """Two steps only, to test the hand-over. A real run needs a GPU and some epochs."""
+    """Two steps only, to test the set-up. A real run needs a GPU and some epochs."""
     settings |= {"max_steps": 2, "per_device_train_batch_size": 4, "dataloader_pin_memory": False}
     quiet = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True}
     arguments = transformers.TrainingArguments(
@@ -612,31 +647,108 @@ with feedlab.expect_error(KeyError):
 
 # %% [markdown]
 # `Trainer` removes every column that the model has no argument for. It does so *before* the
-# transform runs, so it removes the very column that the transform reads. Turn that off:
+# transform runs, so it also removes the column that the transform reads.
+# `remove_unused_columns=False` prevents that:
 
 # %%
 fine_tune(remove_unused_columns=False)
 
 # %% [markdown]
-# It took its two steps, and reported their loss: the hand-over works.
+# `Trainer` took its two steps and reported their loss, so it can read our dataset.
 #
 # ## What to remember
 #
-# - Look at the data, and hold out whole individuals.
-# - Measure the plain version first. The ceiling says whether the loader is worth your time.
-# - Whatever gives the same result in every epoch can be done once, even a frozen model.
-# - Prove a speed-up harmless with the same seed and the same batches, not with one accuracy.
+# - Look at the data. To avoid data leakage, keep all the samples of one individual in one split.
+# - Measure the plain version first. The ceiling says whether a faster loader would help.
+# - Any step that gives the same result in every epoch can be done once, even a frozen model.
+# - To prove that a speed-up changed nothing else, train both versions with the same random seed and
+#   the same batches. Comparing two accuracies is not enough.
 #
-# **When this does not hold.** Stored embeddings rule out augmentation as well as fine-tuning: with
-# either, the embedding of a sample changes from one epoch to the next. If you need either, augment on
-# the device (lesson 07). Lesson 12 builds that whole pipeline for images. A frozen backbone also
-# works best on data like that which it was trained on: this wav2vec2 knows English speech, and not
-# birdsong.
+# **When this does not hold.** You cannot store the embeddings if you use augmentation or
+# fine-tuning. With either, the embedding of a sample changes from one epoch to the next. In that
+# case, augment on the device (lesson 07). Lesson 12 builds such a pipeline for images.
+#
+# A frozen backbone also works best on data that is similar to its training data. This wav2vec2 was
+# trained on English speech, and not on birdsong.
 #
 # **Read more:** `transformers` on [`Trainer`](https://huggingface.co/docs/transformers/trainer),
 # and Accelerate's [quick tour](https://huggingface.co/docs/accelerate/quicktour).
 #
-# That is the end of part one. Now set `SOURCE` to a folder of your own, restart the kernel, and
-# run this notebook again.
+# ## Review of lessons 10 and 11
+#
+# The review takes about 10 minutes. Answer each question by running a few lines of your own in the
+# cell below it.
+#
+# A shop wants to classify the images in its listings. We simulate its data from Fashion-MNIST. Each
+# listing shows one item, and one item can be in several listings. `shop` has a tensor for each of
+# `item` (the item's id), `image` and `label`, with one row for each listing.
+
+# %%
+catalogue = feedlab.load("fashion")["test"].take(1000)
+shop_names, stock = catalogue.features["label"].names, catalogue.with_format("torch")[:]
+shop_rng = random.Random(2)
+uploaded = torch.tensor([shop_rng.random() > 0.03 for _ in range(1000)]).reshape(-1, 1, 1, 1)
+items = torch.tensor(shop_rng.choices(range(1000), k=1200))
+shop = {"item": items, "image": (stock["image"] * uploaded)[items], "label": stock["label"][items]}
+
+# %% [markdown]
+# A colleague has split the listings into `shop_train` and `shop_test`, and has written a training
+# loader, `shop_loader`.
+#
+# As a baseline, the colleague gives each test image the label of the most similar training image.
+# Those predictions are in `shop_predictions`.
+
+# %%
+shop_train = {key: values[:960] for key, values in shop.items()}
+shop_test = {key: values[960:] for key, values in shop.items()}
+
+
+def shop_batch(rows):
+    batch = {key: values[rows] for key, values in shop_train.items()}
+    floats, each = batch["image"].float(), {"dim": (1, 2, 3), "keepdim": True}
+    return {**batch, "image": floats / floats.amax(**each)}
+
+
+shop_loader = DataLoader(range(960), batch_size=32, collate_fn=shop_batch)
+distances = torch.cdist(*(part["image"].flatten(1).double() for part in (shop_test, shop_train)))
+shop_predictions = shop_train["label"][distances.argmin(dim=1)]
+print(f"The baseline's accuracy is {(shop_predictions == shop_test['label']).float().mean():.0%}.")
+
+# %%
+quiz("11-review-values")
+
+# %% tags=["review"]
+finite = torch.cat([batch["image"].isfinite().flatten(1).all(dim=1) for batch in shop_loader])
+print(f"{(~finite).sum()} of {len(finite)} images are not finite")
+
+# %%
+quiz("11-review-coverage")
+
+# %% tags=["review"]
+epoch_items = torch.cat([batch["item"] for batch in shop_loader])
+print(f"{len(epoch_items.unique())} different items in {len(epoch_items)} samples")
+
+# %%
+quiz("11-review-leakage")
+
+# %% tags=["review"]
+unseen = ~torch.isin(shop_test["item"], shop_train["item"])
+unseen_hits = (shop_predictions == shop_test["label"])[unseen]
+print(f"{unseen_hits.float().mean():.0%} on the {len(unseen_hits)} listings of unseen items")
+
+# %%
+quiz("11-review-recall")
+
+# %% tags=["review"]
+shop_recalls = {
+    name: (shop_predictions[shop_test["label"] == n] == n).float().mean().item()
+    for n, name in enumerate(shop_names)
+}
+hardest = min(shop_recalls, key=shop_recalls.get)
+print(f"{hardest} has the lowest recall: {shop_recalls[hardest]:.0%}")
+
+# %% [markdown]
+# That is the end of part one. To use the project on your own data, set `SOURCE` to your folder,
+# restart the kernel, and run this notebook again.
 #
 # **Next:** [12 · How do I feed a real fine-tune?](12_fine_tuning.ipynb)

@@ -48,7 +48,7 @@ def _held_out(answer: Answer, rows: Sequence[Hashable], share: float, seed: int)
         f"{len(train + test)} numbers, of which {len({*train, *test})} are different.",
     )
     heard, new = ({rows[row] for row in side} for side in (train, test))
-    expect(not heard & new, f"{len(heard & new)} groups are on both sides: that is the leak.")
+    expect(not heard & new, f"{len(heard & new)} groups are in both lists: that is leakage.")
     return new
 
 
@@ -68,7 +68,9 @@ def groups(answer: Answer) -> str:
         for case, (count, share) in enumerate(SHARES)
     ]
     mistakes = {
-        "That many should train: is the test list second?": [n - round(n * s) for n, s in SHARES],
+        "That is the number for training: is the test list second?": [
+            n - round(n * s) for n, s in SHARES
+        ],
         "You round down.": [math.floor(n * s) for n, s in SHARES],
         "You round up.": [math.ceil(n * s) for n, s in SHARES],
     }
@@ -81,7 +83,7 @@ def groups(answer: Answer) -> str:
 
     speakers = _individuals(10, named=True)
     first, again = ([_held_out(answer, speakers, 0.5, seed) for seed in range(SEEDS)] for _ in "12")
-    expect(first == again, "An `rng` with the same seed gave another split. Draw only from `rng`.")
+    expect(first == again, "The same seed gave another split. Take random numbers only from `rng`.")
     expect(first.count(first[0]) < SEEDS, f"All of {SEEDS} seeds for `rng` gave the same split.")
     never, always = set(speakers).difference(*first), set(speakers).intersection(*first)
     expect(
@@ -204,9 +206,9 @@ def recall(answer: Answer) -> str:
         return bool(known) and all(abs(value - other) < RECALL_TOLERANCE for value, other in known)
 
     mistakes = {
-        " You divided by the guesses of that class.": [m.diag() / m.sum(0) for _, m in cases],
+        " You divided by the predictions of that class.": [m.diag() / m.sum(0) for _, m in cases],
         " You divided by the samples of all classes.": [m.diag() / m.sum() for _, m in cases],
-        " Give a share from 0 to 1, not a percentage.": [
+        " Give a fraction from 0 to 1, not a percentage.": [
             100 * m.diag() / m.sum(1) for _, m in cases
         ],
     }
@@ -218,7 +220,7 @@ def recall(answer: Answer) -> str:
                 found = f"{name!r} has no samples, so it has no recall. Leave it out."
                 expect(name not in result or cause, found)
                 continue
-            found = f"{hits} of the {count} samples of {name!r} are guessed right"
+            found = f"{hits} of the {count} samples of {name!r} are predicted correctly"
             expect(name in result, f"{found}, but your dict has no entry for it.{cause}")
             expect(
                 abs(result[name] - hits / count) < RECALL_TOLERANCE,

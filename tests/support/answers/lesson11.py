@@ -57,8 +57,8 @@ CHOICE = "rng.sample(everyone, round(share * len(everyone)))"
 
 WRONG = {
     "11-groups": [
-        ("    everyone =", "    groups = range(len(groups))\n    everyone =", "that is the leak"),
-        ("rng.sample", "random.sample", "Draw only from `rng`"),
+        ("    everyone =", "    groups = range(len(groups))\n    everyone =", "that is leakage"),
+        ("rng.sample", "random.sample", "random numbers only from `rng`"),
         ("rng.sample", "random.Random(0).sample", "gave the same split"),
         (CHOICE, "everyone[: round(share * len(everyone))]", "gave the same split"),
         ("rng.sample(everyone", "rng.sample(everyone[1:]", "1 of 10 groups were never held out"),
@@ -85,7 +85,7 @@ WRONG = {
         (lambda plans, *_: next(iter(plans.values())), "the name of a plan"),
     ],
     "11-recall": [
-        ("guesses[labels == n]", "labels[guesses == n]", "divided by the guesses"),
+        ("guesses[labels == n]", "labels[guesses == n]", "divided by the predictions"),
         (".mean().item()", ".sum().item() / len(labels)", "samples of all classes"),
         (".item()", ".item() * 100", "not a percentage"),
         ("labels.unique().tolist()", "range(len(names))", "Leave it out"),

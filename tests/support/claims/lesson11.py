@@ -2,6 +2,7 @@ import ast
 import re
 
 from claims.patterns import numbers
+from feedlab.widgets.quiz import all_quizzes
 from unlike_folders import CLIP_CLASSES, IMAGE_CLASSES
 
 
@@ -31,6 +32,18 @@ def accurate(text):
     return min(numbers(r"accuracy ([\d.]+)% on 56 ", text), default=0) >= 85
 
 
+def right_option(quiz, pattern):
+    """The output starts with the right option of a review's quiz."""
+
+    def holds(text):
+        (right,) = [
+            o["text"] for o in all_quizzes()[f"11-review-{quiz}"]["options"] if o.get("right")
+        ]
+        return re.findall(f"^{pattern}", text) == [right]
+
+    return holds
+
+
 CLAIMS = [
     ("held_out = [", "every class is trained on", lambda text: all(counts(text)[0].values())),
     ("plans = {", "inputs take far more room", far_more_room),
@@ -39,6 +52,11 @@ CLAIMS = [
     ("lab.new_folder", "reruns use one folder", r"capstone-1$"),
     ("data.save_to_disk", "the script gives a command and a head", r"^\$ .*classify\.py.*saved head-"),
     ("fine_tune(remove_unused_columns=False)", "Trainer trains", r"train_loss"),
+    ("finite = torch.cat", "the review's count of NaNs is right", right_option("values", r"(\d+) of 960")),
+    ("epoch_items = ", "the review's count of items is right", right_option("coverage", r"(\d+) different")),
+    ("unseen_hits = ", "the review's accuracy is right", right_option("leakage", r"(\d+%) on")),
+    ("shop_recalls = ", "the review's class is right", right_option("recall", r"(.+) has the lowest")),
+    ("shop_predictions = ", "the review's quiz quotes the accuracy", r"is 85%"),
 ]  # fmt: skip
 
 ON_SAMPLE = [
