@@ -48,6 +48,9 @@ from feedlab import check, compare, diagnose, expect_error, listen, quiz, show_i
 lab = feedlab.setup()
 warnings.filterwarnings("ignore", "This DataLoader will create")  # two patients need two workers
 
+# %%
+feedlab.diagram("pipeline", here=["sample", "decode", "transform", "collate"])
+
 # %% [markdown]
 # ## A healthy pipeline
 #

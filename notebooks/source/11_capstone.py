@@ -36,6 +36,9 @@ SOURCE = "sky"  # or "commands", or your own folder of images or clips
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
 lab = feedlab.setup()
 
+# %%
+feedlab.diagram("pipeline", here=["store", "decode", "train"])
+
 # %% [markdown]
 # ## 1. Look at the data
 #

@@ -20,7 +20,9 @@ def confusion(labels: Any, guesses: Any, names: Sequence[str]) -> View:
         or not len(both)
         or not 0 <= both.min() <= both.max() < len(names)
     ):
-        raise ValueError(f"Give a label and a guess for each sample, from 0 to {len(names) - 1}.")
+        raise ValueError(
+            f"Give a label and a prediction for each sample, from 0 to {len(names) - 1}."
+        )
     counts = np.zeros((len(names), len(names)), int)
     np.add.at(counts, (truth, guessed), 1)
     mistakes = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
@@ -35,8 +37,8 @@ def confusion(labels: Any, guesses: Any, names: Sequence[str]) -> View:
             axes.text(column, row, f"{count or ''}", ha="center", va="center", size=9)
         axes.set_xticks(places, titles, rotation=40, ha="right", rotation_mode="anchor")
         axes.set_yticks(places, titles)
-        axes.set(xlabel="the model's guess", ylabel="true class")
-        caption = f"{counts.trace():,} of {counts.sum():,} guesses are right."
+        axes.set(xlabel="predicted class", ylabel="true class")
+        caption = f"{counts.trace():,} of {counts.sum():,} predictions are right."
         caption += _commonest_mistake(counts, names)
         if len(shown) < len(names):
             caption += f" These are the {len(shown)} classes with the most mistakes."

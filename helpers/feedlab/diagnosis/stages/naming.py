@@ -36,7 +36,7 @@ ANYWHERE = {
         r"feedlab\.loading\.decoding\.audio": AUDIO,
         r"(concurrent\.futures|multiprocessing\.pool|queue):?|threading:\w+\.(wait|join)": THREADS,
         r"torch\.utils\.data\._utils\.collate:default_collate": ("collate", "default_collate"),
-        r"feedlab\.measuring\.timing:wait_for_gpu": GPU,
+        r"torch\.cuda:synchronize": GPU,
     }.items()
 }
 # These name it only where the dataset calls them itself. Inside a transform, they are its work.

@@ -28,7 +28,7 @@ def pipeline(here: Sequence[str]) -> View:
             page.box((left, 6), (width, 66), dashed=True)
             page.text(left + width / 2, 18, place)
         for number, (stage, result) in enumerate(STAGES.items()):
-            left = LEFT + number * PITCH + (PITCH - BOX) / 2
+            left = LEFT + number * PITCH + (PITCH - BOX) // 2
             colour = GREY if here and stage not in here else BLUE
             page.box((left, 32), (BOX, 32), stage, colour, bold=stage in here)
             if number:

@@ -188,7 +188,9 @@ def _fill_from_json(sheet: Sheet, text: str, *, by_line: bool) -> None:
             found = json.loads(part) if part.strip() else []
         except json.JSONDecodeError as error:
             where = sheet.where(line + error.lineno - 1)
-            sheet.fault = f"{where} is not JSON ({error.msg}, at column {error.colno}). Fix that line."
+            sheet.fault = (
+                f"{where} is not JSON ({error.msg}, at column {error.colno}). Fix that line."
+            )
             break
         listed = isinstance(found, list) and not (by_line and part.strip())
         records += enumerate(found, 1) if listed else [(line, found)]
