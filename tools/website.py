@@ -34,7 +34,9 @@ article details { margin: .4em 0 }
 """
 PAGES = {
     "Set it up": ["setup", "colab"],
-    "Look it up": ["decisions", "errors", "glossary", "own-data", "diagnose", "feedlab", "performance"],
+    "Look it up": [
+        "decisions", "errors", "glossary", "own-data", "diagnose", "feedlab", "performance",
+    ],
     "Teach it": ["teaching", "lesson-notes", "authoring"],
 }  # fmt: skip
 
