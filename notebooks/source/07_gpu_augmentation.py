@@ -399,8 +399,8 @@ plt.show()
 #   `torch.manual_seed` fixes this seed too.
 # - **`RANK`**, only if you give no seed. It is the number of this process when there is one for
 #   each GPU (lesson 08). So no two processes use the same random numbers.
-# - **The count of batches so far.** The seed and this count are all the random state that the
-#   wrapper must save to resume after a stop (lesson 15).
+# - **The number of batches so far.** The generator `self.seeds` gives a new seed for each batch. Its
+#   state is all that the wrapper must save to resume after a stop (lesson 15).
 #
 # In the docstring, a **draw** is one choice of random parameters.
 
@@ -422,8 +422,8 @@ class OnDevice:
 
     def __init__(self, loader, device, transforms, seed=None):
         self.rank = int(os.getenv("RANK", "0")) if seed is None else 0
-        self.seed = torch.randint(2**62, ()).item() if seed is None else seed
-        self.loader, self.transforms, self.count = loader, transforms, 0
+        self.seeds = random.Random(torch.randint(2**62, ()).item() if seed is None else seed)
+        self.loader, self.transforms = loader, transforms
         self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
         self.gpus = [self.device.index] if self.device.type == "cuda" else []
 
@@ -436,11 +436,11 @@ class OnDevice:
         return getattr(self.loader, name)
 
     def state_dict(self):  # for a loader that has one too
-        return {"seed": self.seed, "count": self.count, "loader": self.loader.state_dict()}
+        return {"seeds": self.seeds.getstate(), "loader": self.loader.state_dict()}
 
     def load_state_dict(self, state):
         self.loader.load_state_dict(state["loader"])
-        self.seed, self.count = state["seed"], state["count"]
+        self.seeds.setstate(state["seeds"])
 
     def move(self, value):
         if isinstance(value, Mapping):
@@ -458,8 +458,7 @@ class OnDevice:
                 raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
             named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
             columns = self.move(named)
-            self.count += 1
-            seed = random.Random(f"{self.seed} {self.rank} {self.count}").getrandbits(32)
+            seed = self.seeds.getrandbits(32) + self.rank
             with torch.random.fork_rng(self.gpus):
                 torch.default_generator.manual_seed(seed)
                 for gpu in self.gpus:

@@ -752,8 +752,8 @@ class OnDevice:
 
     def __init__(self, loader, device, transforms, seed=None):
         self.rank = int(os.getenv("RANK", "0")) if seed is None else 0
-        self.seed = torch.randint(2**62, ()).item() if seed is None else seed
-        self.loader, self.transforms, self.count = loader, transforms, 0
+        self.seeds = random.Random(torch.randint(2**62, ()).item() if seed is None else seed)
+        self.loader, self.transforms = loader, transforms
         self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
         self.gpus = [self.device.index] if self.device.type == "cuda" else []
 
@@ -766,11 +766,11 @@ class OnDevice:
         return getattr(self.loader, name)
 
     def state_dict(self):  # for a loader that has one too
-        return {"seed": self.seed, "count": self.count, "loader": self.loader.state_dict()}
+        return {"seeds": self.seeds.getstate(), "loader": self.loader.state_dict()}
 
     def load_state_dict(self, state):
         self.loader.load_state_dict(state["loader"])
-        self.seed, self.count = state["seed"], state["count"]
+        self.seeds.setstate(state["seeds"])
 
     def move(self, value):
         if isinstance(value, Mapping):
@@ -788,8 +788,7 @@ class OnDevice:
                 raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
             named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
             columns = self.move(named)
-            self.count += 1
-            seed = random.Random(f"{self.seed} {self.rank} {self.count}").getrandbits(32)
+            seed = self.seeds.getrandbits(32) + self.rank
             with torch.random.fork_rng(self.gpus):
                 torch.default_generator.manual_seed(seed)
                 for gpu in self.gpus:

@@ -7,12 +7,13 @@ from feedlab.cli import main
 from lessons import LESSONS, NOTEBOOKS
 
 FIRST = "00_start_here.ipynb"
+EVERY_LESSON = [*LESSONS, "18"]  # the challenge has no solved edition
 
 
 def test_init_copies_the_learner_edition_to_workbook(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["init"]) == 0
-    assert sorted(path.name[:2] for path in (tmp_path / "workbook").iterdir()) == LESSONS
+    assert sorted(path.name[:2] for path in (tmp_path / "workbook").iterdir()) == EVERY_LESSON
     assert (tmp_path / "workbook" / FIRST).read_bytes() == (NOTEBOOKS / FIRST).read_bytes()
 
 
@@ -22,7 +23,7 @@ def test_init_never_overwrites_and_adds_what_is_missing(tmp_path, capsys):
     (folder / FIRST).write_text("my work")
     main(["init", str(folder), "--solutions"])
     assert (folder / FIRST).read_text() == "my work"
-    assert len(list(folder.rglob("*.ipynb"))) == 2 * len(LESSONS)
+    assert len(list(folder.rglob("*.ipynb"))) == len(EVERY_LESSON) + len(LESSONS)
     assert "Kept the 1 already there" in capsys.readouterr().out
 
 

@@ -30,6 +30,7 @@ def storage_options(tmp_path_factory):
     ports = dict(zip(flags, free_ports(len(flags)), strict=True))
     command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     command += [f"-{flag}={port}" for flag, port in ports.items()]
+    command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
     options = {"anon": True, "endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
     with subprocess.Popen([*command, "-master.volumeSizeLimitMB=16"], cwd=folder) as weed:
         try:
