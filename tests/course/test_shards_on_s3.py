@@ -1,5 +1,6 @@
 """Lesson 14's recipe against SeaweedFS, a real S3 server, on loopback."""
 
+import json
 import socket
 import subprocess
 import time
@@ -15,6 +16,12 @@ from sample_shards import number_of, numbered_shards
 pytestmark = pytest.mark.s3
 PARTS = ("master", "volume", "filer", "s3")
 START_SECONDS = 120
+KEY, SECRET = "reader", "only-for-this-test"
+USER = {
+    "name": KEY,
+    "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+    "actions": ["Admin", "Read", "List", "Write"],
+}
 
 
 def free_ports(count):
@@ -31,7 +38,9 @@ def storage_options(tmp_path_factory):
     command = ["weed", "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     command += [f"-{flag}={port}" for flag, port in ports.items()]
     command += ["-master.telemetry=false", "-s3.port.iceberg=0"]
-    options = {"anon": True, "endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
+    (folder / "users.json").write_text(json.dumps({"identities": [USER]}))
+    command += ["-s3.config=users.json"]
+    options = {"key": KEY, "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
     with subprocess.Popen([*command, "-master.volumeSizeLimitMB=16"], cwd=folder) as weed:
         try:
             for _ in range(START_SECONDS):
