@@ -535,7 +535,7 @@ import re
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, groupby, islice, repeat
+from itertools import chain, islice, repeat
 
 import fsspec
 import torch
@@ -561,10 +561,17 @@ def fetch(url, storage_options, tries=8):
 def samples_in(content):
     """A tar file's samples, such as {"__key__": "0007", "jpg": bytes, "cls": bytes}."""
     with tarfile.open(fileobj=io.BytesIO(content)) as tar:
-        named = [(re.fullmatch(r"((?:.*/)?[^./]+)\.([^/]+)", m.name), m) for m in tar if m.isfile()]
-        named = [(name[1], name[2].lower(), member) for name, member in named if name]
-        for key, parts in groupby(named, lambda part: part[0]):
-            yield {"__key__": key, **{end: tar.extractfile(m).read() for _, end, m in parts}}
+        samples = {}
+        for member in tar:
+            if member.isfile() and (
+                name := re.fullmatch(r"((?:.*/)?[^./]+)\.([^/]+)", member.name)
+            ):
+                samples.setdefault(name[1], {})[name[2].lower()] = member
+        tar.fileobj.seek(tar.offset)
+        if tar.fileobj.read(512) != bytes(512):  # tarfile takes a cut for the end of the archive
+            raise tarfile.ReadError("the zeros that end a tar file are missing")
+        for key, parts in samples.items():
+            yield {"__key__": key, **{end: tar.extractfile(m).read() for end, m in parts.items()}}
 
 
 def shuffled(samples, size, rng):
@@ -578,7 +585,10 @@ def shuffled(samples, size, rng):
 
 def centre_square(sample):
     """uint8 (3, 224, 224). It keeps the aspect ratio, and cuts off the ends of the longer side."""
-    image = ImageOps.exif_transpose(Image.open(io.BytesIO(sample["jpg"]))).convert("RGB")
+    files = [sample[end] for end in ("jpg", "jpeg", "png", "webp") if end in sample]
+    if not files or "cls" not in sample:
+        raise ValueError(f"A sample has {list(sample)}, not an image and a `cls`. Give a `decode`.")
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(files[0]))).convert("RGB")
     return {"pixels": pil_to_tensor(ImageOps.fit(image, (224, 224))), "label": int(sample["cls"])}
 
 
@@ -596,12 +606,15 @@ class Shards(IterableDataset):
         urls, empty = rng.sample(urls, len(urls)) if self.buffer else urls, True
         with ThreadPoolExecutor(1) as thread:
             coming = thread.submit(fetch, urls[0], self.storage_options)
-            for following in [*urls[1:], None]:
+            for url, following in zip(urls, [*urls[1:], None]):
                 content = coming.result()
                 coming = following and thread.submit(fetch, following, self.storage_options)
-                for sample in samples_in(content):
-                    empty = False
-                    yield sample
+                try:
+                    for sample in samples_in(content):
+                        empty = False
+                        yield sample
+                except (tarfile.TarError, EOFError) as error:
+                    raise OSError(f"{url} is damaged or cut short: {error}") from error
         if empty:
             raise ValueError(f"There are no samples in {urls}.")
 
@@ -634,6 +647,7 @@ def shard_loader(
     `decode` turns one sample's bytes into tensors: put your own transform there.
     `storage_options`, such as keys, go to fsspec, and `options` to the DataLoader.
     """
+    urls = [urls] if isinstance(urls, str | os.PathLike) else urls
     shards = Shards(urls, decode, batch_size, buffer, steps, storage_options or {})
     return DataLoader(shards, batch_size, **options)
 

@@ -277,7 +277,8 @@ resume_map({name: (early, [row["id"] for row in rest]) for name, rest in later.i
 
 # %% [markdown]
 # With `state_dict`, the samples in the shuffle buffer are lost. They had been read but not yet
-# yielded, and the state does not include them. Select "replay" in the figure: it loses nothing.
+# yielded, and the state does not include them. Depending on where you stop, a few other samples can
+# also come twice. Select "replay" in the figure: it loses and repeats nothing.
 #
 # So for a stream you have three choices:
 #
@@ -427,6 +428,9 @@ check("15-save", save_safely)
 # A worker receives a batch's indices together with the batch's `place`: the seed, the epoch, the
 # rank and the batch number. The worker seeds its generators from those four numbers. So the
 # loader's whole state is a few numbers, and they are the same on every rank.
+#
+# **Each pass over the loader is the next epoch,** even a pass that you leave early. So
+# `next(iter(loader))` uses up an epoch. To look at a batch before you train, make a second loader.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/resumable.py"
@@ -484,6 +488,8 @@ class ResumableLoader:
     def plan(self):
         """This rank's batches of indices, for this epoch."""
         with seeded(self.seed, self.epoch):
+            if hasattr(self.sampler, "set_epoch"):
+                self.sampler.set_epoch(self.epoch)
             if self.sampler is not None:
                 order = list(self.sampler)
             else:
@@ -514,19 +520,22 @@ class ResumableLoader:
         self.set_epoch(self.epoch + 1)
 
     def layout(self):
-        return {"samples": len(self.dataset), "batch_size": self.batch_size, "ranks": self.ranks}
+        sizes = {"samples": len(self.dataset), "batch_size": self.batch_size, "ranks": self.ranks}
+        return {**sizes, "batches": len(self)}
 
     def state_dict(self):
         return {"seed": self.seed, "epoch": self.epoch, "done": self.done, "layout": self.layout()}
 
     def load_state_dict(self, state):
-        if state["done"] and state["layout"] != self.layout():
-            raise ValueError(
-                f"The state is from mid-epoch with {state['layout']}, but this loader has "
-                f"{self.layout()}. Match those, or begin a new epoch with set_epoch."
-            )
-        self.seed, self.epoch, self.done = state["seed"], state["epoch"], state["done"]
-        self.begun = False
+        epoch, done = state["epoch"], state["done"]
+        if done and state["layout"] != self.layout():
+            if done < state["layout"]["batches"]:
+                raise ValueError(
+                    f"The state is from mid-epoch with {state['layout']}, but this loader has "
+                    f"{self.layout()}. Match those, or begin a new epoch with set_epoch."
+                )
+            epoch, done = epoch + 1, 0
+        self.seed, self.epoch, self.done, self.begun = state["seed"], epoch, done, False
 
 
 def unchanged(batch):
@@ -546,6 +555,7 @@ def resumable_loader(
 ):
     """A loader with state_dict and load_state_dict. Each pass is the next epoch.
 
+    That includes a pass that you leave early: to look at one batch, make a second loader.
     It takes this rank's share by itself: give all ranks one seed, and do not `prepare` it.
     A `sampler`, such as a weighted one, orders the whole dataset, and has no generator of its own.
     Put your transform in the dataset or in `collate_fn`. `options` go to the DataLoader.
@@ -714,9 +724,9 @@ wanted, got = torch.load(reference / "final.pt"), torch.load(killed / "final.pt"
 print("equal, bit for bit:", all(torch.equal(wanted[name], got[name]) for name in wanted))
 
 # %% [markdown]
-# Test your own script in the same way, on a small dataset. To see that the test can fail, delete
-# the line with `register_for_checkpointing`, or use a random number generator whose state is not
-# saved.
+# Test your own script in the same way, on a small dataset. To see that the test can fail, edit
+# the script above to register `loader.loader` in place of `loader`. The position is then still
+# saved, but the random state of `OnDevice` is not.
 #
 # ## Going further: evaluating on a stream
 #

@@ -208,7 +208,7 @@ def mask_fit(transform, image, target):
     test_image = torch.zeros_like(image)
     test_image[:, target["masks"].any(0).bool()] = 255
     moved, moved_target = transform(test_image, target)
-    white, marked = moved[0] > 127, moved_target["masks"].any(0).bool()
+    white, marked = moved[0] > moved[0].max() / 2, (moved_target["masks"] == 1).any(0)
     return ((white & marked).sum() / (white | marked).sum()).item()
 
 
@@ -230,8 +230,9 @@ for name, (transform, reader) in trials.items():
     print(f"{name:21} mask fit {np.nanmean(fits):.2f}")
 
 # %% [markdown]
-# Use `box_fit` and `mask_fit` as tests for your own pipeline. They work on any data, and for any
-# **geometric transform**: one that moves pixels and does not change their brightness.
+# Use `box_fit` and `mask_fit` as tests for your own pipeline. They work on any data that has
+# masks, and test a **geometric transform**: one that moves pixels and does not change their
+# brightness. If the transform adds a border, as a rotation does, the image's border must be black.
 #
 # ## A mask is not an image
 #
@@ -442,6 +443,9 @@ print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4
 # COCO's category ids can have gaps, and can begin at 0. But torchvision's detectors reserve class 0
 # for the background. So the recipe numbers the classes from 1, and keeps their names in
 # `dataset.names`. Its batches are dicts, so lesson 07's `OnDevice` can move them to the GPU.
+#
+# The recipe takes the pixels as they are stored, and ignores the EXIF orientation, as COCO does. Some
+# labelling tools turn an image before they show it. So look at a few of your images with their boxes.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/detection.py"
@@ -462,6 +466,14 @@ class Detections(Dataset):
         self.ids, self.transform, self.masks = list(self.coco.imgs), transform, masks
         self.label_of = {category: n for n, category in enumerate(sorted(self.coco.cats), 1)}
         self.names = ["background", *(self.coco.cats[c]["name"] for c in self.label_of)]
+        every = self.coco.dataset.get("annotations", [])
+        if strays := [a["image_id"] for a in every if a["image_id"] not in self.coco.imgs]:
+            raise ValueError(f"An annotation has the image_id {strays[0]!r}, but no image has.")
+        sides = [side for a in every for side in a["bbox"][2:]]
+        if sides and (min(sides) < 0 or max(sides) <= 1):
+            raise ValueError(
+                "Each bbox must be [x, y, width, height], in pixels and not fractions."
+            )
 
     def __len__(self):
         return len(self.ids)
@@ -470,6 +482,10 @@ class Detections(Dataset):
         about = self.coco.imgs[self.ids[index]]
         found = [a for a in self.coco.imgToAnns[about["id"]] if not a.get("iscrowd")]
         with Image.open(self.images / about["file_name"]) as opened:
+            if opened.mode.startswith(("I", "F")):  # `convert` would clip it
+                raise ValueError(
+                    f"{about['file_name']} has over 8 bits: scale it first (lesson 02)."
+                )
             image = v2.functional.to_image(opened.convert("RGB"))
         size = about["height"], about["width"]
         if image.shape[1:] != size:

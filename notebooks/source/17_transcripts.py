@@ -84,8 +84,8 @@ print("Thank you.:", *letters.convert_ids_to_tokens(letters("Thank you.").input_
 
 # %%
 def normalise(text):
-    spoken = re.sub(r"\[.*?\]|\(.*?\)", " ", text)
-    return " ".join(re.sub(r"[^\w']", " ", spoken).upper().split())
+    spoken = re.sub(r"\[.*?\]|\(.*?\)", " ", text.replace("’", "'"))
+    return " ".join(re.sub(r'[.,;:!?…"“”–—-]', " ", spoken).upper().split())
 
 
 for name, change in {"as published": str, "normalised": normalise}.items():
@@ -97,9 +97,9 @@ print(
 )
 
 # %% [markdown]
-# `normalise` keeps digits and accented letters on purpose, so that they appear in this list.
-# Deleting a digit would teach the model to skip a spoken word. Write the number in words, or leave
-# that clip out.
+# `normalise` keeps digits, accented letters and symbols such as `%` on purpose, so that they appear
+# in this list. Deleting a digit would teach the model to skip a spoken word. Write the number in
+# words, or leave that clip out.
 #
 # ### Exercise 1: find the unknown characters
 #
@@ -161,7 +161,8 @@ padding_viewer(clips, 16_000, ctc_labels, letters)
 
 # %% [markdown]
 # Next we run the real model. It is already trained on English, so its loss should be far lower when
-# the labels are right.
+# the labels are right. This checkpoint's loss is a sum over the batch, so even a good value is large.
+# Compare it only with other losses of the same model on the same batch.
 
 # %%
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
@@ -436,7 +437,8 @@ print(f"Whisper, in any batches: {1 - sum(seconds) / (30 * len(seconds)):.0%} pa
 # that would otherwise harm the training silently.
 #
 # `BatchesBySeconds` is a batch sampler that works like `by_seconds`. It adds a little random noise
-# to the lengths before it sorts them, so that each epoch has different batches.
+# to the lengths before it sorts them, so that each epoch has different batches. Their number
+# varies too, so the loader has no `len`. Give a learning-rate schedule a fixed number of steps.
 
 # %% tags=["recipe"]
 # %%writefile "{lab.scratch}/speech.py"
@@ -460,15 +462,21 @@ class SpeechCollator:
         processor = AutoProcessor.from_pretrained(checkpoint, **options)
         self.extractor, self.tokenizer = processor.feature_extractor, processor.tokenizer
         self.config = AutoConfig.from_pretrained(checkpoint)
-        self.normalise, self.transform, self.rate = (
-            normalise,
-            transform,
-            self.extractor.sampling_rate,
-        )
+        self.normalise, self.transform = normalise, transform
+        self.rate = self.extractor.sampling_rate
+        multilingual = self.config.model_type == "whisper" and self.config.vocab_size >= 51_865
+        if multilingual and not self.tokenizer.language:
+            raise ValueError('Give Whisper a `language`, such as "english", and task="transcribe".')
 
-    def read(self, clip):
+    def read(self, row):
+        clip = row["audio"]
         file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
         recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
+        if not len(recording) or not isinstance(row["text"], str):
+            name = clip["path"] or row["text"]
+            raise ValueError(
+                f"Cannot train on {name!r}: it has no sound or no text. Filter it out."
+            )
         mono = resample(torch.from_numpy(recording.mean(axis=1)), rate, self.rate)
         return (self.transform(mono) if self.transform else mono).numpy()
 
@@ -486,7 +494,7 @@ class SpeechCollator:
         return None
 
     def __call__(self, rows):
-        clips = [self.read(row["audio"]) for row in rows]
+        clips = [self.read(row) for row in rows]
         texts = [self.normalise(row["text"]) for row in rows]
         tokens, is_whisper = self.tokenizer(texts).input_ids, self.config.model_type == "whisper"
         if is_whisper:  # the model puts the start token in front by itself
@@ -498,7 +506,7 @@ class SpeechCollator:
         inputs = self.extractor(
             clips, sampling_rate=self.rate, padding=padding, return_tensors="pt"
         )
-        labels = [torch.tensor(row, dtype=torch.int64) for row in tokens]
+        labels = [torch.tensor(row or [-100]) for row in tokens]  # a clip of silence has no tokens
         return {**inputs, "labels": torch.nn.utils.rnn.pad_sequence(labels, True, -100)}
 
 

@@ -74,7 +74,8 @@ print(labels)
 # Scoring runs three epochs on other files of the same kind, which you have not seen.
 #
 # **First the data must be right.** The scorer judges that only from what `to_model` returns. It
-# tells you the symptom of a bug, but not the fix. One symptom can hide another.
+# tells you the symptom of a bug, but not the fix. One symptom can hide another. It allows small
+# differences in the values, such as those from another interpolation or resampling filter.
 #
 # Then four counts decide your mark. They depend on your code, and not on your machine's speed.
 #

@@ -6,12 +6,13 @@ import re
 import pytest
 import torch
 from PIL import Image, ImageDraw
+from torchvision import tv_tensors
 from torchvision.ops import masks_to_boxes
 from torchvision.transforms import v2
 
 import feedlab
 import walks
-from lessons import recipe, recipe_module
+from lessons import definitions, recipe, recipe_module
 
 detection_loader = recipe("16")["detection_loader"]
 SCENES = feedlab.sample_path("scenes")
@@ -62,6 +63,40 @@ def test_what_cannot_be_right_is_refused(tmp_path):
         list(detection_loader(export(tmp_path, size=(240, 320)), tmp_path))
     with pytest.raises(ValueError, match="use masks=False"):
         list(detection_loader(export(tmp_path, outlines=False), tmp_path, masks=True))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"image_id": "0"}, "the image_id '0'"),
+        ({"bbox": [0.1, 0.1, 0.5, 0.25]}, "not fractions"),
+        ({"bbox": [50, 50, -20, 30]}, "width, height"),
+    ],
+)
+def test_annotations_that_would_silently_become_background_are_refused(tmp_path, change, cause):
+    coco = json.loads((file := export(tmp_path)).read_text())
+    file.write_text(json.dumps(coco | {"annotations": [a | change for a in coco["annotations"]]}))
+    with pytest.raises(ValueError, match=cause):
+        detection_loader(file, tmp_path)
+
+
+def test_a_deep_image_is_refused(tmp_path):
+    loader = detection_loader(export(tmp_path), tmp_path)
+    Image.new("I;16", (320, 240), 40_000).save(tmp_path / "frame 0.png")
+    with pytest.raises(ValueError, match="over 8 bits"):
+        list(loader)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        v2.RandomRotation((30, 30), fill={tv_tensors.Mask: 255, "others": 0}),
+        v2.Compose([v2.RandomHorizontalFlip(1), v2.ToDtype(torch.float32, scale=True)]),
+    ],
+)
+def test_mask_fit_accepts_an_ignored_border_and_floats(tmp_path, transform):
+    sample = detection_loader(export(tmp_path), tmp_path, masks=True).dataset[2]
+    assert definitions("16", "mask_fit")["mask_fit"](transform, *sample) > 0.9
 
 
 def test_the_scenes_boxes_are_exact():

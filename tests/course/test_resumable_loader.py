@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import Subset, WeightedRandomSampler
+from torch.utils.data import DistributedSampler, Subset, WeightedRandomSampler
 
 import feedlab
 from lessons import code_cells, recipe, recipe_module, recipe_source, without_magic
@@ -132,3 +132,15 @@ def test_diagnose_finds_no_fault():
     files = sorted(feedlab.sample_path("sky").glob("test/*/*"))
     images = recipe("12")["CroppedImages"](files, [len(file.parent.name) for file in files])
     assert feedlab.diagnose(resumable_loader(images, 8), training=True).faults == []
+
+
+def test_a_sampler_that_needs_the_epoch_is_told_it():
+    loader = resumable_loader(Draws(), 4, sampler=DistributedSampler(Draws(), 1, 0))
+    assert ids(loader) != ids(loader)
+
+
+def test_a_state_from_after_the_last_batch_suits_another_batch_size():
+    old, new = resumable_loader(Draws(), 4), resumable_loader(Draws(), 5)
+    list(islice(old, len(old)))
+    new.load_state_dict(old.state_dict())
+    assert ids(new) == ids(old)

@@ -4,6 +4,7 @@ import io
 
 import pytest
 import torch
+from PIL import Image
 
 import feedlab
 from lessons import recipe_module
@@ -119,3 +120,28 @@ def test_diagnose_finds_no_fault(sharded, server, tmp_path):
         members |= {f"{number}.jpg": encoded.getvalue(), f"{number}.cls": b"%d" % row["label"]}
     loader = sharded.shard_loader([server.url(write_shard(tmp_path / "sky.tar", members))], 8)
     assert feedlab.diagnose(loader, training=True).faults == []
+
+
+def test_a_samples_files_need_not_be_neighbours_and_one_url_needs_no_list(sharded, tmp_path):
+    Image.new("L", (9, 7)).save(encoded := io.BytesIO(), "PNG")
+    members = {
+        "a.cls": b"1",
+        "b.cls": b"2",
+        "b.PNG": encoded.getvalue(),
+        "a.png": encoded.getvalue(),
+    }
+    (batch,) = sharded.shard_loader(str(write_shard(tmp_path / "0.tar", members)), 2, buffer=0)
+    assert batch["label"].tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"'cls'.*Give a `decode`"):
+        list(sharded.shard_loader(numbered_shards(tmp_path, [1]), 2))
+
+
+@pytest.mark.parametrize("name", ["whole.tar", "whole.tar.gz"])
+def test_a_shard_that_is_cut_anywhere_is_refused_or_complete(sharded, tmp_path, name):
+    whole = write_shard(tmp_path / name, {f"{n}.cls": b"%d" % n for n in range(4)}).read_bytes()
+    for end in range(0, min(len(whole), 5000), len(whole) // 80):
+        (tmp_path / "cut").write_bytes(whole[:end])
+        try:
+            assert epoch(sharded.shard_loader(tmp_path / "cut", 4, number_of, buffer=0)) == ALL[:4]
+        except OSError as error:
+            assert "cut is damaged or cut short" in str(error)

@@ -56,6 +56,9 @@ def test_whispers_labels_have_one_end_and_no_start(collators):
     [
         (WAV2VEC2, ("folder 9",), "'FOLDER 9': it has characters that are not in the vocabulary"),
         (WAV2VEC2, ("hello", (400 + 4 * 320) / 16_000, 16_000), "too short"),
+        (WHISPER, (None,), "no sound or no text"),
+        (WAV2VEC2, ("empty", 0), "'empty': it has no sound"),
+        (WAV2VEC2, ("rock & roll",), "not in the vocabulary"),
         (WHISPER, ("long", 30.5, 8000), "too long for Whisper"),
         (WHISPER, ("word " * 500,), "too long for Whisper"),
     ],
@@ -64,6 +67,16 @@ def test_what_would_go_wrong_in_silence_is_refused(collators, checkpoint, bad, c
     collators[checkpoint]([row("hello", (400 + 5 * 320) / 16_000, 16_000)])
     with pytest.raises(ValueError, match=cause):
         collators[checkpoint]([row("fine"), row(*bad)])
+
+
+def test_a_batch_of_silence_has_a_column_of_labels_and_an_apostrophe_may_be_curly(collators):
+    assert collators[WAV2VEC2]([row("[noise]")])["labels"].tolist() == [[-100]]
+    assert normalise("“Don\u2019t!”") == "DON'T"
+
+
+def test_whisper_needs_its_language(collators):
+    with pytest.raises(ValueError, match="a `language`"):
+        RECIPE["SpeechCollator"](WHISPER)
 
 
 @given(st.lists(st.integers(1, 80).map(lambda n: n / 4), min_size=1), st.integers(1, 40))

@@ -15,7 +15,7 @@ SYMPTOMS = {
     "order": ("fair mix", "same order", "of the 100 files"),
     "count": ("of the 100 files",),
     "labels": ("wrong label",),
-    "draws": ("same draws", "too few different places", "are flipped"),
+    "draws": ("same random crops", "too few different places", "are flipped"),
 }
 
 
@@ -70,7 +70,7 @@ SHORTCUTS = {
     "dropping samples": ("DataLoader(samples,", "DataLoader(samples[::2],", "50 of the 100 files"),
     "no flip": ("rng.random() < 0.5", "False", "0% of the samples are flipped"),
     "no random place": ("rng.randint(0, ", "max(0, ", "too few different places"),
-    "one epoch replayed": ("    wholes, labels = torch.load", "    torch.manual_seed(0); random.seed(0)\n    wholes, labels = torch.load", "same draws"),
+    "one epoch replayed": ("    wholes, labels = torch.load", "    torch.manual_seed(0); random.seed(0)\n    wholes, labels = torch.load", "same random crops"),
     "larger batches": ("batch_size=16", "batch_size=50", "these sizes: [50, 50]"),
     "no batches": ("return DataLoader(", "return [] and DataLoader(", "these sizes: []"),
     "no to_model": ("def to_model", "def other", "no function `to_model`"),
@@ -109,6 +109,26 @@ def test_a_seeds_pipeline_runs_fails_and_can_be_solved(seed, tmp_path):
     assert unchanged.counts == unchanged.start
     assert all(unchanged.start[name] > 1.5 * best for name, best in unchanged.best.items())
     assert scored(challenge, solution(kind_of(challenge))).mark == 1
+
+
+def test_data_that_travels_uncounted_fails(challenges, tmp_path):
+    elsewhere = solution("images").replace(
+        'folder / "all.pt"', f"type(folder)({str(tmp_path / 'x')!r})"
+    )
+    assert "nowhere but in `folder`" in repr(scored(challenges["images"], elsewhere))
+    by_index = (
+        solution("images")
+        + """
+make, convert_batch, KEPT = make_loader, to_model, []
+def make_loader(*arguments):
+    KEPT[:] = make(*arguments)
+    return range(len(KEPT))
+def to_model(number):
+    return convert_batch(KEPT[number])
+"""
+    )
+    score = scored(challenges["images"], by_index)
+    assert (score.mark, "too few to hold" in repr(score)) == (0, True)
 
 
 def test_a_name_draws_one_pipeline_however_it_is_typed_and_a_class_gets_many(tmp_path):

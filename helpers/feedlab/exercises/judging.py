@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -107,3 +109,14 @@ def speed_remark(slow: Callable[[], object], yours: Callable[[], object]) -> str
         remark += " That is no fault. On a CPU, a short loop over large rows can keep up or win."
         remark += " The gain comes with many small rows, and on a GPU."
     return remark
+
+
+def hash_of_another_process() -> AbstractContextManager[Any]:
+    """Inside it, `hash` is the same for numbers, and different for text."""
+    real = hash
+
+    def other(value: Any) -> int:
+        parts = value if isinstance(value, tuple) else [value]
+        return real(value) ^ any(isinstance(part, str | bytes) for part in parts)
+
+    return mock.patch("builtins.hash", other)

@@ -601,7 +601,8 @@ def balance(answer: Answer) -> str:
         epochs = [_balanced_epoch(loader, dataset, given) for _ in range(DRAWS // len(dataset))]
         expect(
             sorted(epochs[0]) != sorted(epochs[1]) or len(set(epochs[0])) <= len(sizes),
-            f"{given} Two epochs contain exactly the same samples. Choose anew in each epoch.",
+            f"{given} Two epochs contain exactly the same samples. To balance the classes, "
+            "each epoch must choose its samples anew, with replacement.",
         )
         counts = torch.bincount(torch.tensor(epochs).flatten() - FIRST_ID, minlength=len(dataset))
         _expect_balance(counts, labels, sizes, f"{given} In {len(epochs)} epochs,")

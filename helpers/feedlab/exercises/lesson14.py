@@ -13,7 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from feedlab.base.scratch import scratch_folder
-from feedlab.exercises.judging import Answer, Judge, Wrong, expect, expect_type
+from feedlab.exercises.judging import (
+    Answer,
+    Judge,
+    Wrong,
+    expect,
+    expect_type,
+    hash_of_another_process,
+)
 
 PATIENCE = 10  # seconds for a few threads to start, on the busiest machine
 SLOW_STEP = 0.02  # seconds in which an answer that runs too far ahead is detected
@@ -106,6 +113,7 @@ class _Cut(BaseException):
 
 def local_copy(answer: Answer) -> str:
     urls = [f"http://store/{part}/0.tar" for part in ("train", "test")] + ["s3://store/train/0.tar"]
+    urls += [f"http://store/0.tar?version={version}" for version in (1, 2)]
     calls: Counter[str] = Counter()
 
     def download(url: str, path: Any) -> None:
@@ -135,6 +143,13 @@ def local_copy(answer: Answer) -> str:
         for url in urls * 2:
             expect_copy(url, "With several URLs that end in the same name")
         expect(max(calls.values()) == 1, "Asked twice for one URL, you downloaded it twice.")
+        with hash_of_another_process():
+            expect_copy(urls[0], "After a restart")
+        expect(
+            calls[urls[0]] == 1,
+            "After a restart you would download it again: Python's `hash` of text is different "
+            "in every process.",
+        )
         with suppress(_Cut):
             answer("http://store/1.tar", folder, cut_short)
         for path in left:  # after a real kill, no `finally` would have cleared it away

@@ -1,6 +1,8 @@
 """Checks for lesson 15."""
 
+import os
 import random
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
 from numbers import Real
@@ -13,7 +15,14 @@ import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
 from feedlab.base.scratch import scratch_folder
-from feedlab.exercises.judging import Answer, Judge, call_unchanged, expect, expect_type
+from feedlab.exercises.judging import (
+    Answer,
+    Judge,
+    call_unchanged,
+    expect,
+    expect_type,
+    hash_of_another_process,
+)
 
 TOLERANCE = 1e-3  # leaves room for a rounded answer
 
@@ -54,10 +63,14 @@ def generator_for(answer: Answer) -> str:
         answer(0, 0, 1) is not answer(0, 0, 2),
         "Two calls return the same generator object, so two threads would share it.",
     )
-    with mock.patch("builtins.hash", _hash_elsewhere):
+    with hash_of_another_process():
         elsewhere = draws((0, 1, 2))
     expect(elsewhere == first, "Python's `hash` of text is different in every process.")
     indices = [0, 1, 2, 11, 12, *(10**n for n in range(1, 8)), *(2**n for n in range(8, 25, 4))]
+    # A sum of multiples repeats itself at the index that equals one of its factors.
+    origin = answer(0, 0, 0).initial_seed()
+    factors = [answer(*place).initial_seed() - origin for place in [(0, 1, 0), (1, 0, 0)]]
+    indices += [factor for factor in factors if 0 < factor < max(indices)]
     taken: dict[tuple[float, ...], tuple[int, ...]] = {}
     for place in product((0, 1, 2, 11), (0, 1, 2, 10, 11, 100, 256, 1000), indices):
         other = taken.setdefault(tuple(draws(place)), place)
@@ -69,12 +82,6 @@ def generator_for(answer: Answer) -> str:
                 + " Your two seeds differ, but not in their lowest 32 bits." * shifted,
             )
     return "Pass it on as `generator=`, as in `torch.rand(3, generator=...)`."
-
-
-def _hash_elsewhere(value: Any, real: Any = hash) -> int:
-    """`hash` as another process has it: the same for numbers, and different for text."""
-    parts = value if isinstance(value, tuple) else [value]
-    return real(value) ^ any(isinstance(part, str | bytes) for part in parts)
 
 
 class _Killed(BaseException):
@@ -101,10 +108,22 @@ def save_safely(answer: Answer) -> str:
             Path(target).write_text(content)
             files.append(Path(target).stat().st_ino)
 
+        def watched(change: Callable[..., None]) -> Callable[..., None]:
+            def call(*arguments: Any, **options: Any) -> None:
+                change(*arguments, **options)
+                gaps.append(earlier is not None and not path.exists())
+
+            return call
+
+        gaps: list[bool] = []
+        changes: dict[str, Any] = {
+            name: watched(getattr(os, name)) for name in ("unlink", "remove", "rename", "replace")
+        }
         targets: list[Path] = []
         files: list[int] = []
-        with suppress(_Killed):
+        with suppress(_Killed), mock.patch.multiple(os, **changes):
             answer(write, path)
+        expect(not any(gaps), "For a moment there is no file at `path`. A kill then would lose it.")
         expect(targets, "Your function never calls `write`.")
         if killed:
             expect(

@@ -62,6 +62,7 @@ def labels_for_whisper(answer: Answer) -> str:
     cases = [(START, [True, True]), (START, [False, False]), (1, [True, False, True, False])]
     for start, begun in [*cases, (START, [False, True]), (START, [True])]:
         rows = [[*rng.choices(range(2, 99), k=1 + n * 2 % 5), END] for n in range(len(begun))]
+        rows[-1][0] = 0  # a real token: "!" for Whisper
         sequences = [[start] * has + row for has, row in zip(begun, rows, strict=True)]
         given = copy.deepcopy(sequences)
         got, wanted = answer(given, start), pad_sequence([*map(torch.tensor, rows)], True, IGNORED)

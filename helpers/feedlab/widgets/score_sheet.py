@@ -1,6 +1,7 @@
 """Counts that should fall, each as the share of its way from a start to a best."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from feedlab.widgets.markup import SKY
 from feedlab.widgets.panel import View, drawing, to_png
@@ -23,3 +24,14 @@ def score_sheet(rows: Mapping[str, tuple[int, int, int, float]]) -> View:
         axes.set_axis_off()
         said = ", ".join(f"{name} {row[-1]:.0%}" for name, row in rows.items())
         return View(to_png(figure), description=f"The share of the way that is closed: {said}")
+
+
+def waveforms(clips: Mapping[str, Any]) -> View:
+    """Clips side by side, on one scale."""
+    with drawing(1.8) as figure:
+        figure.set_layout_engine("constrained")
+        plots = figure.subplots(1, len(clips), sharey=True, squeeze=False)[0]
+        for plot, (title, samples) in zip(plots, clips.items(), strict=True):
+            plot.plot(samples, linewidth=0.4)
+            plot.set(title=title, xlabel="sample")
+        return View(to_png(figure), description=f"Waveforms: {', '.join(clips)}")

@@ -73,6 +73,8 @@ WRONG = {
     ],
     "14-copy": [
         ("hashlib.sha256(url.encode()).hexdigest()", "Path(url).name", "end in the same name"),
+        ("url.encode()", "url.split('?')[0].encode()", "version=2 holds"),
+        ("hashlib.sha256(url.encode()).hexdigest()", "str(hash(url))", "different in every process"),
         ("not path.exists()", "True", "downloaded it twice"),
         ('path.with_suffix(".partial")', "path", "killed halfway"),
         (copy_that_tidies_up, "killed halfway"),

@@ -60,6 +60,7 @@ WRONG = {
         (DIGEST, "seed + epoch + index", "give the same random numbers."),
         (DIGEST, "(seed << 48) + (epoch << 32) + index", "lowest 32 bits"),
         (DIGEST, "seed * 1_000_000 + epoch * 1000 + index", "give the same random numbers."),
+        (DIGEST, "seed * 1_000_003 + epoch * 10_007 + index", "give the same random numbers."),
         (DIGEST, 'hash(f"{seed} {epoch} {index}")', "different in every process"),
         ("{seed} {epoch} {index}", "{seed}{epoch}{index}", "give the same random numbers."),
         ("torch.Generator().manual_seed", "torch.manual_seed", "a global generator"),
@@ -67,6 +68,7 @@ WRONG = {
     "15-save": [
         ('path.with_name(path.name + ".partial")', "path", "half a file"),
         ("write(temporary)", "path.unlink(missing_ok=True); write(temporary)", "is gone before"),
+        ("temporary.replace(path)", "path.unlink(missing_ok=True); temporary.rename(path)", "For a moment"),
         (save_by_copy, "a copy can be interrupted"),
     ],
     "15-once": [

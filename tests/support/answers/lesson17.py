@@ -39,6 +39,7 @@ WRONG = {
     ],
     "17-labels": [
         ("row[1:] if row[0] == start else row", "row[1:]", "but should be (2, 4)"),
+        ("row + [-100]", "[token or -100 for token in row] + [-100]", "should become"),
         ("[-100]", "[50257]", "should become"),
         ("max(map(len, rows))", "max(map(len, sequences))", "your result is (2, 5)"),
     ],

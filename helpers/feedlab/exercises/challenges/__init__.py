@@ -2,18 +2,20 @@
 
 import random
 import tempfile
+from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
 from IPython import get_ipython
 
 from feedlab.exercises.challenges import gate, jobs, pool
-from feedlab.exercises.challenges.running import EPOCHS, Run, ceiling, run
+from feedlab.exercises.challenges.running import EPOCHS, Counts, Run, ceiling, run
 from feedlab.exercises.challenges.score import Score, reference_counts
 from feedlab.exercises.judging import Wrong
 from feedlab.measuring.distance import serve
 
 LATENCY = 0.03  # seconds, as in lesson 14
+LEAST_SHARE = 0.25  # of the best count: no encoding that passes the gate is so much smaller
 WRITEFILE = '%%writefile "{lab.scratch}/pipeline.py"\n'
 
 
@@ -62,8 +64,23 @@ class Challenge:
         except Wrong as wrong:
             return Score([wrong], start, best)
         symptoms = gate.symptoms(self._job, self._unseen, done.epochs)
+        symptoms = symptoms or [*map(Wrong, self._uncounted(done.counts, best))]
         fastest = ceiling(done.epochs)
         return Score(symptoms, start, best, done.counts, done.seconds, fastest)
+
+    def _uncounted(self, counts: Counts, best: Counts) -> Iterator[str]:
+        """Signs that the data travels by a way that is not counted."""
+        afresh = run(self.file, self._unseen.folder, latency=0, count=1).counts["bytes fetched"]
+        if afresh < LEAST_SHARE * best["bytes fetched"]:
+            yield (
+                f"Given a new, empty `folder`, an epoch fetched only {afresh:,} bytes. "
+                "Keep data nowhere but in `folder`."
+            )
+        if (sent := counts["bytes in the batches"]) < LEAST_SHARE * best["bytes in the batches"]:
+            yield (
+                f"The batches have {sent:,} bytes, which is too few to hold the samples. "
+                "`to_model` must get its data from the batch."
+            )
 
     def __repr__(self) -> str:
         return f"The challenge for {self.seed!r}\n\n{self._job.brief(EPOCHS)}"

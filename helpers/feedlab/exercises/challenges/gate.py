@@ -11,9 +11,11 @@ from feedlab.exercises.challenges.jobs import BATCH, FILES, MEAN, STD, Job, Stor
 from feedlab.exercises.challenges.running import Batch
 from feedlab.exercises.judging import Wrong
 from feedlab.widgets.images import show_images
+from feedlab.widgets.panel import View
+from feedlab.widgets.score_sheet import waveforms
 
 TOLERANCE = 0.15  # of the data's deviation: passes another resampler, and not half the resolution
-FAIR_FLIPS = (0.35, 0.65)  # five deviations of a fair coin, over the three epochs
+FAIR_FLIPS = (0.35, 0.65)  # five deviations of a probability of 0.5, over the three epochs
 LEAST_REACH = 0.75  # of the room that a window has
 LEAST_CLASSES = 4.0  # in a batch, on average. A shuffle gives 4.9 of the 5.
 MOST_ALIKE = 0.3  # of the places or draws of two epochs. Chance gives about 0.01.
@@ -91,9 +93,20 @@ def _of_values(
         yield Wrong(
             f"{len(odd)} of {len(matches)} samples are not what the brief makes of any file. Their "
             f"values run from {theirs.min():.3g} to {theirs.max():.3g}, and the right ones from "
-            f"{right.min():.3g} to {right.max():.3g}.",
-            show_images(theirs[:6] * STD + MEAN) if job.kind == "images" else None,
+            f"{right.min():.3g} to {right.max():.3g}. The first is shown beside a right sample.",
+            _beside_a_right_one(job, store, inputs[odd[0]], matches[odd[0]]),
         )
+
+
+def _beside_a_right_one(job: Job, store: Store, sample: torch.Tensor, match: Match) -> View:
+    right = store.wholes[match.file]
+    for axis, start in enumerate(match.place, -len(match.place)):
+        right = right.narrow(axis, start, job.shape[axis])
+    pair = torch.stack([sample, job.flip(right) if match.flipped else right])
+    titles = ["yours", "the most similar right one"]
+    if job.kind == "images":
+        return show_images(pair * STD + MEAN, titles)
+    return waveforms(dict(zip(titles, pair, strict=True)))
 
 
 def _of_files(store: Store, matches: list[list[Match]], labels: list[list[int]]) -> Iterator[str]:
@@ -131,7 +144,7 @@ def _of_draws(job: Job, store: Store, matches: list[list[Match]]) -> Iterator[st
     every = [match for epoch in matches for match in epoch]
     batches = [batch for epoch in matches for batch in _in_batches(epoch)]
     if not FAIR_FLIPS[0] < (flips := np.mean([match.flipped for match in every])) < FAIR_FLIPS[1]:
-        yield f"{flips:.0%} of the samples are flipped."
+        yield f"{flips:.0%} of the samples are flipped, and the brief asks for about half."
     elif sum(len({match.flipped for match in batch}) == 1 for batch in batches) > len(batches) / 2:
         yield "The samples of a batch are all flipped, or none is."
     places = np.array([match.place for match in every])
@@ -145,4 +158,4 @@ def _of_draws(job: Job, store: Store, matches: list[list[Match]]) -> Iterator[st
             _alike([m.place for m in a], [m.place for m in b])
             for a, b in [by_file, (first, second)]
         ):
-            yield "Two epochs have much the same draws."
+            yield "Two epochs have much the same random crops."

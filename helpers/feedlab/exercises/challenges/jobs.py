@@ -44,7 +44,7 @@ class Job:
             f"Each of {epochs} epochs has every file once, in a new random order, in batches of "
             f"{BATCH}.\nThe last is smaller. `to_model(batch)` returns `(inputs, labels)`.\n\n"
             f"inputs: float32 {('N', *self.shape)}\n{self.steps}\n"
-            "Each sample has draws of its own, which are new in each epoch.\n\n"
+            "Each sample has random numbers of its own, which are new in each epoch.\n\n"
             "labels: int64, the place of the file's class among the class names in sorted order"
         ).replace("'N'", "N")
 
@@ -101,10 +101,10 @@ JOBS = [
         "images",
         (3, 32, 32),
         "  1. upright, in RGB\n"
-        "  2. resized so that the shorter side is 40, keeping the shape (bilinear, antialiased)\n"
+        "  2. resized to a shorter side of 40, keeping the aspect ratio (bilinear, antialiased)\n"
         "  3. cut to 32 × 32 at a random place\n"
         "  4. flipped from left to right, half of the time\n"
-        "  5. scaled to 0..1, and normalised with ImageNet's mean and deviation",
+        "  5. scaled to 0..1, and normalised with ImageNet's mean and standard deviation",
         lambda images: images.flip(-1),
         1,
         _images,

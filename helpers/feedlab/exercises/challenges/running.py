@@ -31,11 +31,11 @@ class Run:
     seconds: float
 
 
-def run(file: Path, store: Path, latency: float) -> Run:
+def run(file: Path, store: Path, latency: float, count: int = EPOCHS) -> Run:
     """Each epoch starts from a fresh import, as after a restart, so that only the folder lasts."""
     server = serve(store, latency=latency, bandwidth=25e6 if latency else float("inf"))
     address, stored, sent, seconds = server.address, 0, 0, 0.0
-    epochs: list[list[Batch]] = [[] for _ in range(EPOCHS)]
+    epochs: list[list[Batch]] = [[] for _ in range(count)]
     with scratch_folder("challenge") as scratch, server.recording() as traffic:
         (folder := scratch / "yours").mkdir()
         for epoch, batches in enumerate(epochs):

@@ -69,11 +69,12 @@ class Score:
         if self.counts:
             took, least = format_seconds(self.seconds), format_seconds(self.ceiling)
             lines.append(
-                f"{EPOCHS} epochs took {took}, and the steps alone {least}. Time is not marked."
+                f"{EPOCHS} epochs took {took}. With batches that cost nothing, they would take "
+                f"{least}. Time is not marked."
             )
-        title = (
-            f"Passed, with a mark of {self.mark:.0%}." if self.passed else "The data is not right."
-        )
+            if not self.passed:
+                lines.append("The mark is 0 until the data is right, whatever the counts below.")
+        title = f"Passed, with a mark of {self.mark:.0%}." if self.passed else "Not passed."
         return title, "\n".join(["", *lines])
 
     def _rows(self) -> dict[str, tuple[int, int, int, float]]:
