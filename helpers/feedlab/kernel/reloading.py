@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import Any
 
 from IPython import get_ipython
-from IPython.extensions.autoreload import superreload
 from torch.utils.data import DataLoader
 
 
@@ -52,7 +51,7 @@ class Reloader:
         old = dict(vars(module))
         sys.modules[name] = module
         try:
-            superreload(module, old_objects=self.old_objects)
+            _autoreload().superreload(module, old_objects=self.old_objects)
         except Exception as error:
             del sys.modules[name]  # so that the next import shows the error, and not the old code
             print(f"{name}.py has an error. {type(error).__name__}: {error}", file=sys.stderr)
@@ -61,6 +60,16 @@ class Reloader:
         for key, value in old.items():
             if not key.startswith("__") and key in self.names and self.names[key] is value:
                 self.names[key] = vars(module).get(key, value)
+
+
+def _autoreload() -> ModuleType:
+    """Colab's IPython 7 takes `reload` from the module `imp`, which Python 3.12 removed."""
+    sys.modules.setdefault("imp", importlib)
+    try:
+        return importlib.import_module("IPython.extensions.autoreload")
+    finally:
+        if sys.modules["imp"] is importlib:
+            del sys.modules["imp"]
 
 
 def _stop_persistent_workers() -> None:
