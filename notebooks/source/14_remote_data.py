@@ -537,11 +537,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice, repeat
 
-import fsspec
+import fsspec.asyn
 import torch
 from PIL import Image, ImageOps
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from torchvision.transforms.v2.functional import pil_to_tensor
+
+if hasattr(os, "register_at_fork"):  # or an older fsspec hangs in a forked worker
+    os.register_at_fork(after_in_child=fsspec.asyn.reset_lock)
 
 
 def fetch(url, storage_options, tries=8):

@@ -36,6 +36,18 @@ def test_a_sweep_takes_what_a_killed_process_left_and_nothing_else(cache):
     assert [path.name for path in cache.iterdir()] == ["scratch-projects"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_worker_that_drops_the_context_leaves_the_folder():
+    program = """import os
+from feedlab.base.scratch import scratch_folder
+with scratch_folder("scratch") as folder:
+    if os.fork():
+        os.wait()
+        print(folder.is_dir())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "True"
+
+
 def test_a_failed_draft_leaves_the_target_as_it_was(cache):
     (cache / "file").write_text("old")
     with pytest.raises(KeyError), replacing(cache / "file") as draft:

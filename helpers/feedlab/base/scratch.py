@@ -1,5 +1,6 @@
 """Temporary folders in the cache. Each holds a lock, so that one left by a kill can be swept."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -51,11 +52,14 @@ def _held_then_removed(folder: Path) -> Iterator[None]:
     file = folder.with_name(folder.name + MARK)
     lock = FileLock(file, timeout=0, thread_local=False)
     lock.acquire()
+    owner = os.getpid()
     try:
         yield
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        lock.release()
-        if not folder.exists():  # Windows keeps a mapped file, which a later sweep will get
-            with suppress(OSError):
-                file.unlink()
+        # A forked worker gets here too, when Python 3.13 clears its inherited exit handlers.
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+            lock.release()
+            if not folder.exists():  # Windows keeps a mapped file, which a later sweep will get
+                with suppress(OSError):
+                    file.unlink()
