@@ -1,4 +1,4 @@
 CLAIMS = [
     ("feedlab.challenge(SEED", "the brief says what to deliver", r"inputs: float32 \(N, "),
-    ("mine.score()", "the pipeline's data is wrong to begin with", r"The data is not right"),
+    ("mine.score()", "the pipeline's data is wrong to begin with", r"Not passed"),
 ]

@@ -1,11 +1,13 @@
 """Lesson 18: a pipeline that is wrong and slow, drawn from a seed, and the repair's judge."""
 
+import os
 import random
 import tempfile
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
+import fsspec.asyn
 from IPython import get_ipython
 
 from feedlab.exercises.challenges import gate, jobs, pool
@@ -17,6 +19,9 @@ from feedlab.measuring.distance import serve
 LATENCY = 0.03  # seconds, as in lesson 14
 LEAST_SHARE = 0.25  # of the best count: no encoding that passes the gate is so much smaller
 WRITEFILE = '%%writefile "{lab.scratch}/pipeline.py"\n'
+
+if hasattr(os, "register_at_fork"):  # or Colab's fsspec hangs in a pipeline's forked workers
+    os.register_at_fork(after_in_child=fsspec.asyn.reset_lock)
 
 
 class Challenge:
