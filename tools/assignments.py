@@ -9,7 +9,8 @@ import nbformat
 from editions import CHECK, SOLUTION, SOURCES, YOUR_TURN, is_review, read, repository
 
 POINTS = {"easy": 1, "medium": 2, "hard": 3}
-REAL_CHECK = "from feedlab.exercises import check"  # even if an answer has taken the name
+# Even if an answer has taken the name. nbgrader reads a cell's value as points, so it is displayed.
+REAL_CHECK = "from IPython.display import display\n\nfrom feedlab.exercises import check"
 CHALLENGE_POINTS = 10
 GRADED_SCORE = f"""from IPython.display import display
 
@@ -20,12 +21,16 @@ display(score)
 round({CHALLENGE_POINTS} * score.mark, 1)  # your points"""
 NEXT_LINK = re.compile(r"\n*\*\*Next:\*\*.*")  # a handout has no next notebook beside it
 CONFIG = """import sys
+import warnings
 from pathlib import Path
 
 from nbgrader.converters import Autograde
 
 sys.path.append(str(Path(__file__).parent))
 from submissions import OntoHandout
+
+# nbgrader's database gives this for every first submission, and stores the marks all the same.
+warnings.filterwarnings("ignore", "Object of type <Submitted.*> not in session")
 
 c = get_config()  # noqa: F821
 c.Autograde.sanitize_preprocessors = [OntoHandout, *Autograde.sanitize_preprocessors.default()]
@@ -35,6 +40,7 @@ c.CourseDirectory.ignore = [".ipynb_checkpoints", "*.pyc", "__pycache__", "feedb
 c.ClearSolutions.code_stub = {
     "python": "# Replace the next line with your code.\\nraise NotImplementedError"
 }
+c.KernelManager.transport_encryption = "auto"
 c.Execute.timeout = 900  # seconds for one cell
 """
 
@@ -61,7 +67,7 @@ def assignment(source: Path) -> nbformat.NotebookNode:
             marks |= {"solution": True, "locked": False}
         elif CHECK.search(cell.source):
             exercise = cell.source.split('"')[1]
-            cell.source = CHECK.sub(rf"{REAL_CHECK}\n\n\1, strict=True)", cell.source)
+            cell.source = CHECK.sub(rf"{REAL_CHECK}\n\ndisplay(\1, strict=True))", cell.source)
             marks |= {"grade": True, "locked": True, "points": points, "grade_id": exercise}
         else:
             marks["locked"] = True

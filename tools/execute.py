@@ -9,7 +9,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from editions import NOTEBOOKS, ROOT
+from editions import NOTEBOOKS, ROOT, is_review
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -72,6 +72,8 @@ def for_reading(lesson: str) -> nbformat.NotebookNode:
             cell.outputs, cell.execution_count = solved.outputs, solved.execution_count
             if "raise NotImplementedError" in cell.source:
                 cell.metadata["answer"] = solved.source
+            elif is_review(cell):  # its output is shown, so its code is too
+                cell.source = solved.source
     notebook.cells = [
         cell
         for cell in notebook.cells
