@@ -52,7 +52,7 @@ feedlab.diagram("pipeline", here=["sample", "collate"])
 # models on eight of them, and resample those to 16 kHz as in lesson 03.
 
 # %%
-data = feedlab.load(SOURCE)["train"]
+data = feedlab.load(SOURCE, label_column=False)["train"]  # transcripts are not classes
 eight = data.shuffle(seed=0)[:8]
 clips, texts = [read_audio(clip, 16_000).numpy() for clip in eight["audio"]], eight["text"]
 print(*texts, sep=" | ")

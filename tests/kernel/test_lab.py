@@ -1,3 +1,7 @@
+import subprocess
+import sys
+
+import pytest
 import torch
 
 from feedlab.kernel import lab
@@ -11,3 +15,13 @@ def test_threads_follow_the_free_cores_down_and_up_again_but_never_past_the_user
         monkeypatch.setattr(lab, "free_cores", lambda free=free: free)
         lab.setup()
     assert chosen == [3, 8, 8]
+
+
+@pytest.mark.slow
+def test_a_transform_that_names_feedlab_can_be_fingerprinted():
+    program = """import feedlab
+from datasets.fingerprint import Hasher
+feedlab.serve(feedlab.setup().scratch)
+print(Hasher.hash(lambda clip: feedlab.read_audio(clip)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).strip()

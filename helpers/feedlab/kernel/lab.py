@@ -21,9 +21,6 @@ from feedlab.kernel.checkpoints import hide_sign_in_notice
 from feedlab.kernel.reloading import follow_edits
 from feedlab.widgets.style import PLOT_STYLE
 
-# Held here, or a forked worker would collect it, and release the scratch folder's lock.
-_UNTIL_EXIT = ExitStack()
-
 
 @dataclass(frozen=True, repr=False)
 class Lab:
@@ -112,10 +109,16 @@ def _default_threads() -> int:
 
 
 @cache
+def _until_exit() -> ExitStack:
+    """Cached, or a forked worker would collect it. As a global, `datasets` could not hash us."""
+    atexit.register((stack := ExitStack()).close)
+    return stack
+
+
+@cache
 def _scratch_dir() -> Path:
     """A folder for this kernel alone. Modules in it can be imported, by spawned workers too."""
-    atexit.register(_UNTIL_EXIT.close)
-    folder = _UNTIL_EXIT.enter_context(scratch_folder("scratch"))
+    folder = _until_exit().enter_context(scratch_folder("scratch"))
     sys.path.insert(0, str(folder))
     follow_edits(folder)
     return folder
