@@ -5,8 +5,10 @@ and changes nothing.
 """
 
 import ast
+import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 _HOMES = {
@@ -28,3 +30,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _PickledByName(ModuleType):
+    """Or `datasets` would hash all our state, to fingerprint a function that names `feedlab`."""
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return import_module, (self.__name__,)
+
+
+sys.modules[__name__].__class__ = _PickledByName

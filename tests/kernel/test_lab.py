@@ -18,10 +18,12 @@ def test_threads_follow_the_free_cores_down_and_up_again_but_never_past_the_user
 
 
 @pytest.mark.slow
-def test_a_transform_that_names_feedlab_can_be_fingerprinted():
+def test_a_transform_that_names_feedlab_keeps_its_fingerprint():
     program = """import feedlab
 from datasets.fingerprint import Hasher
+transform = lambda clip: feedlab.read_audio(clip)
+before = Hasher.hash(transform)
 feedlab.serve(feedlab.setup().scratch)
-print(Hasher.hash(lambda clip: feedlab.read_audio(clip)))
+print(Hasher.hash(transform) == before)
 """
-    assert subprocess.check_output([sys.executable, "-c", program]).strip()
+    assert subprocess.check_output([sys.executable, "-c", program]).strip() == b"True"

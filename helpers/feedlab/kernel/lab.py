@@ -110,7 +110,7 @@ def _default_threads() -> int:
 
 @cache
 def _until_exit() -> ExitStack:
-    """Cached, or a forked worker would collect it. As a global, `datasets` could not hash us."""
+    """Cached, or a forked worker would collect it, and release the scratch folder's lock."""
     atexit.register((stack := ExitStack()).close)
     return stack
 
