@@ -18,7 +18,10 @@ function fit() {
   const stage = Reveal.getCurrentSlide().querySelector(".stage"), content = stage.firstElementChild;
   const spills = () =>
     stage.scrollHeight > stage.clientHeight || stage.scrollWidth > stage.clientWidth;
-  content.style.zoom = 1;
+  const title = stage.previousElementSibling;
+  while (title.scrollWidth > title.clientWidth)
+    title.style.fontSize = parseFloat(getComputedStyle(title).fontSize) - 1 + "px";
+  content.style.zoom = stage.closest(".code, .output") ? 1.4 : 1;
   while (spills() && content.style.zoom > 0.3) content.style.zoom -= 0.02;
 }
 Reveal.on("ready", fit);

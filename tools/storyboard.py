@@ -19,7 +19,7 @@ from feedlab.widgets.markup import as_typed, inline
 MOST_LINES = 18  # of code or output on a slide, at a size that the back row can read
 MOST_WIDE = 105  # characters, after which a line of output wraps
 MOST_ROWS = 8  # of a table
-BLOCK = re.compile(r"```.*?```|<details>.*?</details>|(?:.+?)(?=\n\n|\Z)", re.S)
+BLOCK = re.compile(r"```.*?```|<details>.*?</details>|\S.*?(?=\n\n|\Z)", re.S)
 FOR_THE_READER = ("**Next:**", "**Read more:**", COMING_BACK)
 
 
@@ -97,6 +97,8 @@ class Storyboard:
     def code(self, cell: NotebookNode) -> None:
         if found := re.fullmatch(r'quiz\("(.+)"\)', cell.source):
             return self.ask(found[1])
+        if cell.source.startswith("feedlab.diagram("):  # its code teaches nothing
+            return self.show(*next(shown(cell.outputs[0])))
         if "answer" in cell.metadata:
             self.said = ""  # the hints
         source = re.sub(r'\A%%writefile "\{lab.scratch\}/(.+)"', r"# \1", cell.source)

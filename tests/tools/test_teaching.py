@@ -244,6 +244,7 @@ def test_slides_fit_need_no_network_and_give_no_solution(source, browser):
 
     lesson, text = source.read_text("utf-8"), window.text_content(".slides")
     assert not [answer for _, answer in SOLUTION.findall(lesson) if answer.strip() in text]
+    assert not window.locator(".stage details").count()  # hints are for the speaker's notes
     kinds = [kind.split()[0] for _, kind, _, _ in slides]
     asking = [kind for kind in kinds if kind in ("quiz", "answer")]
     assert asking == ["quiz", "answer"] * len(re.findall(r"^quiz\(", lesson, re.M))
