@@ -32,6 +32,7 @@ def codes(findings):
 
 
 @pytest.mark.parametrize("kind", HEALTHY)
+@pytest.mark.slow
 def test_a_healthy_loader_has_no_fault(kind):
     found = diagnose(HEALTHY[kind](), seconds=PLENTY)
     assert not found.faults, found
@@ -41,6 +42,7 @@ def test_a_healthy_loader_has_no_fault(kind):
 
 
 @pytest.mark.parametrize(("wanted", "make"), FAULTY, ids=[wanted for wanted, _ in FAULTY])
+@pytest.mark.slow
 def test_a_seeded_fault_is_found_and_no_other(wanted, make):
     found = diagnose(make(), seconds=PLENTY)
     assert codes(found.faults) == wanted.split(), found

@@ -57,6 +57,7 @@ def test_a_source_that_would_leak_an_answer_or_skip_a_check_is_refused(tmp_path,
         ("file:///srv/course", None),
     ],
 )
+@pytest.mark.slow
 def test_the_repositorys_address_is_stamped_into_the_first_cells(address, link, monkeypatch):
     monkeypatch.setattr(editions, "repository", lambda: address)
     files = editions.editions()
