@@ -26,11 +26,13 @@ def codes(findings):
 
 
 @each_form(FAULTS)
+@pytest.mark.slow
 def test_a_mistake_gets_its_code_and_no_other(code, make):
     assert codes((found := examined(make)).faults) == [code], found
 
 
 @each_form(ADVICE)
+@pytest.mark.slow
 def test_what_may_be_deliberate_is_only_advice(code, make):
     found = examined(make)
     assert code in codes(found.advice), found
@@ -38,6 +40,7 @@ def test_what_may_be_deliberate_is_only_advice(code, make):
 
 
 @pytest.mark.parametrize("kind", HEALTHY)
+@pytest.mark.slow
 def test_a_healthy_training_loader_has_no_fault(kind):
     found = examined(HEALTHY[kind])
     assert not found.faults, found
@@ -45,6 +48,7 @@ def test_a_healthy_training_loader_has_no_fault(kind):
 
 
 @pytest.mark.parametrize("kind", ["the usual", "a shuffled stream"])
+@pytest.mark.slow
 def test_a_good_training_loader_gets_no_advice(kind):
     assert not examined(HEALTHY[kind]).advice
 

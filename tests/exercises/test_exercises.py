@@ -41,6 +41,7 @@ def test_two_mistakes_and_two_other_right_ways_are_on_record(exercise):
 
 
 @each_case(WRONG)
+@pytest.mark.slow
 def test_a_mistake_is_named(exercise, case):
     *mistake, message = case
     verdict = check(exercise, written(exercise, mistake if len(mistake) == 2 else mistake[0]))
@@ -49,6 +50,7 @@ def test_a_mistake_is_named(exercise, case):
 
 
 @each_case(RIGHT)
+@pytest.mark.slow
 def test_another_right_way_passes(exercise, case):
     verdict = check(exercise, written(exercise, case))
     assert verdict.passed, verdict.message

@@ -20,6 +20,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("exercise", "case"), CASES)
+@pytest.mark.slow
 def test_no_cause_is_guessed(exercise, case):
     *mistake, pattern = case
     verdict = check(exercise, written(exercise, mistake if len(mistake) == 2 else mistake[0]))
