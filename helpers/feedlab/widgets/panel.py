@@ -21,7 +21,7 @@ from PIL import Image
 
 from feedlab.widgets.fonts import fit_fonts, hide_glyph_warnings
 from feedlab.widgets.markup import RED, card, inline, paragraph
-from feedlab.widgets.style import PLOT_STYLE, WIDTH
+from feedlab.widgets.style import WIDGET_STYLE, WIDTH
 
 Place = tuple[float, float, float, float]  # left, bottom, width, height, as shares of a figure
 BLOCKY_FROM = 2  # enlarged further than this, an image shows its pixels in place of a blur
@@ -65,7 +65,7 @@ def _base64(content: bytes) -> str:
 @contextmanager
 def drawing(height: float) -> Iterator[Figure]:
     """A figure in the house style."""
-    with matplotlib.rc_context(PLOT_STYLE):
+    with matplotlib.rc_context(WIDGET_STYLE):
         yield Figure(figsize=(WIDTH, height))
 
 

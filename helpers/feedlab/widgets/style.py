@@ -25,5 +25,8 @@ PLOT_STYLE: dict[Any, Any] = {
     "font.size": 10,
     "legend.frameon": False,
     "savefig.facecolor": "white",
-    "text.parse_math": False,  # a dollar sign in a label is only a dollar sign
 }
+
+# Widgets draw the user's names, in which a dollar sign is only a dollar sign. The reader's plots
+# keep mathtext, since matplotlib writes the ticks of a log axis in it.
+WIDGET_STYLE: dict[Any, Any] = {**PLOT_STYLE, "text.parse_math": False}
