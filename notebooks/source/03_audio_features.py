@@ -628,7 +628,8 @@ check("03-pieces", cut_into_pieces)
 # ## Review of lessons 01 to 03
 #
 # This review takes about 15 minutes. Answer each question by running a few lines of code in the
-# cell below it. You can look back at the lessons.
+# cell below it. You can look back at the lessons. You will need this lesson's `decode` and
+# `extractor`, so after a restart, run the cells that define them.
 #
 # The next two cells make `survey`, a dataset from an imaginary wildlife survey. Each row has an
 # image, an audio clip and a label. The pixels and the samples are random numbers from a fixed
@@ -691,6 +692,8 @@ survey_batch = extractor(
     survey_clips, sampling_rate=16_000, padding=True, return_attention_mask=True
 )
 print(f"{1 - np.mean(survey_batch['attention_mask']):.0%} of the batch is padding")
+unmasked = extractor(survey_clips, sampling_rate=16_000, padding=True)["input_values"]
+print(f"with no mask, {np.mean(np.equal(unmasked, 0)):.0%} of the values are still zero")
 
 # %% [markdown]
 # **Next:** [04 · Convert once, or on every batch?](04_map_or_transform.ipynb)

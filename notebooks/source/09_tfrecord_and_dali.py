@@ -601,7 +601,8 @@ else:
 # ## Review of lessons 07 to 09
 #
 # This review takes about 10 minutes, and does not need DALI. Answer each question by writing a few
-# lines of code in the cell below it.
+# lines of code in the cell below it. You will need this lesson's `masked_crc`, so after a restart,
+# run the section that defines it.
 #
 # A colleague gives you three things to check. The next two cells make them:
 #

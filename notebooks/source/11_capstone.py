@@ -682,9 +682,12 @@ fine_tune(remove_unused_columns=False)
 # The review takes about 10 minutes. Answer each question by running a few lines of your own in the
 # cell below it.
 #
-# A shop wants to classify the images in its listings. We simulate its data from Fashion-MNIST. Each
-# listing shows one item, and one item can be in several listings. `shop` has a tensor for each of
-# `item` (the item's id), `image` and `label`, with one row for each listing.
+# An online shop wants to classify its images. We simulate its data from Fashion-MNIST. An **item**
+# is a product, and a **listing** is one seller's offer of an item, with an image. Several sellers
+# can list the same item.
+#
+# `shop` has a tensor for each of `item` (the item's id), `image` and `label`, with one row for each
+# listing.
 
 # %%
 catalogue = feedlab.load("fashion")["test"].take(1000)

@@ -16,6 +16,7 @@ CLAIMS = [
     ("survey_pixels = ", "03-review-pixels's right option is 1.38", r"mode P .*pixel_values: 1\.38\b"),
     ("survey_lengths = ", "03-review-truncated's right option is 16", r"^16 clips"),
     ("survey_batch = ", "03-review-padding's right option is 21%", r"^21% of the batch"),
+    ("survey_batch = ", "with no mask, the padding is normalised too", r"no mask, 0% of"),
 ]  # fmt: skip
 ON_SAMPLE = [
     ("splits.report", "the report counts the classes", r"'english' \d+.*'spanish' \d+"),
