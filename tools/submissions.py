@@ -16,7 +16,7 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import NbGraderPreprocessor
 from nbgrader.utils import is_solution
 
-CHECKED = re.compile(r'^check\("[\w-]+", (\w+)', re.M)
+CHECKED = re.compile(r'\bcheck\("[\w-]+", (\w+)')
 PIPELINE = re.compile(r"%%writefile .*pipeline\.py|mine\.start\(\)")
 OUR_ID = re.compile(r"cell-\d+|install")
 

@@ -148,11 +148,27 @@ def test_a_workbook_copy_of_another_edition_is_graded_with_its_added_cells(cours
     for position, cell in enumerate(work.cells):
         cell.id = f"cell-{position + 3}"
     place, first = next(
-        (n, cell) for n, cell in enumerate(work.cells) if '"float32"' in cell.source
+        (n, cell)
+        for n, cell in enumerate(work.cells)
+        if cell.cell_type == "code" and '"float32"' in cell.source
     )
     first.source = first.source.replace('"float32"', "MY_TYPE")
     work.cells.insert(place, nbformat.v4.new_code_cell('MY_TYPE = "float32"'))
     assert graded(course, "workbook", work)[0] == 6
+
+
+@pytest.mark.teach
+@pytest.mark.parametrize("source", [s for s in SOURCES if s != CHALLENGE], ids=lambda s: s.stem)
+def test_every_answer_is_found_in_a_workbook_copy(source):
+    from submissions import onto_handout  # needs nbgrader
+
+    work, blank = copy.deepcopy(notebook(source.stem[:2])), assignments.assignment(source)
+    solutions = {cell.id: cell.source for cell in work.cells}
+    for cell in answer_cells(blank):
+        cell.source = "raise NotImplementedError"
+    moved = answer_cells(onto_handout(work, blank, "student", source.stem))
+    assert len(moved) == len(exercises(source.stem[:2]))
+    assert [cell.source for cell in moved] == [solutions[cell.id] for cell in moved]
 
 
 @pytest.mark.teach
