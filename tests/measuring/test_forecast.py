@@ -191,7 +191,9 @@ print(json.dumps([seen, max(readings), stored.cache_files[0]["filename"]]))
 
 @pytest.mark.heavy
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_lesson_05s_recipe_needs_no_more_heap_for_ten_times_the_images(tmp_path):
+def test_lesson_05s_recipe_needs_no_more_heap_for_ten_times_the_images(tmp_path, monkeypatch):
+    # By default glibc keeps a varying number of freed 25 MB batches, which would count as heap.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "1000000")
     peaks = []
     for count in (1650, 16_500):
         (folder := tmp_path / str(count)).mkdir()
