@@ -32,7 +32,7 @@ def problems(lesson, cells, figures="ON_SAMPLE", noise_allowed=False):
     """Every error, warning and untrue claim, as text. It is empty if all is well."""
     found = []
     for step, cell in enumerate(cells):
-        errors = [f"{o.ename}: {o.evalue}" for o in cell.outputs if o.output_type == "error"]
+        errors = [_with_its_place(o) for o in cell.outputs if o.output_type == "error"]
         if not noise_allowed:
             errors += [f"stderr: {o.text}" for o in cell.outputs if o.get("name") == "stderr"]
         text = claims.text_of(cell.outputs)
@@ -40,3 +40,9 @@ def problems(lesson, cells, figures="ON_SAMPLE", noise_allowed=False):
             errors = [f"It should hold that {untrue}, but the cell gave:\n{text}"]
         found += [f"Step {step}, {cell.source[:70]!r}\n{error[:1500]}" for error in errors]
     return "\n\n".join(found)
+
+
+def _with_its_place(error):
+    """The message and the innermost frame, since a rare failure may not come again."""
+    frame = re.sub(r"\x1b\[[\d;]*m", "", "".join(error.traceback[-2:-1]))
+    return f"{error.ename}: {error.evalue}\n{frame}"
