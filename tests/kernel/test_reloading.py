@@ -53,3 +53,22 @@ def test_an_edit_reaches_imports_old_objects_and_workers_and_a_broken_one_is_lou
     assert shown["spawned"] == ["32"]
     assert "SyntaxError:" in shown["break"]
     assert cells["import broken"].outputs[0].ename == "SyntaxError"
+
+
+# The kernel's output thread imports a module to send its first large picture, as that cell ends.
+# It gets its turn during a garbage collection, so here every collection adds a module.
+IMPORTS_MEANWHILE = """
+import gc, sys
+def add_a_module(phase, info): sys.modules[f"late_{len(sys.modules)}"] = gc
+gc.callbacks.append(add_a_module)
+gc.set_threshold(50)
+"""
+
+
+def test_a_cell_ends_without_an_error_while_another_thread_imports():
+    setup = "import feedlab\nlab = feedlab.setup()"
+    edit = MODULE.replace("64", "32")
+    after = "gc.callbacks.remove(add_a_module)\nthings.SIDE"
+    cells = walks.run([setup, MODULE, "import things", IMPORTS_MEANWHILE, edit, after])
+    assert not walks.problems("00", cells, figures=None)
+    assert claims.text_of(cells[-1].outputs).split() == ["32"]

@@ -36,7 +36,8 @@ class Reloader:
         if self.sources != before:
             importlib.invalidate_caches()
         stems = {file.stem for file in self.sources}
-        for name, module in list(sys.modules.items()):  # a module comes after those it imports
+        # Another thread may be importing: `copy` takes one step, and `list(items())` does not.
+        for name, module in sys.modules.copy().items():  # a module comes after those it imports
             if name in stems and Path(getattr(module, "__file__", "") or "") in self.sources:
                 self.modules[name] = module
         edited = [
