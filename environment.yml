@@ -7,6 +7,7 @@ dependencies:
   - python>=3.11
   - accelerate>=1.13
   - aiohttp>=3.9
+  - av>=14
   - beautifulsoup4>=4.12
   - datasets>=4.0
   - dill>=0.3.8
@@ -32,6 +33,7 @@ dependencies:
   - pyinstrument>=5.0
   - pysoundfile>=0.13
   - pytorch>=2.10
+  - soxr-python>=0.5
   - torchaudio>=2.10
   - torchcodec>=0.10
   - torchdata>=0.11

@@ -18,10 +18,12 @@ from crop_pipelines import Job, Pipeline, as_pair, cached, normalised, ours, sto
 from harness import ROOT, Report
 
 CHECKPOINT, CROP_PCT = "timm/resnet18.a1_in1k", 0.95
-SEEDS, EPOCHS, SIZE, BATCH = 12, 4, 96, 16
-# Shrunk in step with the crops, the cache loses as much as one of 256 px does for crops of 224.
-CACHE_SIDE = round(SIZE * 256 / 224)
-PIPELINES = {"stock": stock, "ours": ours, "ours, from the cache": partial(cached, side=CACHE_SIDE)}
+SEEDS, EPOCHS, SIZE, BATCH = 24, 4, 96, 16
+# Shrunk in step with the crops, a cache loses as much as one of this side does for crops of 224.
+CACHES = {
+    f"a cache of {n} px": partial(cached, side=round(SIZE * n / 224)) for n in (256, 384, 512)
+}
+PIPELINES = {"stock": stock, "ours": ours, **CACHES}
 
 
 def measure(scratch: Path) -> Report:
@@ -35,7 +37,9 @@ def measure(scratch: Path) -> Report:
     for name, pipeline in PIPELINES.items():
         results[name] = runs = [accuracy(pipeline, job, test, seed) for seed in range(SEEDS)]
         spread = f"± {stdev(runs):.1%} ({min(runs):.1%}–{max(runs):.1%})"
-        print(f"{name:22}{fmean(runs):.1%} {spread}", flush=True)
+        gaps = [mine - theirs for mine, theirs in zip(runs, results["stock"], strict=True)]
+        gap = f"{100 * fmean(gaps):+.1f} ± {100 * stdev(gaps) / SEEDS**0.5:.1f} points from stock"
+        print(f"{name:22}{fmean(runs):.1%} {spread}, {gap}", flush=True)
     return results
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
-import torch
 from datasets import Audio, Dataset
 from torch.utils.data import DataLoader
 from transformers import AutoFeatureExtractor
 
 import feedlab
-from harness import ROOT, Report, Skipped, drain, race, recipe, taught
+from feedlab import recipes
+from harness import ROOT, Report, Skipped, drain, race
 
 BATCH = 32
 WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
@@ -26,7 +26,6 @@ def measure(scratch: Path) -> Report:
         soundfile.write(files[-1], *soundfile.read(clip, dtype="int16"))
     rows = {"audio": [{"bytes": None, "path": file} for file in files], "label": [0] * len(files)}
     clips = Dataset.from_dict(rows).cast_column("audio", Audio(sampling_rate=16_000))
-    lesson = recipe("03")
 
     def rivals(checkpoint: str, seconds: int) -> dict[str, Any]:
         extractor = AutoFeatureExtractor.from_pretrained(checkpoint)
@@ -42,19 +41,19 @@ def measure(scratch: Path) -> Report:
             "datasets.Audio, workers": DataLoader(
                 theirs, BATCH, num_workers=lab.cores, persistent_workers=True
             ),
-            "lesson 03's recipe": lesson["audio_loader"](
+            "lesson 03's recipe": recipes.audio_loader(
                 clips, checkpoint, seconds, batch_size=BATCH
             ),
         }
 
-    read = lesson["ProcessAudio"](WHISPER, 30)
-    quick = taught("03", "quick_log_mel", torch=torch, whisper=read.extractor)["quick_log_mel"]
-    shortcut = DataLoader(
-        rows["audio"],
-        BATCH,
-        collate_fn=lambda some: {"input_features": quick([*map(read.read, some)])},
-    )
-    mel_rivals = {**rivals(WHISPER, 30), "lesson 03's quick_log_mel": shortcut}
+    whisper = AutoFeatureExtractor.from_pretrained(WHISPER)
+
+    def quick(some: list[Any]) -> dict[str, Any]:
+        samples = [recipes.read_audio(clip).numpy() for clip in some]
+        return {"input_features": recipes.quick_log_mel(samples, whisper)}
+
+    shortcut = DataLoader(rows["audio"], BATCH, collate_fn=quick)
+    mel_rivals = {**rivals(WHISPER, 30), "quick_log_mel": shortcut}
     return {
         **verified_race("600 WAVs to wav2vec2's input", rivals(WAV2VEC2, 1), "input_values"),
         **verified_race("600 WAVs to Whisper's log-mel", mel_rivals, "input_features"),
@@ -66,6 +65,6 @@ def verified_race(title: str, loaders: dict[str, Any], column: str) -> Report:
     for name, loader in loaders.items():
         error = (next(iter(loader))[column] - wanted).abs().mean().item()
         print(f"{name}: differs by {error:.4f} on average")
-        assert error < 0.02  # FFmpeg and torchaudio resample with different filters
+        assert error < 0.02  # FFmpeg and soxr resample with different filters
     epochs = {name: lambda loader=loader: drain(loader) for name, loader in loaders.items()}
     return race(title, epochs, 9 if column == "input_values" else 3)

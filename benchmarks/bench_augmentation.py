@@ -8,7 +8,8 @@ import torch
 from torchvision.transforms import v2
 
 import feedlab
-from harness import Report, available, race, taught
+from feedlab import recipes
+from harness import Report, available, race
 
 Augment = Callable[[torch.Tensor], torch.Tensor]
 
@@ -34,18 +35,17 @@ def kornia_noise() -> Augment:
 def measure(scratch: Path) -> Report:
     batch = next(iter(feedlab.batch_loader(feedlab.load("galaxies")["train"], 256)))
     images = batch["image"].permute(0, 3, 1, 2).contiguous()
-    lesson = taught("07", "random_flip", "flips", "random_crop", "add_noise", torch=torch)
     crop, both = v2.CenterCrop(96), [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()]
     flips = {
         "torchvision, flips first": per_sample(*both, crop),
         "torchvision, crop first": per_sample(crop, *both),
         **available({"Kornia": kornia_flips}),
-        "lesson 07's flips": lambda x: lesson["flips"](crop(x)),
+        "lesson 07's flips": lambda x: recipes.flips(crop(x)),
     }
     noisy = {
         "torchvision": per_sample(v2.RandomCrop(96), v2.GaussianNoise(sigma=0.1, clip=False)),
         **available({"Kornia": kornia_noise}),
-        "lesson 07": lambda x: lesson["add_noise"](lesson["random_crop"](x, 96), 0.1),
+        "lesson 07": lambda x: recipes.add_noise(recipes.random_crop(x, 96), 0.1),
     }
     copies, centre = images[:1].repeat(64, 1, 1, 1), crop(images[0])
     ways = torch.stack([centre, centre.flip(-1), centre.flip(-2), centre.flip(-1, -2)])

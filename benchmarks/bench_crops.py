@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
-from time import process_time
+from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
 import psutil
@@ -21,15 +21,14 @@ from PIL import Image
 from crop_checks import verify
 from crop_peers import PEERS
 from crop_pipelines import (
-    CACHE_SIDE,
     Job,
     Pipeline,
     as_pair,
+    cache_of,
     cached,
     normalised,
     ours,
     stock,
-    write_cache,
 )
 from crop_profile import PROFILED, profile
 from harness import Report, available
@@ -46,14 +45,14 @@ class Photographs(NamedTuple):
 
 
 SETS = {
-    "about 500 px": Photographs(WEB, count=256, batch=32, rounds=7),
+    "about 500 px": Photographs(WEB, count=256, batch=32, rounds=15),
     "12 megapixels": Photographs(PHONE, count=8, batch=8, rounds=5),
     # `draft` saves work on pixels, and none on bytes, so its gain depends on the detail.
     "12 megapixels, smooth": Photographs(PHONE, 8, 8, rounds=3, grain=0, with_peers=False),
 }
 OURS = {
-    "ours, as pasted (4 threads)": ours,
-    "ours, on one thread": partial(ours, threads=1),
+    "ours, on one thread": partial(ours, threads=1),  # as each of several workers has it
+    "ours, on 4 threads": ours,  # as it is with no workers
     "ours, from the cache": cached,
 }
 PROFILE_EPOCHS = 2
@@ -84,7 +83,7 @@ def installed_peers(scratch: Path) -> dict[str, Pipeline]:
 
 def measure_set(pipelines: dict[str, Pipeline], job: Job, rounds: int) -> Report:
     files, start = job.listing[0], process_time()
-    cache_file, _ = write_cache(job.folder, CACHE_SIDE)
+    cache_file = cache_of(job, None).path
     cache = {
         "write_ms": 1e3 * (process_time() - start) / len(files),
         "kilobytes": cache_file.stat().st_size / 1e3 / len(files),
@@ -124,12 +123,13 @@ def race_for_cpu(loaders: dict[str, Iterable[Any]], count: int, rounds: int) -> 
             runs[name].append(one_epoch(loader, count))
     costs = {}
     for name, (_, *timed) in runs.items():
-        loading, with_floats, delivers = zip(*timed, strict=True)
+        loading, with_floats, elapsed, delivers = zip(*timed, strict=True)
         costs[name] = {
             "delivers": delivers[0],
             "runs_ms": loading,
             "median_ms": median(loading),
             "with_floats_ms": median(with_floats),
+            "elapsed_ms": median(elapsed),
         }
     first = next(iter(costs.values()))
     for cost in costs.values():
@@ -138,26 +138,30 @@ def race_for_cpu(loaders: dict[str, Iterable[Any]], count: int, rounds: int) -> 
     return costs
 
 
-def one_epoch(loader: Iterable[Any], count: int) -> tuple[float, float, str]:
-    seen, floats, delivers, start = 0, 0.0, "", process_time()
+def one_epoch(loader: Iterable[Any], count: int) -> tuple[float, float, float, str]:
+    seen, floats, delivers, start, began = 0, 0.0, "", process_time(), perf_counter()
     for pixels, _ in map(as_pair, loader):
         delivered = process_time()
         normalised(pixels)
         floats += process_time() - delivered
         seen, delivers = seen + len(pixels), str(pixels.dtype).removeprefix("torch.")
-    seconds = process_time() - start
+    seconds, elapsed = process_time() - start, perf_counter() - began - floats
     if seen != count and not isinstance(loader, Decoding):
         raise AssertionError(f"An epoch gave {seen} of the {count} images")
-    return 1e3 * (seconds - floats) / count, 1e3 * seconds / count, delivers
+    return 1e3 * (seconds - floats) / count, 1e3 * seconds / count, 1e3 * elapsed / count, delivers
 
 
 def print_costs(costs: Report) -> None:
-    print(f"{'CPU ms for an image':40}{'delivers':9}{'the loader':31}with floats made on the CPU")
+    print(
+        f"{'CPU ms for an image':40}{'delivers':9}{'the loader':31}{'elapsed':9}with floats made on the CPU"
+    )
     for name, cost in costs.items():
         spread = f"({min(cost['runs_ms']):.3g}–{max(cost['runs_ms']):.3g})"
         loading = f"{cost['median_ms']:<6.3g}{spread:15}{cost['speedup']:6.2f}×"
         floats = f"{cost['with_floats_ms']:<6.3g}{cost['speedup_with_floats']:6.2f}×"
-        print(f"{name:40}{cost['delivers']:9}{loading:31}{floats if cost['delivers'] else ''}")
+        print(
+            f"{name:40}{cost['delivers']:9}{loading:31}{cost['elapsed_ms']:<9.3g}{floats if cost['delivers'] else ''}"
+        )
 
 
 def memory(scratch: Path) -> Report:

@@ -10,9 +10,10 @@ from torchvision.io import decode_jpeg
 from torchvision.models import resnet18
 from torchvision.transforms import v2
 
-from harness import ROOT, Report, Skipped, race, taught
+from harness import ROOT, Report, Skipped, feedlab, race
 
 REPEATS = 15
+recipes = feedlab.recipes
 
 
 def measure(scratch: Path) -> Report:
@@ -63,7 +64,6 @@ def overlap() -> Report:
 
 
 def augmentation() -> Report:
-    lesson = taught("07", "random_flip", "flips", "random_crop", "add_noise", torch=torch)
     on_cpu = torch.rand(256, 3, 152, 152)
     images, crop = on_cpu.cuda(), v2.CenterCrop(96)
     flip_and_crop = v2.Compose([crop, v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()])
@@ -71,12 +71,12 @@ def augmentation() -> Report:
     flips = {
         "torchvision per sample, GPU": lambda: torch.stack([flip_and_crop(x) for x in images]),
         "torchvision per sample, CPU": lambda: torch.stack([flip_and_crop(x) for x in on_cpu]),
-        "lesson 07, GPU": lambda: lesson["flips"](crop(images)),
+        "lesson 07, GPU": lambda: recipes.flips(crop(images)),
         "one copy, GPU": lambda: crop(images).contiguous(),
     }
     noise = {
         "torchvision per sample, GPU": lambda: torch.stack([crop_and_noise(x) for x in images]),
-        "lesson 07, GPU": lambda: lesson["add_noise"](lesson["random_crop"](images, 96), 0.1),
+        "lesson 07, GPU": lambda: recipes.add_noise(recipes.random_crop(images, 96), 0.1),
     }
     for rival in flips.values():  # flips leave each image's sum as it was
         torch.testing.assert_close(rival().sum((1, 2, 3)).cpu(), crop(on_cpu).sum((1, 2, 3)))

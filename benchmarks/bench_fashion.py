@@ -1,7 +1,6 @@
-"""A shuffled training epoch on 60,000 small images, with lesson 04's model and loop."""
+"""A shuffled training epoch on 60,000 small images, with a network of 784, 50 and 10 units."""
 
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorData
 
 import feedlab
 from feedlab.base.machine import usable_cores
-from harness import Report, race, recipe, taught
+from harness import Report, race
 
 BATCH = 1024
 
@@ -34,6 +33,27 @@ def to_pixels(rows: dict[str, Any]) -> dict[str, Any]:
 
 def named(columns: Any) -> dict[str, torch.Tensor]:
     return dict(zip(["pixels", "label"], columns, strict=True))
+
+
+def labels_of(batch: dict[str, torch.Tensor]) -> torch.Tensor:
+    return batch["labels" if "labels" in batch else "label"]
+
+
+def epoch(loader: Any) -> Any:
+    """A function that trains a model of its own for one pass."""
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 50), nn.ReLU(), nn.Linear(50, 10))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
+
+    def train() -> None:
+        for batch in loader:
+            pixels = batch["pixels"]
+            scores = model(pixels / 255 if pixels.dtype == torch.uint8 else pixels)
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(scores, labels_of(batch)).backward()
+            optimizer.step()
+
+    return train
 
 
 def measure(scratch: Path) -> Report:
@@ -67,7 +87,7 @@ def measure(scratch: Path) -> Report:
             collate_fn=lambda rows: named(torch.utils.data.default_collate(rows)),
         ),
         "TensorDataset, indexed by batch": tensor_batches,
-        "lesson 04's recipe": lambda: recipe("04")["converted_loader"](
+        "lesson 04's recipe": lambda: feedlab.recipes.converted_loader(
             images, (28, 28), "L", **order()
         ),
         "batch_loader": lambda: feedlab.batch_loader(stored, **order()),
@@ -79,14 +99,7 @@ def measure(scratch: Path) -> Report:
         got = next(iter(make()))
         scale = 255 if got["pixels"].dtype == torch.uint8 else 1
         torch.testing.assert_close(got["pixels"].flatten(1) / scale, wanted["pixels"].flatten(1))
-        assert got["label"].equal(wanted["label"])
-
-    cpu = SimpleNamespace(device="cpu")
-    lesson = taught("04", "new_model", "train_epoch", torch=torch, nn=nn, lab=cpu)
-
-    def epoch(loader: Any) -> Any:
-        model = lesson["new_model"]()
-        return lambda: lesson["train_epoch"](model, loader)
+        assert labels_of(got).equal(wanted["label"])
 
     rivals = {name: epoch(make()) for name, make in loaders.items()}
     quick = {name: rivals[name] for name in reversed(list(rivals)[-5:])}

@@ -13,7 +13,8 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import jpeg_peers
-from harness import ROOT, Report, available, drain, race, recipe
+from feedlab import recipes
+from harness import ROOT, Report, available, drain, race
 from jpeg_peers import BATCH, CORES, SIDE, STD, Epoch, normalise
 
 COUNT = 1000
@@ -56,14 +57,14 @@ def measure(scratch: Path) -> Report:
     photos = datasets.Dataset.from_dict({"image": files, "label": [0] * COUNT})
     photos = photos.cast_column("image", datasets.Image())
     photos = photos.map(batched=True, cache_file_name=str(scratch / "photos.arrow"))
-    processed = partial(recipe("02")["image_loader"], photos, SWIN, batch_size=BATCH)
+    processed = partial(recipes.image_loader, photos, SWIN, batch_size=BATCH)
     wanted = next(iter(processed()))["pixel_values"]
     later = later_epochs(photos, processed, wanted, scratch)  # first: TensorFlow's threads linger
     return {**first_epoch(files, processed, wanted), **later}
 
 
 def first_epoch(files: list[str], processed: Any, wanted: torch.Tensor) -> Report:
-    threaded = partial(recipe("06")["threaded_loader"], files, [0] * COUNT, batch_size=BATCH)
+    threaded = partial(recipes.threaded_loader, files, [0] * COUNT, batch_size=BATCH)
     workers = {"num_workers": CORES, "persistent_workers": True}
     epochs = {
         "the processor (lesson 02's recipe)": column(processed(), "pixel_values"),
@@ -91,17 +92,17 @@ def first_epoch(files: list[str], processed: Any, wanted: torch.Tensor) -> Repor
 
 
 def later_epochs(photos: Any, processed: Any, wanted: torch.Tensor, scratch: Path) -> Report:
-    process = recipe("02")["ProcessImages"](SWIN, "image")
+    processor = processed().dataset.processor
     floats = datasets.Features(pixel_values=datasets.Array3D((3, SIDE, SIDE), "float32"))
     options = {"batched": True, "batch_size": BATCH, "remove_columns": photos.column_names}
 
     def store(rows: dict[str, Any]) -> dict[str, Any]:
-        return {"pixel_values": process(rows)["pixel_values"].numpy()}
+        return {"pixel_values": processor(rows["image"], return_tensors="np")["pixel_values"]}
 
     nested = photos.take(BATCH).map(store, **options).with_format("torch")
     arrays = photos.map(store, features=floats, **options).with_format("torch")
-    small = recipe("05")["store_small"](photos, (SIDE, SIDE))
-    converted = partial(recipe("04")["converted_loader"], photos, (SIDE, SIDE), batch_size=BATCH)
+    small = recipes.store_small(photos, (SIDE, SIDE))
+    converted = partial(recipes.converted_loader, photos, (SIDE, SIDE), batch_size=BATCH)
     pixels = (row["pixels"] for row in small)
     peers = available({"LitData, uint8": partial(jpeg_peers.litdata, pixels, scratch / "litdata")})
 

@@ -11,21 +11,39 @@ from torch.utils.data import DataLoader
 from torchvision.transforms.v2 import functional as F
 
 from bench_jpegs import write_jpegs
-from feedlab import tfrecord
+from feedlab import recipes, tfrecord
 from feedlab.base.machine import usable_cores
-from harness import Report, drain, race, recipe, taught
+from feedlab.recipes.pixels import MEAN, STD
+from harness import Report, drain, race
 
 
 def wrapper() -> Report:
-    flips = taught("07", "random_flip", "flips", torch=torch)["flips"]
     batches = [{"image": torch.rand(32, 3, 96, 96)}] * 100
-    wrapped = recipe("07")["OnDevice"](batches, "cpu", {"image": flips})
+    wrapped = recipes.OnDevice(batches, "cpu", {"image": recipes.flips})
     torch.testing.assert_close(next(iter(wrapped))["image"].sum(), batches[0]["image"].sum())
     rivals = {
-        "a bare loop": lambda: drain(flips(batch["image"]) for batch in batches),
+        "a bare loop": lambda: drain(recipes.flips(batch["image"]) for batch in batches),
         "lesson 07's recipe": lambda: drain(wrapped),
     }
     return race("100 batches of 32, flipped", rivals, 9)
+
+
+class Records:
+    """DALI's rival: the same work in a plain dataset."""
+
+    def __init__(self, path: Path, index: Path) -> None:
+        self.path, self.places = path, np.loadtxt(index, dtype=np.int64)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, number: int) -> torch.Tensor:
+        offset, size = self.places[number]
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            (encoded,) = tfrecord.decode(file.read(size)[12:-4])["image/encoded"]
+        resized = F.resize(F.pil_to_tensor(Image.open(io.BytesIO(encoded))), [256])
+        return F.normalize(F.center_crop(resized, [224]) / 255, MEAN, STD)
 
 
 def dali(scratch: Path) -> Report:
@@ -35,13 +53,11 @@ def dali(scratch: Path) -> Report:
         for n, file in enumerate(write_jpegs(scratch))
     )
     tfrecord.write(path := scratch / "photos.tfrecord", records)
-    index, lesson, cores = tfrecord.index(path), recipe("09"), usable_cores()
-    plain = taught("09", "Records", io=io, np=np, Image=Image, F=F, tfrecord=tfrecord)["Records"]
-    dataset = plain(path, index, lesson["MEAN"], lesson["STD"])
-    theirs = DataLoader(dataset, 32, num_workers=cores, persistent_workers=True)
-    wanted = next(iter(theirs))["pixels"]
-    ours = lesson["dali_loader"](path, index, 32, cores)
-    first, *_ = (batch["pixels"].cpu() for (batch,) in ours)
+    index, cores = tfrecord.index(path), usable_cores()
+    theirs = DataLoader(Records(path, index), 32, num_workers=cores, persistent_workers=True)
+    wanted = next(iter(theirs))
+    ours = recipes.dali_loader(path, index, 32, cores)
+    first, *_ = (batch["pixel_values"].cpu() for batch in ours)
     assert (first - wanted).abs().mean() < 0.07  # 4 grey levels
     rivals = {"PyTorch, workers": lambda: drain(theirs), "lesson 09's recipe": lambda: drain(ours)}
     return race("1,000 JPEGs from a TFRecord, resized and cropped", rivals, 3)

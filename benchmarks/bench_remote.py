@@ -11,10 +11,10 @@ import datasets
 import fsspec
 
 import feedlab
-from harness import ROOT, Report, available, drain, race, recipe
+from feedlab import recipes
+from harness import ROOT, Report, available, drain, race
 
 LATENCY, BANDWIDTH, SHARDS, BATCH = 0.03, 25e6, 4, 32
-LESSON = recipe("14")
 
 
 def write_store(store: Path) -> list[str]:
@@ -58,7 +58,7 @@ def measure(scratch: Path) -> Report:
         **available({"shards, `webdataset`": webdataset}),
         "shards, lesson 14's recipe": lambda: (
             size
-            for batch in LESSON["shard_loader"](shards, BATCH, size_of)
+            for batch in recipes.shard_loader(shards, BATCH, size_of)
             for size in batch.tolist()
         ),
     }
@@ -72,11 +72,11 @@ def measure(scratch: Path) -> Report:
     reading = race(
         "Reading alone", {name: lambda way=way: drain(way()) for name, way in ways.items()}, 3
     )
-    decode = LESSON["centre_square"]
+    decode = recipes.centre_square
     decoding = {
         "loose, one at a time": lambda: [
             decode({"jpg": http.cat_file(u), "cls": 0}) for u in loose
         ],
-        "shards, lesson 14's recipe": lambda: drain(LESSON["shard_loader"](shards, BATCH)),
+        "shards, lesson 14's recipe": lambda: drain(recipes.shard_loader(shards, BATCH)),
     }
     return {"requests": requests, **reading, **race("With decoding", decoding, 3)}

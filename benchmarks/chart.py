@@ -10,13 +10,13 @@ from matplotlib.ticker import NullLocator
 from feedlab.widgets.markup import SKY
 from feedlab.widgets.panel import drawing, to_png
 
-# A label, then where to find the speed-up over that race's first rival. Each is a recipe as pasted.
+# A label, then where to find the speed-up over that race's first rival.
 BARS = [
     ("JPEGs, converted once (04)", "jpegs", "1,000 JPEGs, later", "lesson 04's recipe"),
     ("Small images, a training epoch (04)", "fashion", "Fashion-MNIST", "lesson 04's recipe"),
     ("JPEGs, from the files (06)", "jpegs", "1,000 JPEGs, from", "lesson 06's recipe"),
-    ("Random crops, 12 megapixels (12)", "crops", "12 megapixels", "ours, as pasted (4 threads)"),
-    ("Random crops, 500 px (12)", "crops", "about 500 px", "ours, as pasted (4 threads)"),
+    ("Random crops, 12 megapixels (12)", "crops", "12 megapixels", "ours, on one thread"),
+    ("Random crops, 500 px (12)", "crops", "about 500 px", "ours, on one thread"),
     ("Short clips for wav2vec2 (03)", "audio", "600 WAVs to wav2vec2", "lesson 03's recipe"),
     ("Short clips for Whisper (03)", "audio", "600 WAVs to Whisper", "lesson 03's recipe"),
     ("Batched flips, on a CPU (07)", "augmentation", "Two flips", "lesson 07's flips"),

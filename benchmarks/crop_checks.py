@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from crop_pipelines import Job, Pipeline, as_pair, normalised, statistics_on, stock
+from crop_pipelines import MEAN, STD, Job, Pipeline, as_pair, normalised, stock
 from photographs import write_photographs
 
 LEVELS = 4  # of 255, on average over an image: decoders and resizing filters differ by less
@@ -50,7 +50,7 @@ def epoch(pipeline: Pipeline, job: Job) -> torch.Tensor:
     """What the model would be given, in levels again, and in the order of the labels."""
     batches = [(normalised(x).cpu(), y.cpu()) for x, y in map(as_pair, pipeline(job))]
     pixels, labels = map(torch.cat, zip(*batches, strict=True))
-    mean, std = statistics_on(pixels.device)
+    mean, std = 255 * torch.tensor([MEAN, STD]).reshape(2, 3, 1, 1)
     return pixels[labels.argsort()].mul_(std).add_(mean)
 
 

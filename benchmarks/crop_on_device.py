@@ -13,7 +13,8 @@ from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
-from crop_pipelines import LESSON, Job
+from crop_pipelines import Job
+from feedlab.recipes import choose_crop
 
 
 def jpeg_decoder() -> Callable[..., list[torch.Tensor]]:
@@ -37,7 +38,7 @@ class DecodedOnDevice:
     def read(self, file: str) -> tuple[bytes, tuple[int, ...]]:
         encoded = Path(file).read_bytes()
         with Image.open(io.BytesIO(encoded)) as header:
-            return encoded, LESSON["choose_crop"](*header.size, random, self.job.scale)
+            return encoded, choose_crop(*header.size, random, self.job.scale)
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         for encoded, lengths, boxes, labels in self.loader:

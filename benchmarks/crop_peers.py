@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from crop_pipelines import LESSON, Job
+from crop_pipelines import Job
+from feedlab.recipes import choose_crop
 
 
 def torchvision_v2(job: Job) -> DataLoader:
@@ -53,7 +54,7 @@ def opencv(job: Job) -> DataLoader:
 
     def load(file: str) -> Any:
         with Image.open(file) as header:  # OpenCV cannot read a size without decoding
-            box = LESSON["choose_crop"](*header.size, random, job.scale)
+            box = choose_crop(*header.size, random, job.scale)
         shorter = min(box[2] - box[0], box[3] - box[1])
         factor = max(factor for factor in reduced if factor == 1 or shorter / factor >= job.size)
         left, top, right, bottom = (round(edge / factor) for edge in box)

@@ -1,11 +1,12 @@
-"""The stock pipeline of PyTorch's ImageNet example, and lesson 12's two, behind one interface.
+"""The stock pipeline of PyTorch's ImageNet example, and our two, behind one interface.
 
 This needs only torch, torchvision and what they bring.
 """
 
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,10 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from lesson_code import recipe, taught
+from harness import feedlab
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-CACHE_SIDE = 256
-LESSON = recipe("12")
+NORMALISE = feedlab.recipes.Normalise(MEAN, STD)
 
 
 @dataclass(frozen=True)
@@ -51,39 +51,29 @@ def stock(job: Job, **options: Any) -> DataLoader:
 
 
 def ours(job: Job, **options: Any) -> DataLoader:
-    return LESSON["cropped_loader"](
+    return feedlab.recipes.cropped_loader(
         *job.listing, job.size, scale=job.scale, batch_size=job.batch, **options
     )
 
 
-def cached(job: Job, side: int = CACHE_SIDE, **options: Any) -> DataLoader:
-    """The cache is written beside the folder, on first use."""
-    names = {**LESSON, "Path": Path, "choose_crop": partial(LESSON["choose_crop"], scale=job.scale)}
-    images = taught("12", "CachedImages", **names)["CachedImages"]
-    dataset = images(*write_cache(job.folder, side), job.listing[1], job.size)
-    return DataLoader(dataset, job.batch, collate_fn=LESSON["channels_last"], **options)
+def cached(job: Job, side: int | None = None, **options: Any) -> DataLoader:
+    images = cache_of(job, side)
+    return DataLoader(images, job.batch, collate_fn=images.collate_samples, **options)
 
 
 @cache
-def write_cache(folder: Path, side: int) -> tuple[Path, Any]:
-    path = folder.with_name(f"{folder.name}-{side}.bin")
-    write = taught("12", "write_cache", Path=Path, **LESSON)["write_cache"]
-    return path, write(Job(folder).listing[0], path, side)
+def cache_of(job: Job, side: int | None) -> Any:
+    """The cache is written beside the folder, on first use."""
+    path = job.folder.with_name(f"{uuid.uuid4()}.bin")
+    return feedlab.recipes.CachedImages(
+        *job.listing, job.size, path=path, side=side, scale=job.scale
+    )
 
 
 def as_pair(batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    return (batch["pixels"], batch["label"]) if isinstance(batch, Mapping) else tuple(batch)
-
-
-@cache
-def statistics_on(device: torch.device) -> torch.Tensor:
-    """The mean and the deviation, in levels. Sent once, since each sending waits for a GPU."""
-    return 255 * torch.tensor([MEAN, STD], device=device).reshape(2, 3, 1, 1)
+    return (batch["pixels"], batch["labels"]) if isinstance(batch, Mapping) else tuple(batch)
 
 
 def normalised(pixels: torch.Tensor) -> torch.Tensor:
     """What the model is given. Floats are normalised already."""
-    if pixels.is_floating_point():
-        return pixels
-    mean, std = statistics_on(pixels.device)
-    return pixels.float().sub_(mean).div_(std)
+    return pixels if pixels.is_floating_point() else NORMALISE({"pixels": pixels})["pixel_values"]

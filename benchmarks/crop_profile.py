@@ -12,14 +12,14 @@ import torch
 from PIL import Image, ImageFile
 from torchvision import transforms
 
-from crop_pipelines import LESSON, Job, Pipeline, cached, ours, stock
+from crop_pipelines import Job, Pipeline, cached, ours, stock
+from feedlab.recipes import crops
 
 OPENING = {"read the header": (Image, "open"), "decode": (ImageFile.ImageFile, "load")}
 CROPPING = {
-    "choose the box": (LESSON, "choose_crop"),
-    "resize": (LESSON, "to_square"),
+    "resize": (crops, "to_square"),
     "flip": (torch.Tensor, "flip"),
-    "collate": (LESSON, "channels_last"),
+    "collate": (crops, "default_collate"),
 }
 # Each pipeline, the function behind each of its steps, and what the time outside them goes on.
 PROFILED: dict[str, tuple[Pipeline, dict[str, tuple[Any, str]], str]] = {
@@ -37,8 +37,8 @@ PROFILED: dict[str, tuple[Pipeline, dict[str, tuple[Any, str]], str]] = {
     ),
     "ours, on one thread": (
         partial(ours, threads=1),
-        {**OPENING, "crop to an array": (LESSON, "decode_crop"), **CROPPING},
-        "the thread, and the rest",
+        {**OPENING, "crop to a tensor": (crops, "decode_crop"), **CROPPING},
+        "the rest",
     ),
     "ours, from the cache": (cached, CROPPING, "read and crop, and the rest"),
 }
@@ -63,11 +63,7 @@ def stopwatches(steps: dict[str, tuple[Any, str]]) -> Iterator[Counter]:
 
     with ExitStack() as patches:
         for step, (owner, name) in steps.items():
-            if isinstance(owner, dict):
-                patch = mock.patch.dict(owner, {name: timed(step, owner[name])})
-            else:
-                patch = mock.patch.object(owner, name, timed(step, getattr(owner, name)))
-            patches.enter_context(patch)
+            patches.enter_context(mock.patch.object(owner, name, timed(step, getattr(owner, name))))
         yield seconds
 
 

@@ -3,16 +3,13 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from lesson_code import ROOT
-from lesson_code import recipe as recipe
-from lesson_code import recipe_source as recipe_source
-from lesson_code import taught as taught
-
+ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "helpers"))  # the GPU sections run where feedlab is not installed
 
-import feedlab
+import feedlab  # noqa: E402
 
 Report = dict[str, Any]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from lesson_code import ROOT
+from harness import ROOT
 
 Shape = tuple[int, int]
 SKY = sorted(ROOT.glob("data/sky/*/*/*.jpg"))

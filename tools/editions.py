@@ -12,6 +12,8 @@ from pathlib import Path
 import jupytext
 import nbformat
 
+from excerpts import with_excerpts
+
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "notebooks"
 SOURCES = sorted((NOTEBOOKS / "source").glob("*.py"))
@@ -85,7 +87,7 @@ def with_solutions(code: str) -> str:
 def read(source: Path, address: str) -> nbformat.NotebookNode:
     """A lesson with its solution markers still in place."""
     check_address(address)
-    text = source.read_text(encoding="utf-8")
+    text = with_excerpts(source.read_text(encoding="utf-8"))
     notebook = jupytext.reads(text, fmt="py:percent")
     edition = hashlib.sha256(text.encode()).hexdigest()[:12]  # `feedlab init` compares these
     notebook.metadata = nbformat.from_dict({**METADATA, "feedlab": {"edition": edition}})

@@ -1,7 +1,8 @@
 # The public names. Editors read this stub, and `__init__.py` imports each name from where it says.
 
+from feedlab import recipes as recipes
 from feedlab import tfrecord as tfrecord
-from feedlab.batches import batch_loader as batch_loader
+from feedlab.cli.copying import copy_recipes as copy_recipes
 from feedlab.diagnosis import diagnose as diagnose
 from feedlab.exercises import check as check
 from feedlab.exercises.challenges import challenge as challenge
@@ -9,16 +10,17 @@ from feedlab.kernel.checkpoints import fetch as fetch
 from feedlab.kernel.lab import setup as setup
 from feedlab.kernel.progress import progress as progress
 from feedlab.kernel.ranks import torchrun as torchrun
-from feedlab.loading.decoding import read_audio as read_audio
-from feedlab.loading.decoding import read_image as read_image
 from feedlab.loading.folders import LeftOutWarning as LeftOutWarning
 from feedlab.loading.samples import hub_layout as hub_layout
 from feedlab.loading.samples import load as load
 from feedlab.loading.samples import sample_path as sample_path
+from feedlab.loading.scales import read_image as read_image
 from feedlab.measuring.distance import serve as serve
 from feedlab.measuring.epochs import record_epochs as record_epochs
 from feedlab.measuring.forecasting import forecast as forecast
 from feedlab.measuring.timing import compare as compare
+from feedlab.recipes.audio import read_audio as read_audio
+from feedlab.recipes.batches import batch_loader as batch_loader
 from feedlab.widgets.augmentation import augmentation_explorer as augmentation_explorer
 from feedlab.widgets.break_even import break_even as break_even
 from feedlab.widgets.browser import browse as browse

@@ -447,49 +447,43 @@ check("00-speedup", epoch_speedup)
 # %% [markdown]
 # ## The recipe
 #
-# Every lesson ends with a **recipe**: one cell to paste into your own project. This one finds the
-# ceiling for any loader and step. It takes real training steps, which change the weights, so use it
-# on a model that you do not need to keep.
+# Every lesson ends with a **recipe**: a cell that runs as it stands in any new notebook. It uses the
+# package `feedlab.recipes`, which holds the finished form of what the lessons build. To read a
+# function's code, run its name with two question marks after it, as in `loader_headroom??`. To get a
+# copy of the package for your own project, run `feedlab recipes FOLDER` in a terminal.
 #
-# The recipe makes one exception to our rules: it goes through the loader only **once**.
+# `loader_headroom` finds the ceiling for any loader and step, and leaves the loader as it was. It
+# takes real training steps, so use a model that you do not need to keep.
 #
-# The reason is the **page cache**: the memory in which the operating system keeps files that have
-# just been read. A file in the page cache is **warm**. A second pass would time warm reads, but a
-# long epoch has to read most of its files **cold**, from the disk or the network.
+# It makes one exception to our rules: it goes through the loader only **once**. The reason is the
+# **page cache**: the memory in which the operating system keeps files that have just been read. A
+# file in the page cache is **warm**. A second pass would time warm reads, but a long epoch has to
+# read most of its files **cold**, from the disk or the network.
 #
 # So the recipe warms up on the first batch alone, times the next batches as they arrive, and
 # repeats only their replay.
 
 # %% tags=["recipe"]
-import itertools
-import statistics
-import time
-
 import torch
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+import feedlab
+from feedlab.recipes import loader_headroom
+
+to_input = transforms.Compose([transforms.Resize((64, 64)), transforms.ToTensor()])
+my_images = ImageFolder(feedlab.sample_path("sky") / "train", to_input)
+my_loader = DataLoader(my_images, batch_size=16, shuffle=True)  # or your own loader
+my_model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 64 * 64, 4))
 
 
-def loader_headroom(loader, step, batches=50, repeats=3):
-    """The distance to the ceiling: how many times as fast would training be with free batches?"""
-
-    def run(source):
-        seen, start = [], time.perf_counter()
-        for batch in source:
-            step(batch)
-            seen.append(batch)
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return time.perf_counter() - start, seen
-
-    one_pass = iter(loader)
-    run(itertools.islice(one_pass, 1))  # warms up the step, and starts any workers
-    loading, fetched = run(itertools.islice(one_pass, batches))
-    if not fetched:
-        raise ValueError("The loader must have at least two batches: one warms up the step.")
-    return loading / statistics.median(run(fetched)[0] for _ in range(repeats))
+def my_step(batch):  # or your own training step
+    torch.nn.functional.cross_entropy(my_model(batch[0]), batch[1]).backward()
 
 
-# %%
-print(f"the small model's ceiling is {loader_headroom(loader, small_step):.1f}× its present speed")
+print(f"the ceiling is {loader_headroom(my_loader, my_step):.1f}× the present speed")
+
 
 # %% [markdown]
 # A result near 1, whether above or below, means that the loader is not the bottleneck. Workers

@@ -353,35 +353,22 @@ print(f"{parquet_file.name}: {parquet_file.stat().st_size / 1e6:.1f} MB")
 #
 # ## The recipe
 #
-# Run this recipe on a dataset before you train on it. It decodes only a few images. But it
-# downloads the whole of a Hub dataset, so check the size with the builder first.
+# Run `describe` on a dataset before you train on it. It takes a folder of class folders, a folder
+# with a CSV file, or a Hub id. It decodes only a few files. But it downloads the whole of a Hub
+# dataset, so check the size with the builder first.
+#
+# It lists a folder with `load_splits`, and not with `load_dataset`: "Going further" shows why.
+# `load_splits` returns a `DatasetDict` in which a class has the same number in every split. The
+# recipes of later lessons take those splits as they are.
 
 # %% tags=["recipe"]
-from collections import Counter
+import feedlab
+from feedlab.recipes import describe, load_splits
 
-from datasets import ClassLabel, Image, load_dataset
+my_folder = feedlab.sample_path("sky")  # or your own folder, or a Hub id
+describe(my_folder)
+load_splits(my_folder)["train"].features
 
-
-def describe(source, name=None, sample=50):
-    """Print the columns, rarest classes and image kinds of a folder or a Hub dataset."""
-    for split, dataset in load_dataset(str(source), name).items():
-        print(f"{split}: {len(dataset):,} rows")
-        some = dataset.shuffle(seed=0).take(min(sample, len(dataset)))
-        for column, feature in dataset.features.items():
-            if isinstance(feature, ClassLabel):
-                counts = Counter(dataset[column][:])  # -1 marks a row with no label
-                by_name = Counter({label: counts[n] for n, label in enumerate(feature.names)})
-                rarest = by_name.most_common()[::-1][:3]
-                print(f"  {column}: the rarest of {len(by_name)} are {rarest}")
-            elif isinstance(feature, Image):
-                kinds = Counter((image.mode, image.size) for image in some[column])
-                print(f"  {column}: among {len(some)} rows, {dict(kinds.most_common(4))}")
-            else:
-                print(f"  {column}: {feature}")
-
-
-# %%
-describe(folder)
 
 # %% [markdown]
 # The images differ in size, so they cannot be stacked into a batch until they are resized. That is

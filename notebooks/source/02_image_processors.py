@@ -382,36 +382,25 @@ for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
 #
 # ## The recipe
 #
-# The recipe converts the images to RGB ("Going further" shows why), and calls the processor once
-# per batch. The checkpoint's processor decides whether they are squeezed or cropped.
+# `image_loader` decodes each file into upright RGB ("Going further" shows why that takes care), and
+# calls the processor once per batch. The checkpoint's processor decides whether the images are
+# squeezed or cropped.
 #
 # You can pass your own `transform`, such as a random flip. It gets each PIL image before the
-# processor does. To use the recipe with workers on Windows or macOS, save it in a module.
+# processor does.
 
 # %% tags=["recipe"]
-from torch.utils.data import DataLoader
-from transformers import AutoImageProcessor
+import feedlab
+from feedlab.recipes import image_loader, load_splits
+
+my_checkpoint = "microsoft/swin-tiny-patch4-window7-224"
+my_splits = load_splits(feedlab.sample_path("sky"))  # or your own folder, or a Hub id
+my_loader = image_loader(my_splits["train"], my_checkpoint, batch_size=32, shuffle=True)
+{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
 
 
-class ProcessImages:
-    def __init__(self, checkpoint, column, *, transform=None):
-        self.processor = AutoImageProcessor.from_pretrained(checkpoint)
-        self.column, self.transform = column, transform
-
-    def __call__(self, rows):
-        images = [image.convert("RGB") for image in rows[self.column]]
-        if self.transform:
-            images = [self.transform(image) for image in images]
-        inputs = self.processor(images, return_tensors="pt")
-        labels = rows.get("label", rows.get("labels"))
-        return {**inputs} if labels is None else {**inputs, "labels": labels}
-
-
-def image_loader(dataset, checkpoint, column="image", *, transform=None, **options):
-    """Batches that `model(**batch)` takes. A column `label` or `labels` becomes `labels`."""
-    process = ProcessImages(checkpoint, column, transform=transform)
-    return DataLoader(dataset.with_transform(process), **options)
-
+# %% [markdown]
+# It takes any `Dataset` with a column of images, such as this lesson's `photos`.
 
 # %%
 batch = next(iter(image_loader(photos, SWIN, column="img", batch_size=32, shuffle=True)))
@@ -473,8 +462,11 @@ show_images([opened, upright, from_row], ["Image.open", "then exif_transpose", "
 
 # %% [markdown]
 # If you train with `datasets` but use `Image.open` in production, your model gets sideways
-# photographs that it never saw in training. `feedlab.read_image` handles modes, bit depth and
-# orientation together.
+# photographs that it never saw in training. So use one decoder in both places.
+#
+# All the recipes use `feedlab.recipes.read_image`'s, which handles modes, depth and orientation
+# together. It lays transparent parts over a `background`. For a 16-bit image it asks for `white`:
+# the stored value that means full brightness.
 #
 # ### Exercise 4: ResNet's processor, by hand
 #

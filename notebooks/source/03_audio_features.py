@@ -454,58 +454,29 @@ check("03-normalise", normalise)
 # %% [markdown]
 # ## The recipe
 #
-# The recipe decodes each clip, makes it mono and resamples it from its own rate. Then it calls the
-# extractor once per batch. Every clip has just been resampled, so the `sampling_rate` that it
-# passes is true. It needs no FFmpeg, and reads WAV, FLAC, MP3 and OGG.
+# `audio_loader` decodes each clip, makes it mono and resamples it from its own rate. Then it calls
+# the extractor once per batch. Every clip has just been resampled, so the `sampling_rate` that it
+# passes is true.
+#
+# You need not install FFmpeg. The recipes read WAV, FLAC and OGG with soundfile, and the rest, such
+# as MP3 or a phone's M4A, with the library PyAV. They resample with the library soxr, whose filter
+# is a wide one.
 #
 # You can pass your own `transform`, such as added noise. It gets each clip before the extractor
-# does, as a mono tensor at the model's rate. The cell after the recipe tries the loader on your
-# `SOURCE`.
+# does, as a mono tensor at the model's rate.
 
 # %% tags=["recipe"]
-import functools
-import io
+import feedlab
+from feedlab.recipes import audio_loader, load_splits
 
-import soundfile
-import torch
-from datasets import Audio
-from torch.utils.data import DataLoader
-from torchaudio.transforms import Resample
-from transformers import AutoFeatureExtractor
-
-resampler = functools.cache(Resample)  # builds its filter once for each pair of rates
+my_checkpoint = "facebook/wav2vec2-base-960h"
+my_splits = load_splits(feedlab.sample_path("commands"))  # or your own folder, or a Hub id
+my_loader = audio_loader(my_splits["train"], my_checkpoint, seconds=1, batch_size=32, shuffle=True)
+{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
 
 
-class ProcessAudio:
-    def __init__(self, checkpoint, seconds, *, transform=None):
-        self.extractor = AutoFeatureExtractor.from_pretrained(checkpoint)
-        self.rate, self.transform = self.extractor.sampling_rate, transform
-        self.cut = {"max_length": round(seconds * self.rate), "truncation": True}
-
-    def read(self, clip):
-        file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
-        recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        mono = resampler(rate, self.rate)(torch.from_numpy(recording.mean(axis=1)))
-        return (self.transform(mono) if self.transform else mono).numpy()
-
-    def __call__(self, rows):
-        clips = [self.read(clip) for clip in rows["audio"]]
-        inputs = self.extractor(
-            clips, sampling_rate=self.rate, padding="max_length", return_tensors="pt", **self.cut
-        )
-        labels = rows.get("label", rows.get("labels"))
-        return {**inputs} if labels is None else {**inputs, "labels": labels}
-
-
-def audio_loader(dataset, checkpoint, seconds, *, transform=None, **options):
-    """Batches of clips that are cut or padded to `seconds`. Whisper needs seconds=30.
-
-    A column `label` or `labels` is passed on as `labels`. Other columns are left out.
-    """
-    undecoded = dataset.cast_column("audio", Audio(decode=False))
-    process = ProcessAudio(checkpoint, seconds, transform=transform)
-    return DataLoader(undecoded.with_transform(process), **options)
-
+# %% [markdown]
+# Here it is on the clips of your `SOURCE`.
 
 # %%
 batch = next(iter(audio_loader(train, WAV2VEC2, seconds=1, batch_size=32, shuffle=True)))
@@ -545,11 +516,7 @@ for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
 
 
 # %%
-def quick_log_mel(clips):
-    length = min(max(map(len, clips)) + 800, 480_000)  # the longest clip, and a little silence
-    options = {"padding": "max_length", "max_length": length, "return_tensors": "pt"}
-    features = whisper(clips, sampling_rate=16_000, **options)["input_features"]
-    return torch.nn.functional.pad(features, (0, 3000 - features.shape[-1]), mode="replicate")
+from feedlab.recipes.log_mel import quick_log_mel  # shown  # isort: skip
 
 
 # %%
@@ -557,8 +524,10 @@ def full_log_mel(clips):
     return whisper(clips, sampling_rate=16_000, return_tensors="pt")["input_features"]
 
 
-print(f"largest difference: {(quick_log_mel(clips) - full_log_mel(clips)).abs().max():.4f}")
-compare({"30 s each": lambda: full_log_mel(clips), "quick": lambda: quick_log_mel(clips)})
+print(
+    f"largest difference: {(quick_log_mel(clips, whisper) - full_log_mel(clips)).abs().max():.4f}"
+)
+compare({"30 s each": lambda: full_log_mel(clips), "quick": lambda: quick_log_mel(clips, whisper)})
 
 # %% [markdown]
 # The limit of 30 seconds also affects longer clips. We make a clip of 40 seconds, and compare its

@@ -489,95 +489,31 @@ check("04-pay-off", epochs_to_pay_off)
 # %% [markdown]
 # ## The recipe
 #
-# The recipe is `WholeBatches`, for images of any shape. It converts once to `uint8`, as an
-# `Array3D`, which is `Array2D` with one more axis. Divide by 255 on the device.
+# `converted_loader` is methods 3 and 4 in one call. It converts each image once to `uint8`, as an
+# `Array3D`, which is `Array2D` with one more axis. Then it reads whole batches with the code of
+# `batch_loader`.
 #
-# All images must be stored at one `size`, a height and a width. `fit` says what happens to an image
-# with a different aspect ratio:
+# All the recipes name their columns alike: `pixels` is `uint8`, and the classes are `labels`. Divide
+# by 255 on the device.
+
+# %% tags=["recipe"]
+import feedlab
+from feedlab.recipes import converted_loader, load_splits
+
+my_splits = load_splits(feedlab.sample_path("fashion"))  # or your own folder, or a Hub id
+my_loader = converted_loader(my_splits["test"], (28, 28), "L", batch_size=256, shuffle=True)
+for my_batch in my_loader:
+    inputs, targets = my_batch["pixels"] / 255, my_batch["labels"]  # your training step goes here
+print(f"{len(my_loader)} batches, and the last has the shape {tuple(inputs.shape)}")
+
+
+# %% [markdown]
+# `"L"` stores one grey channel, and the default is RGB. All images must be stored at one `size`, a
+# height and a width. `fit` says what happens to an image with a different aspect ratio:
 #
 # - `"squash"`, the default, stretches it;
 # - `"crop"` cuts off two edges;
 # - `"pad"` adds black bars.
-#
-# Your own `transform` is applied to each sample whenever it is read, so it may be random. It adds
-# some per-row overhead, which matters only for tiny images.
-#
-# With workers, put the cell in a module. On Windows and macOS, the dataset is **pickled**
-# (serialised to bytes) and sent to each worker. Pickling a view copies its pixels, so `__reduce__`
-# tells Python to send the Arrow table instead. The table is pickled as the name of its file, and
-# the worker memory-maps that file again.
-#
-# A dataset from `from_dict` has no file. Pass it through `save_to_disk` and `load_from_disk` first.
-
-# %% tags=["recipe"]
-import numpy as np
-import torch
-from datasets import Array3D, Features
-from PIL import ImageOps
-from torch.utils.data import DataLoader, default_collate
-
-
-class ArrowBatches(torch.utils.data.Dataset):
-    def __init__(self, table, shape, transform=None):
-        self.table, self.shape, self.transform = table, shape, transform
-        self.labels, self.rows = torch.tensor(table["label"].to_numpy()), []
-        for chunk in table["pixels"].chunks:
-            values = chunk.storage.flatten().flatten().flatten().to_numpy()
-            self.rows.extend(values.reshape(-1, *shape))  # a view of each row
-
-    def __reduce__(self):
-        return type(self), (self.table, self.shape, self.transform)
-
-    def __len__(self):
-        return len(self.rows)
-
-    def __getitems__(self, indices):
-        pixels = torch.from_numpy(np.array([self.rows[index] for index in indices]))
-        if self.transform:
-            pixels = torch.stack([self.transform(image) for image in pixels])
-        return {"pixels": pixels, "label": self.labels[torch.as_tensor(indices)]}
-
-    def __getitem__(self, index):
-        return {name: values[0] for name, values in self.__getitems__([index]).items()}
-
-
-def collate_once(fetched):
-    """Passes a whole batch on. Some wrappers, such as ConcatDataset, fetch a list of samples."""
-    return fetched if isinstance(fetched, dict) else default_collate(fetched)
-
-
-def converted_loader(dataset, size, mode="RGB", *, fit="squash", transform=None, **options):
-    """Batches of uint8 (N, C, H, W) from the columns `image` and `label`. Grey is mode="L".
-
-    `fit` is "squash", "crop" or "pad". `transform` gets each sample, as uint8 (C, H, W).
-    """
-    fits = {"squash": lambda image, to: image.resize(to), "crop": ImageOps.fit, "pad": ImageOps.pad}
-    if fit not in fits:
-        raise ValueError(f"fit must be one of {list(fits)}, not {fit!r}.")
-
-    def decode(rows):
-        images = [fits[fit](image.convert(mode), size[::-1]) for image in rows["image"]]
-        return {"pixels": [np.atleast_3d(image).transpose(2, 0, 1) for image in images]}
-
-    shape, plain = (len(mode), *size), dataset.with_format(None).select_columns(["image", "label"])
-    features = Features(pixels=Array3D(shape, "uint8"), label=plain.features["label"])
-    stored = plain.map(
-        decode, batched=True, batch_size=256, features=features, remove_columns="image"
-    )
-    samples = ArrowBatches(stored.data, shape, transform)
-    return DataLoader(samples, collate_fn=collate_once, **options)
-
-
-# %%
-model = new_model()
-recipe_loader = converted_loader(train, (28, 28), "L", **shuffled())
-for _ in range(4):
-    train_epoch(model, recipe_loader)
-print(f"test accuracy after four epochs: {accuracy(model):.1%}")
-
-# %% [markdown]
-# Here is a square image, resized to a wide `size` with each value of `fit`. The loader's `dataset`
-# can be indexed like any other.
 
 # %%
 square, fits = feedlab.load("sky")["train"].select([100]), ["squash", "crop", "pad"]
@@ -585,13 +521,18 @@ fitted = [converted_loader(square, (120, 200), fit=fit).dataset[0]["pixels"] for
 show_images([square[0]["image"], *fitted], ["original", *fits])
 
 # %% [markdown]
-# The dataset therefore works with `Subset`, and with PyTorch's samplers, which you pass in
-# `options`. If you build your own `DataLoader` on it, pass `collate_fn=collate_once`. The default
-# would try to collate a batch that is already finished.
+# Your own `transform` is applied to each sample whenever it is read, so it may be random. It adds
+# some per-row overhead, which matters only for tiny images.
+#
+# The loader's `dataset` works with `Subset` and with PyTorch's samplers. If you build your own
+# `DataLoader` on it, pass `collate_fn=collate_once`. The default would try to collate a batch that
+# is already finished.
 
 # %%
-first_ten = Subset(recipe_loader.dataset, range(10))
-[batch["label"].tolist() for batch in DataLoader(first_ten, 4, collate_fn=collate_once)]
+from feedlab.recipes import collate_once
+
+first_ten = Subset(my_loader.dataset, range(10))
+[batch["labels"].tolist() for batch in DataLoader(first_ten, 4, collate_fn=collate_once)]
 
 # %% [markdown]
 # ## Going further

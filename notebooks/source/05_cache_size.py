@@ -349,47 +349,33 @@ check("05-jpeg", to_small_jpeg)
 # %% [markdown]
 # ## The recipe
 #
-# Store `uint8` in CHW order, write a few rows at a time, and scale each batch on the device. Memory
-# use does not grow with the dataset.
+# `store_small` stores `uint8` in CHW order, and writes a few rows at a time, so its memory use does
+# not grow with the dataset. Scale each batch on the device.
 #
 # All images must be stored at one `size`. So far we have **squashed** each image: stretched it to
 # that size, whatever its aspect ratio. That is the default here too. To keep the aspect ratio,
 # `fit="crop"` cuts off two edges, and `fit="pad"` adds black bars.
 #
-# The result is still a `Dataset`. It has a format, which `with_transform` would erase (lesson 02).
-# If you need your own transform on each sample, or if reading is your bottleneck, use lesson 04's
-# recipe. That recipe stores the same layout, and reads it with less overhead.
+# The result is still a `Dataset`, with your other columns. It has a format, which `with_transform`
+# would erase (lesson 02). For your own transform on each sample, or if reading is your bottleneck,
+# use lesson 04's `converted_loader`. It calls `store_small`, and reads with less overhead.
 
 # %% tags=["recipe"]
-import numpy as np
-import torch
-from datasets import Array3D, Features
-from PIL import ImageOps
+from torch.utils.data import DataLoader
+
+import feedlab
+from feedlab.recipes import load_splits, store_small, to_model_range
+
+my_splits = load_splits(feedlab.sample_path("sky"))  # or your own folder, or a Hub id
+my_stored = store_small(my_splits["test"], (256, 256))
+my_pixels = to_model_range(next(iter(DataLoader(my_stored, batch_size=8)))["pixels"], "cpu")
+print(
+    my_stored.features["pixels"], f"takes {my_stored.data.nbytes / len(my_stored):,.0f} bytes a row"
+)
 
 
-def store_small(dataset, size=(256, 256), *, fit="squash"):
-    """`image` becomes `pixels`, uint8 (3, height, width). Other columns are kept.
-
-    `fit` is "squash", "crop" or "pad".
-    """
-    fits = {"squash": lambda image, to: image.resize(to), "crop": ImageOps.fit, "pad": ImageOps.pad}
-    if fit not in fits:
-        raise ValueError(f"fit must be one of {list(fits)}, not {fit!r}.")
-
-    def shrink(images):
-        resized = [fits[fit](image.convert("RGB"), size[::-1]) for image in images]
-        return {"pixels": [np.asarray(image).transpose(2, 0, 1) for image in resized]}
-
-    kept = {name: kind for name, kind in dataset.features.items() if name != "image"}
-    features = Features({**kept, "pixels": Array3D((3, *size), "uint8")})
-    columns = {"input_columns": "image", "remove_columns": "image", "features": features}
-    stored = dataset.with_format(None).map(shrink, batched=True, batch_size=32, **columns)
-    return stored.with_format("torch", ["pixels"], output_all_columns=True, dtype=torch.uint8)
-
-
-def to_model_range(pixels, device):
-    return pixels.to(device) / 127.5 - 1
-
+# %% [markdown]
+# Here it is on this lesson's images.
 
 # %%
 small = store_small(photos)
@@ -578,8 +564,8 @@ else:
 #
 # **When this does not hold.**
 # - Many microscopes give images of more than 8 bits, and `convert("RGB")` clips those to white
-#   (lesson 02). Do not convert them. Store the one channel as `uint16`, which is still half the
-#   size of floats.
+#   (lesson 02). `store_small` scales them to 8 bits by the `white` that you give it. To keep all
+#   their bits, store the one channel as `uint16`, which is still half the size of floats.
 # - If the arrays are larger than your memory, every epoch reads them from disk. Small image files
 #   may then be faster.
 #

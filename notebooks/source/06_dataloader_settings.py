@@ -340,83 +340,33 @@ with ThreadPoolExecutor(threads) as pool:
 #
 # ## The recipe
 #
-# Threads decode each batch's files at reduced size, and the batch stays `uint8`. As in lesson 04,
-# `__getitems__` gets all the indices of a batch, so it can divide them between the threads. Here it
-# returns a list of samples, which the `DataLoader` collates as usual. So the dataset works with
-# `Subset` and with any sampler.
+# In `threaded_loader`, threads decode each batch's files at reduced size, and the batch stays
+# `uint8`. As in lesson 04, its dataset's `__getitems__` gets all the indices of a batch, so it can
+# divide them between the threads.
 #
-# `fit` says how an image becomes a square:
-#
-# - `"squash"`, the default, stretches it, as we have done so far.
-# - `"crop"` resizes the shorter side to `size`, and cuts off the rest.
-# - `"pad"` resizes the longer side to `size`, and `center_crop` fills the rest with black.
-#
-# Your own `transform` is applied to each sample after the threads have finished. Threads run in no
-# fixed order. If the transform ran on them, a random seed would not determine which image gets
-# which random numbers.
-#
-# Fetching still alternates with the training step. To overlap them, save the cell as a module and
-# add `num_workers=1, persistent_workers=True`. If your transform is slow, use more workers, with
-# `threads=1`.
+# It takes files and labels as you hold them: in lists, arrays or the columns of a pandas DataFrame.
+# Labels can be numbers or the names of classes. Give every split the same `names`, so that a class
+# has one number in all of them.
 
 # %% tags=["recipe"]
-from concurrent.futures import ThreadPoolExecutor
+import feedlab
+from feedlab.recipes import threaded_loader
 
-import torch
-from PIL import Image, ImageOps
-from torch.utils.data import DataLoader
-from torchvision.transforms.v2 import functional as F
-
-
-class ThreadedImages(torch.utils.data.Dataset):
-    def __init__(self, files, labels, size, threads, *, fit="squash", transform=None):
-        fits = {
-            "squash": {"size": [size, size]},
-            "crop": {"size": size},
-            "pad": {"size": None, "max_size": size},
-        }
-        if fit not in fits:
-            raise ValueError(f"fit must be one of {list(fits)}, not {fit!r}.")
-        if len(files) != len(labels):
-            raise ValueError(f"There are {len(files)} files, but {len(labels)} labels.")
-        self.files, self.labels, self.size = files, torch.as_tensor(labels), (size, size)
-        self.threads, self.resizing, self.transform = threads, fits[fit], transform
-
-    def __len__(self):
-        return len(self.files)
-
-    def decode(self, index):
-        try:
-            with Image.open(self.files[index]) as image:
-                image.draft("RGB", self.size)  # does nothing to other formats than JPEG
-                ImageOps.exif_transpose(image, in_place=True)
-                pixels = F.pil_to_tensor(image.convert("RGB"))
-        except OSError as error:
-            raise OSError(f"Cannot read {self.files[index]}: {error}") from error
-        resized = F.resize(pixels, interpolation=F.InterpolationMode.BICUBIC, **self.resizing)
-        return F.center_crop(resized, self.size)
-
-    def __getitems__(self, indices):
-        with ThreadPoolExecutor(self.threads) as pool:
-            images = list(pool.map(self.decode, indices))
-        if self.transform:
-            images = [self.transform(image) for image in images]
-        return [{"pixels": image, "label": self.labels[i]} for image, i in zip(images, indices)]
-
-    def __getitem__(self, index):
-        return self.__getitems__([index])[0]
-
-
-def threaded_loader(files, labels, size=224, threads=4, *, fit="squash", transform=None, **options):
-    """Batches of uint8 (N, 3, size, size). Rescale and normalise them on the device.
-
-    `fit` is "squash", "crop" or "pad". `transform` gets each sample, as uint8 (3, size, size).
-    """
-    images = ThreadedImages(files, labels, size, threads, fit=fit, transform=transform)
-    return DataLoader(images, **options)
+my_files = sorted(feedlab.sample_path("sky").glob("train/*/*.jpg"))  # or your own
+my_labels = [file.parent.name for file in my_files]
+my_names = sorted(set(my_labels))
+my_loader = threaded_loader(my_files, my_labels, 224, names=my_names, batch_size=32, shuffle=True)
+{name: (tuple(values.shape), values.dtype) for name, values in next(iter(my_loader)).items()}
 
 
 # %% [markdown]
+# Fetching still alternates with the training step. To overlap them, add `num_workers=1,
+# persistent_workers=True`. With several workers, each uses one thread unless you set `threads`.
+#
+# `fit` says how an image becomes a square, as in lesson 04. Your own `transform` is applied to each
+# sample after the threads have finished. Threads run in no fixed order. If the transform ran on
+# them, a random seed would not determine which image gets which random numbers.
+#
 # Here is one file with each value of `fit`, and once more with a transform.
 
 # %%

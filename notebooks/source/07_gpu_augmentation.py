@@ -145,15 +145,9 @@ show_images([*one_call, *a_call_each], ["one call"] * 6 + ["a call each"] * 6)
 
 
 # %%
-def random_flip(images, dim, p=0.5):
-    flipped = torch.rand(len(images), 1, 1, 1, device=images.device) < p
-    return torch.where(flipped, images.flip(dim), images)
+from feedlab.recipes.augment import flips, random_flip  # shown  # noqa: F401  # isort: skip
 
-
-def flips(images, p=0.5):
-    return random_flip(random_flip(images, -1, p), -2, p)
-
-
+# %%
 crop = v2.CenterCrop(96)
 show_images(flips(crop(copies)))
 
@@ -276,16 +270,7 @@ print(tuple(windows.shape), "= (sample, channel, top, left, height, width)")
 
 
 # %%
-def random_crop(images, size):
-    windows, count = images.unfold(2, size, 1).unfold(3, size, 1), len(images)
-    top = torch.randint(windows.shape[2], (count,), device=images.device)
-    left = torch.randint(windows.shape[3], (count,), device=images.device)
-    return windows[torch.arange(count, device=images.device), :, top, left]
-
-
-def add_noise(batch, strength):
-    return batch + strength * torch.randn_like(batch)
-
+from feedlab.recipes.augment import add_noise, random_crop  # shown  # isort: skip
 
 # %% [markdown]
 # Try the three augmentations together. How small can the crop get before some images lose their
@@ -384,91 +369,38 @@ plt.show()
 # %% [markdown]
 # ## The recipe
 #
-# The generator `on_device_batches` is exhausted after one epoch, and has no length. The recipe is
+# The generator `on_device_batches` is exhausted after one epoch, and has no length. `OnDevice` is
 # the same loop as a class, which does three more things:
 #
 # - It moves nested tensors too, such as those in an object detector's list of dicts.
 # - It forwards the loader's attributes, such as `dataset` and `set_epoch`.
 # - It copies with `non_blocking=True`, so that Python can continue during the copy (lesson 06).
 #
-# The wrapper has its own random seed. `fork_rng` saves PyTorch's random state and restores it
-# afterwards. So the augmentation and the model's randomness, such as dropout, do not affect each
-# other. The random numbers for a batch depend on three values:
+# It also seeds the random numbers of each batch, and restores the generators' states afterwards. So
+# the augmentation and the model's randomness, such as dropout, do not affect each other. A batch's
+# random numbers depend on three values:
 #
 # - **The seed.** If you give none, the wrapper takes one from PyTorch when it is created, so
 #   `torch.manual_seed` fixes this seed too.
-# - **`RANK`**, only if you give no seed. It is the number of this process when there is one for
-#   each GPU (lesson 08). So no two processes use the same random numbers.
-# - **The number of batches so far.** The generator `self.seeds` gives a new seed for each batch. Its
-#   state is all that the wrapper must save to resume after a stop (lesson 15).
-#
-# In the docstring, a **draw** is one choice of random parameters.
+# - **The rank:** the number of this process, when there is one for each GPU (lesson 08). So no two
+#   processes use the same random numbers.
+# - **The position:** how many batches came before. Lesson 15 uses this to resume after a stop.
 
 # %% tags=["recipe"]
-import os
-import random
-from collections.abc import Mapping
-
 import torch
 
+import feedlab
+from feedlab import recipes
+from feedlab.recipes import OnDevice
 
-class OnDevice:
-    """Moves each batch to `device`, then applies `transforms`: a function for each column.
-
-    Batches are dicts, or tuples whose columns are named 0, 1, ... Columns that must share a
-    draw go together: {("image", "mask"): function} passes both, and expects both back.
-    With no `seed`, each rank draws differently. A `seed` is used as it is, on any rank.
-    """
-
-    def __init__(self, loader, device, transforms, seed=None):
-        self.rank = int(os.getenv("RANK", "0")) if seed is None else 0
-        self.seeds = random.Random(torch.randint(2**62, ()).item() if seed is None else seed)
-        self.loader, self.transforms = loader, transforms
-        self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
-        self.gpus = [self.device.index] if self.device.type == "cuda" else []
-
-    def __len__(self):
-        return len(self.loader)
-
-    def __getattr__(self, name):  # called only for names that the wrapper itself lacks
-        if name == "loader" or name.startswith("_"):  # pickle and copy ask before there is a loader
-            raise AttributeError(name)
-        return getattr(self.loader, name)
-
-    def state_dict(self):  # for a loader that has one too
-        return {"seeds": self.seeds.getstate(), "loader": self.loader.state_dict()}
-
-    def load_state_dict(self, state):
-        self.loader.load_state_dict(state["loader"])
-        self.seeds.setstate(state["seeds"])
-
-    def move(self, value):
-        if isinstance(value, Mapping):
-            return {name: self.move(item) for name, item in value.items()}
-        if hasattr(value, "to"):
-            return value.to(self.device, non_blocking=True)
-        if isinstance(value, list | tuple):
-            rebuild = getattr(value, "_make", type(value))  # a named tuple has `_make`
-            return rebuild([self.move(item) for item in value])
-        return value
-
-    def __iter__(self):
-        for batch in self.loader:
-            if not isinstance(batch, Mapping | tuple | list):
-                raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
-            named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
-            columns = self.move(named)
-            seed = self.seeds.getrandbits(32) + self.rank
-            with torch.random.fork_rng(self.gpus):
-                torch.default_generator.manual_seed(seed)
-                for gpu in self.gpus:
-                    torch.cuda.default_generators[gpu].manual_seed(seed)
-                for key, transform in self.transforms.items():
-                    if isinstance(key, tuple):
-                        columns.update(zip(key, transform(*(columns[name] for name in key))))
-                    else:
-                        columns[key] = transform(columns[key])
-            yield columns if named is batch else tuple(columns.values())
+my_device = "cuda" if torch.cuda.is_available() else "cpu"
+my_loader = recipes.batch_loader(feedlab.load("galaxies")["train"], 32)  # or your own loader
+my_transforms = {
+    "image": lambda images: recipes.flips(recipes.random_crop(images.permute(0, 3, 1, 2), 96)),
+    "spectrum": lambda spectra: recipes.add_noise(spectra, 0.2),
+}
+my_batch = next(iter(OnDevice(my_loader, my_device, my_transforms)))
+{name: (tuple(values.shape), str(values.device)) for name, values in my_batch.items()}
 
 
 # %% [markdown]

@@ -14,7 +14,7 @@
 # - compute a metric that counts every sample exactly once;
 # - train one model across processes, on one machine or several.
 #
-# **About 45 minutes**, and 15 more for "Going further". It builds on lessons 00 and 01. You need no
+# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 00 and 01. You need no
 # GPU: the processes can share your CPU. Each launch takes several seconds, most of it spent
 # importing PyTorch.
 
@@ -262,7 +262,7 @@ torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 #
 # - Prepare the loader first and wrap it afterwards. `prepare` does not shard an object that it does
 #   not recognise.
-# - Give each rank its own random seed, such as `seed=accelerator.process_index`.
+# - Let each rank augment differently. `OnDevice` sees to that by itself.
 # - Do not let the wrapper prefetch a batch in evaluation. The loader would report its last batch one
 #   step early, and the wrong samples would be removed.
 #
@@ -315,10 +315,46 @@ shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 # that half. The only symptom is that epochs are shorter. To detect this bug, gather the sample ids
 # for one epoch, and check that none is missing.
 #
-# ## The recipe
+# ## A schedule counts steps too
 #
-# This is a whole training script, for Fashion-MNIST's 28 × 28 images in ten classes. The first line
-# saves it to a file, and you can paste the rest into your project. Three things in it are new.
+# A **scheduler** changes the learning rate as training goes on. A cosine schedule takes it smoothly
+# from its highest value down to zero, over the number of steps that you give it. The next script
+# takes that number from `len(loader)`, once before `prepare` and once after it.
+
+# %%
+# %%writefile "{lab.scratch}/schedule.py"
+import torch
+from start import accelerator
+from torch.optim.lr_scheduler import CosineAnnealingLR
+from torch.utils.data import DataLoader
+
+whole = DataLoader(range(64), batch_size=4)
+loader = accelerator.prepare(whole)
+for name, steps in {"before prepare": len(whole), "after prepare": len(loader)}.items():
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0)
+    optimizer, scheduler = accelerator.prepare(optimizer, CosineAnnealingLR(optimizer, steps))
+    rates = []
+    for _ in loader:
+        rates.append(f"{scheduler.get_last_lr()[0]:.2f}")
+        optimizer.step()
+        scheduler.step()
+    accelerator.print(f"{steps:2} steps, counted {name + ':':15}", *rates)
+
+# %%
+quiz("08-schedule")
+
+# %%
+torchrun(lab.scratch / "schedule.py", nproc_per_node=2)
+
+# %% [markdown]
+# A prepared scheduler advances once for *each rank* in every step. It expects a count that was taken
+# before sharding. With the prepared loader's length, it reaches zero halfway, and then climbs back.
+#
+# So count the steps before `prepare`. Or count them afterwards, and do not prepare the scheduler.
+#
+# ## A whole script
+#
+# This script trains on Fashion-MNIST's 28 × 28 images in ten classes. Three things in it are new.
 #
 # - `prepare` also takes the model and the optimizer, and `accelerator.backward` averages the
 #   gradients across the ranks.
@@ -328,7 +364,7 @@ shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 #   augmentation. The models still start with the same weights, because `prepare` copies rank 0's
 #   weights to the others.
 
-# %% tags=["recipe"]
+# %%
 # %%writefile "{lab.scratch}/train.py"
 # Run with: torchrun --nproc-per-node=2 train.py FOLDER_OR_HUB_ID  (at most one rank per GPU)
 import os
@@ -379,6 +415,39 @@ torchrun(lab.scratch / "train.py", SOURCE, nproc_per_node=2)
 # %% [markdown]
 # The ranks saw different samples, and their weights have the same sum: they trained one model. The
 # accuracy counts each test sample once.
+#
+# ## The recipe
+#
+# `resumable_loader` does the sharding itself, so that the traps of this lesson cannot occur. It
+# refuses a `DistributedSampler`, and it refuses to be prepared. Lesson 15 shows how it works.
+#
+# - In training, it gives the ranks equal numbers of steps by making the last batches smaller. So it
+#   repeats nothing, unless fewer samples are left than there are ranks.
+# - With `shuffle=False` it is for evaluation, and never repeats a sample. Each rank counts its own
+#   results, and `sum_over_ranks` adds them up once, after the loop.
+
+# %% tags=["recipe"]
+import feedlab
+
+my_script = feedlab.setup().scratch / "shares.py"
+my_script.write_text("""
+from accelerate import Accelerator
+from feedlab.recipes import resumable_loader, sum_over_ranks
+
+accelerator = Accelerator(cpu=True)
+print("training:", [batch.tolist() for batch in resumable_loader(range(10), batch_size=4)])
+right = seen = 0
+for batch in resumable_loader(range(10), batch_size=4, shuffle=False):
+    right, seen = right + (batch < 8).sum(), seen + len(batch)
+accelerator.print("right and seen:", sum_over_ranks(right, seen))
+accelerator.end_training()
+""")
+feedlab.torchrun(my_script, nproc_per_node=2)
+
+# %% [markdown]
+# For real jobs, `feedlab recipes FOLDER` gives you two whole scripts on this loader,
+# `train_images.py` and `train_speech.py`. Their schedule follows the share of the run that is done,
+# which is the same on any number of ranks.
 #
 # ## Going further
 #
@@ -453,6 +522,7 @@ torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_pe
 # - `prepare` gives whole batches to the ranks in turn, and pads the last step with repeats.
 # - The effective batch size is `batch_size` × ranks, unless you set `split_batches`.
 # - Call `gather_for_metrics` on every batch, inside the loop.
+# - A prepared scheduler steps once for each rank. Count its steps before you shard.
 # - Shard once, and test it with sample ids. Counts can be right when the samples are wrong.
 #
 # **When this does not hold.** This lesson describes **data parallelism**, in which each rank works on

@@ -300,77 +300,64 @@ else:
 # images must be resized and cropped, and the boxes padded. (Older tutorials call the reader and
 # the decoder `fn.tfrecord_reader` and `fn.image_decoder`.)
 #
+# The next function describes the steps from a JPEG to a model's input.
+#
+# - With a GPU, the decoder's `device` is `"mixed"`. It takes JPEGs from the CPU and puts the pixels
+#   on the GPU, where the later steps then run.
+# - For training, the decoder picks a random box first, and decodes little more than that box.
+# - `crop_mirror_normalize` crops, flips, normalises and moves the channel axis first. It works on
+#   values from 0 to 255, so the mean and the standard deviation are multiplied by 255.
+
+# %%
+from feedlab.recipes.dali import to_pixel_values  # shown  # noqa: F401  # isort: skip
+
+# %% [markdown]
 # ## The recipe
 #
-# Here is the whole pipeline. It takes the central crop, and does not augment.
+# `dali_loader` joins the reader to those steps, and gives you dicts of PyTorch tensors. It also pads
+# each list of boxes with -1, to at least `max_boxes`. The boxes are as they were stored, so with
+# `training=True`, which crops at random, it leaves them out.
 #
-# - With a GPU, the decoder's device is `"mixed"`. It takes JPEGs from the CPU and puts the pixels on
-#   the GPU, where the later steps then run.
-# - `crop_mirror_normalize` crops, normalises and moves the channel axis first. It works on values
-#   from 0 to 255, so the mean and the standard deviation are multiplied by 255.
-# - `DALIGenericIterator` converts the batches to PyTorch tensors. It yields a list with one dict for
-#   each pipeline, and we have one pipeline.
-# - `fn.pad` pads each list of box edges with -1, to the length `max_boxes`. It never shortens a
-#   list, so set `max_boxes` to the largest number of boxes in any record. The boxes still refer to
-#   the uncropped image.
-#
-# The section "Every record, once" explains the settings for sharding.
+# It first reads the file once, and refuses a record that DALI would get wrong with no error. Later
+# sections show one such record, and explain the settings for sharding.
 
 # %% tags=["recipe"]
-import torch
+import importlib.util
 
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+import feedlab
+from feedlab.recipes import dali_loader
 
+my_file = feedlab.setup().scratch / "mine.tfrecord"  # or your own, in place of the next lines
+my_jpegs = sorted(feedlab.sample_path("sky").glob("test/galaxy/*.jpg"))
+my_records = [{"image/encoded": jpeg.read_bytes(), "image/class/label": 0} for jpeg in my_jpegs]
+feedlab.tfrecord.write(my_file, my_records)
 
-def dali_loader(path, index_path, batch_size, threads=4, training=False, max_boxes=2, **reader):
-    """Yields [{"id", "pixels", "label", "boxes"}]. To shard, pass shard_id and num_shards."""
-    from nvidia.dali import fn, pipeline_def
-    from nvidia.dali.plugin.pytorch import DALIGenericIterator, LastBatchPolicy
-    from nvidia.dali.tfrecord import FixedLenFeature, VarLenFeature, float32, int64, string
-
-    gpu = torch.cuda.current_device() if torch.cuda.is_available() else None
-    edges = [f"image/object/bbox/{edge}" for edge in ("xmin", "ymin", "xmax", "ymax")]
-    features = {
-        "image/id": FixedLenFeature((), int64, -1),
-        "image/encoded": FixedLenFeature((), string, ""),
-        "image/class/label": FixedLenFeature((), int64, -1),
-        **{edge: VarLenFeature(float32, 0.0) for edge in edges},
-    }
-    files = {"path": str(path), "index_path": str(index_path)}
-    reader = {"pad_last_batch": True, "stick_to_shard": True, "random_shuffle": training, **reader}
-
-    @pipeline_def(batch_size=batch_size, num_threads=threads, device_id=gpu)
-    def pipeline():
-        record = fn.readers.tfrecord(features=features, name="reader", **files, **reader)
-        image = fn.decoders.image(record["image/encoded"], device="cpu" if gpu is None else "mixed")
-        image = fn.resize(image, resize_shorter=256)
-        scale = {"mean": [255 * m for m in MEAN], "std": [255 * s for s in STD]}
-        image = fn.crop_mirror_normalize(image, crop=(224, 224), output_layout="CHW", **scale)
-        padded = [fn.pad(record[edge], shape=[max_boxes], fill_value=-1) for edge in edges]
-        return record["image/id"], image, record["image/class/label"], fn.stack(*padded, axis=1)
-
-    last = LastBatchPolicy.FILL if training else LastBatchPolicy.PARTIAL
-    names = ["id", "pixels", "label", "boxes"]
-    return DALIGenericIterator(pipeline(), names, reader_name="reader", last_batch_policy=last)
+if importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"):
+    my_loader = dali_loader(my_file, feedlab.tfrecord.index(my_file), batch_size=8, training=True)
+    print({name: tuple(values.shape) for name, values in next(iter(my_loader)).items()})
+else:
+    print("Skipped: this cell needs DALI.")
 
 
 # %% [markdown]
-# To look at a batch, we undo the normalisation.
-
+# We try it on this lesson's file. To look at a batch, we undo the normalisation.
 
 # %%
+from feedlab.recipes import MEAN, STD
+
+
 def show_batch(batch):
     for name, values in batch.items():
         print(f"{name:7}", tuple(values.shape), "on", values.device)
     mean, std = torch.tensor(MEAN).reshape(3, 1, 1), torch.tensor(STD).reshape(3, 1, 1)
-    names = photos.features["label"].int2str(batch["label"])
-    display(show_images(batch["pixels"].cpu() * std + mean, names))
+    names = photos.features["label"].int2str(batch["labels"])
+    display(show_images(batch["pixel_values"].cpu() * std + mean, names))
 
 
 # %%
 threads = min(lab.cores, 4)
 if HAS_DALI:
-    dali_batch = next(dali_loader(path, index_path, 12, threads))[0]
+    dali_batch = next(iter(dali_loader(path, index_path, 12, threads)))
     show_batch(dali_batch)
 else:
     print(NO_DALI)
@@ -407,7 +394,7 @@ class Records:
         image = F.pil_to_tensor(Image.open(io.BytesIO(record["image/encoded"][0])))
         cropped = F.center_crop(F.resize(image, [256]), [224])
         pixels = F.normalize(cropped / 255, self.mean, self.std)
-        return {"pixels": pixels, "label": record["image/class/label"][0]}
+        return {"pixel_values": pixels, "labels": record["image/class/label"][0]}
 
 
 # %%
@@ -425,10 +412,10 @@ show_batch(plain_batch)
 # %%
 if not HAS_DALI:
     print(NO_DALI)
-elif dali_batch["pixels"].shape != plain_batch["pixels"].shape:
+elif dali_batch["pixel_values"].shape != plain_batch["pixel_values"].shape:
     print("The two crop to different sizes.")
 else:
-    difference = (dali_batch["pixels"].cpu() - plain_batch["pixels"]).abs().mean()
+    difference = (dali_batch["pixel_values"].cpu() - plain_batch["pixel_values"]).abs().mean()
     print(f"DALI's pixels differ from PyTorch's by {difference:.4f} on average")
 
 # %% [markdown]
@@ -438,15 +425,15 @@ else:
 
 
 # %%
-def three_epochs(loader, pixels_of):
-    return lambda: [pixels_of(batch).to(lab.device).shape for _ in range(3) for batch in loader]
+def three_epochs(loader):
+    return lambda: [b["pixel_values"].to(lab.device).shape for _ in range(3) for b in loader]
 
 
 plain = DataLoader(records, batch_size=32, num_workers=threads, persistent_workers=True)
-methods = {f"PyTorch, {threads} workers": three_epochs(plain, lambda batch: batch["pixels"])}
+methods = {f"PyTorch, {threads} workers": three_epochs(plain)}
 if HAS_DALI:
     dali = dali_loader(path, index_path, 32, threads)
-    methods[f"DALI on {lab.device}"] = three_epochs(dali, lambda batch: batch[0]["pixels"])
+    methods[f"DALI on {lab.device}"] = three_epochs(dali)
 else:
     print(NO_DALI)
 timings(compare(methods, repeats=3), per="3 epochs")
@@ -484,7 +471,7 @@ def report_epochs(name, **options):
     shards = [{"shard_id": rank, "num_shards": 2} for rank in (0, 1)]
     ranks = [dali_loader(numbered, numbered_index, 16, 1, **shard, **options) for shard in shards]
     for epoch in (1, 2):
-        ids = [number for rank in ranks for batch in rank for number in batch[0]["id"].tolist()]
+        ids = [number for rank in ranks for batch in rank for number in batch["id"].tolist()]
         repeated, missed = len(ids) - len(set(ids)), total - len(set(ids))
         print(f"{name:10} {epoch=}: {len(ids)} delivered, {repeated} repeats, {missed} missed")
 
@@ -550,24 +537,46 @@ check("09-shard", records_of_rank)
 # %% [markdown]
 # ## Missing features
 #
-# Each feature in the recipe has a default value, such as -1. TensorFlow uses the default when a
+# Each feature that the reader is given has a default value, such as -1. TensorFlow uses the default when a
 # record lacks the feature. Let us see whether DALI does too, with four records that have no label.
 
 # %%
 unlabelled, record = lab.scratch / "unlabelled.tfrecord", tfrecord.decode(payload)
 del record["image/class/label"]
 tfrecord.write(unlabelled, [record] * 4)
-if HAS_DALI:
-    loader = dali_loader(unlabelled, tfrecord.index(unlabelled), 4, threads)
-    print("labels:", next(loader)[0]["label"].tolist())
-else:
-    print(NO_DALI)
+
+
+def labels_in(file):
+    from nvidia.dali import fn, pipeline_def
+    from nvidia.dali.tfrecord import FixedLenFeature, int64
+
+    files = {"path": str(file), "index_path": str(tfrecord.index(file))}
+    features = {"image/class/label": FixedLenFeature((), int64, -1)}
+
+    @pipeline_def(batch_size=4, num_threads=1, device_id=None)
+    def pipeline():
+        return fn.readers.tfrecord(features=features, **files)["image/class/label"]
+
+    return pipeline().run()[0].as_array().tolist()
+
+
+print(f"labels: {labels_in(unlabelled)}" if HAS_DALI else NO_DALI)
 
 # %% [markdown]
 # In DALI 2.4 these labels are not -1. They are uninitialised memory, so they can have any value. If
 # only some records lack a feature, DALI may raise an error instead. So **write every feature in every
 # record**, with an empty list where there is no value, as we did for the boxes.
 #
+# The recipe refuses this file:
+
+# %%
+if HAS_DALI:
+    with expect_error(ValueError):
+        dali_loader(unlabelled, tfrecord.index(unlabelled), 4)
+else:
+    print(NO_DALI)
+
+# %% [markdown]
 # ## Which file format?
 #
 # | | TFRecord | Parquet | tar files, as the WebDataset library reads them |

@@ -572,34 +572,17 @@ diagnose(last_patient)
 # are different from each other. Run it with the number of workers that you use in training.
 
 # %% tags=["recipe"]
-from collections import defaultdict
-from collections.abc import Mapping
-from itertools import islice
-
 import torch
+from torch.utils.data import DataLoader
+
+from feedlab.recipes import examine
+
+my_rows = [{"image": torch.rand(3, 8, 8), "label": number % 4} for number in range(64)]
+examine(DataLoader(my_rows, batch_size=16))  # or your own loader
 
 
-def examine(loader, batches=100):
-    """Print each column's shape, range, non-finite values and repeated samples."""
-    seen = defaultdict(list)
-    for batch in islice(loader, batches):
-        batch = [batch] if torch.is_tensor(batch) else batch
-        for name, values in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
-            if not torch.is_tensor(values):
-                seen[f"{name}: a {type(values).__name__}, not a tensor"] = []
-                continue
-            flat = values.detach().cpu().reshape(len(values), -1).double()
-            for sample in flat:
-                ends = sample.nan_to_num(0, 0, 0).aminmax()
-                summary = (*ends, not sample.isfinite().all(), hash(sample.numpy().tobytes()))
-                seen[f"{name}: {values.dtype}, {values.ndim}-D"].append(summary)
-    for column, summaries in seen.items():
-        print(column)
-        if summaries:
-            lows, highs, broken, hashes = zip(*summaries)
-            print(f"  from {min(lows):.4g} to {max(highs):.4g}, {sum(broken)} sample(s) not finite")
-            print(f"  {len(set(hashes))} different values in {len(hashes)} samples")
-
+# %% [markdown]
+# That loader is healthy. Here is patient 3's.
 
 # %%
 examine(loader_3)

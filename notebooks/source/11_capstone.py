@@ -13,7 +13,7 @@
 # - a training script that runs under torchrun, and needs nothing from this course.
 #
 # **About 50 minutes**, 10 more for "Going further", and 10 for the review. The lesson builds on
-# lessons 00 to 08. It uses the model of lesson 02 for images, or that of lesson 03 for clips.
+# lessons 00 to 08. It uses the model of lesson 02, and for clips that of lesson 03 too.
 
 # %%
 import random
@@ -144,7 +144,7 @@ check("11-groups", split_by_group)
 # %%
 SWIN, WAV2VEC2, SECONDS = "microsoft/swin-tiny-patch4-window7-224", "facebook/wav2vec2-base-960h", 2
 checkpoint = SWIN if column == "image" else WAV2VEC2
-feedlab.fetch(checkpoint)
+feedlab.fetch(SWIN, checkpoint)
 kind = transformers.AutoImageProcessor if column == "image" else transformers.AutoFeatureExtractor
 processor = kind.from_pretrained(checkpoint)
 
@@ -505,86 +505,63 @@ feedlab.save_report(results / "report.html", "From a folder to a classifier", se
 # %% [markdown]
 # ## The recipe
 #
-# Here is the whole project as a script, for one process or many. Each rank computes the embeddings
-# of its own shard, and `gather_for_metrics` collects them from all the ranks (lesson 08).
+# Here is the whole project in a few lines.
 #
-# The script reads any dataset that was saved with `save_to_disk`. The dataset needs the splits
-# `train` and `test`, a `label` column, and either an `image` column or an undecoded `audio` column.
-# We save our data in that form, which copies the checked files into the saved dataset.
+# - `train_and_validation` takes the folder's own validation or test split, or holds out a fifth of
+#   each class. It matches the splits' classes *by name*. Two splits can number their classes
+#   differently, and a perfect model would then score 0%.
+# - `Embedder` runs the frozen backbone over images or clips, and `fit_head` trains the head.
 
 # %% tags=["recipe"]
+import feedlab
+from feedlab.recipes import Embedder, fit_head, load_splits, train_and_validation
+
+my_splits = load_splits(feedlab.sample_path("sky"))  # or your own folder, or a Hub id
+my_train, my_test = train_and_validation(my_splits)
+my_train = my_train.shuffle(seed=0).take(32)  # only to make this example quick
+
+embedder = Embedder("microsoft/swin-tiny-patch4-window7-224")  # for clips, a wav2vec2
+my_head = fit_head(*embedder(my_train), classes=my_train.features["label"].num_classes)
+my_embeddings, my_labels = embedder(my_test)
+print(f"accuracy {(my_head(my_embeddings).argmax(dim=1) == my_labels).float().mean():.0%}")
+
+# %% [markdown]
+# As a script, the same steps run on one process or on many. Each rank embeds its own shard, and the
+# `Embedder` collects the results (lesson 08).
+#
+# We put the script in the results folder, beside our data and a copy of the recipes. So the folder
+# needs nothing from this course.
+
+# %%
 # %%writefile "{lab.scratch}/classify.py"
-# Run with: torchrun --nproc-per-node=2 classify.py SAVED_DATASET CHECKPOINT [SECONDS]
-import io
-import os
+# Run with: torchrun --nproc-per-node=2 classify.py FOLDER CHECKPOINT [SECONDS]
 import sys
 import time
 from pathlib import Path
 
-import soundfile
 import torch
-import transformers
 from accelerate import Accelerator
-from datasets import load_from_disk
-from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
-from torchaudio.functional import resample
+
+from recipes import Embedder, fit_head, load_splits, train_and_validation
 
 folder, checkpoint, seconds = [*sys.argv[1:], "2"][:3]
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
-assert accelerator.num_processes == int(os.getenv("WORLD_SIZE", "1")), "the ranks did not meet"
-data = load_from_disk(folder)
-names, is_audio = data["train"].features["label"].names, "audio" in data["train"].features
-kind = transformers.AutoFeatureExtractor if is_audio else transformers.AutoImageProcessor
-with accelerator.main_process_first():  # one download
-    processor = kind.from_pretrained(checkpoint)
-    backbone = transformers.AutoModel.from_pretrained(checkpoint).to(accelerator.device).eval()
-
-
-def read(clip):
-    recording, rate = soundfile.read(io.BytesIO(clip["bytes"]), dtype="float32", always_2d=True)
-    return resample(torch.from_numpy(recording).mean(dim=1), rate, 16_000).numpy()
-
-
-def to_inputs(rows):
-    if is_audio:
-        clips, length = [*map(read, rows["audio"])], int(float(seconds) * 16_000)
-        fit = {"max_length": length, "truncation": True, "padding": "max_length"}
-        inputs = processor(clips, sampling_rate=16_000, return_tensors="pt", **fit)
-    else:
-        inputs = processor([image.convert("RGB") for image in rows["image"]], return_tensors="pt")
-    return {"inputs": inputs[processor.model_input_names[0]], "label": rows["label"]}
-
-
-@torch.no_grad()
-def embedded(split):
-    parts = []
-    for batch in accelerator.prepare(DataLoader(split.with_transform(to_inputs), batch_size=8)):
-        embeddings = backbone(batch["inputs"]).last_hidden_state.mean(dim=1)
-        parts.append(accelerator.gather_for_metrics((embeddings, batch["label"])))
-    return [torch.cat(column) for column in zip(*parts)]
-
-
-train, (test_embeddings, test_labels) = embedded(data["train"]), embedded(data["test"])
-if accelerator.is_main_process:  # the head is too small to be worth training on several ranks
-    torch.manual_seed(0)
-    head = nn.Linear(backbone.config.hidden_size, len(names)).to(accelerator.device)
-    optimizer = torch.optim.AdamW(head.parameters(), lr=0.003)
-    for _ in range(30):
-        for embeddings, labels in DataLoader(TensorDataset(*train), batch_size=16, shuffle=True):
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(head(embeddings), labels).backward()
-            optimizer.step()
-    hits = head(test_embeddings).argmax(dim=1) == test_labels
+train, test = train_and_validation(load_splits(folder))
+names = train.features["label"].names
+embedder = Embedder(checkpoint, accelerator.device, float(seconds))
+head = fit_head(*embedder(train), classes=len(names))
+embeddings, labels = embedder(test)
+if accelerator.is_main_process:
+    hits = head(embeddings).argmax(dim=1) == labels
     print(f"held-out accuracy {hits.float().mean():.1%} on {len(hits)} samples")
-    file = Path(folder).resolve().with_name(time.strftime("head-%Y%m%d-%H%M%S.pt"))
-    torch.save({"head": head.cpu().state_dict(), "names": names, "backbone": checkpoint}, file)
+    file = Path(__file__).with_name(time.strftime("head-%Y%m%d-%H%M%S.pt"))
+    torch.save({"head": head.state_dict(), "names": names, "backbone": checkpoint}, file)
     print("saved", file.name)
 accelerator.end_training()
 
 # %%
 data.save_to_disk(str(results / "data"))
-script = shutil.copy(lab.scratch / "classify.py", results)
+script = shutil.copy(lab.scratch / "classify.py", feedlab.copy_recipes(results))
 ranks = torch.cuda.device_count() or min(2, lab.cores)
 feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=ranks)
 
@@ -592,7 +569,7 @@ feedlab.torchrun(script, results / "data", checkpoint, SECONDS, nproc_per_node=r
 # The script shuffles in a different order from the notebook, so its accuracy can differ a little.
 # To run the script without this notebook, paste the command after `$` into a terminal (lesson 08).
 #
-# The results folder holds the report, the data, the script, and one trained head for each run of
+# The results folder holds the report, the data, the code, and one trained head for each run of
 # the script. To classify a new sample, load the latest head, and apply the same steps as in
 # training:
 
@@ -657,7 +634,8 @@ with feedlab.expect_error(KeyError):
 fine_tune(remove_unused_columns=False)
 
 # %% [markdown]
-# `Trainer` took its two steps and reported their loss, so it can read our dataset.
+# `Trainer` took its two steps and reported their loss, so it can read our dataset. For images, the
+# results folder also has `train_images.py`, a whole fine-tune that lesson 12 explains.
 #
 # ## What to remember
 #

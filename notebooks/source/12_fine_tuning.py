@@ -17,9 +17,8 @@
 # %%
 import copy
 import json
-import math
-import os
 import random
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -28,11 +27,11 @@ import datasets
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from accelerate import Accelerator
 from huggingface_hub import hf_hub_download
+from IPython.display import display
 from PIL import Image, ImageOps
 from safetensors.torch import load_file
-from torch.nn.functional import cross_entropy, interpolate, one_hot
+from torch.nn.functional import cross_entropy, one_hot
 from torch.utils.data import DataLoader, Dataset, Subset, WeightedRandomSampler, random_split
 from torchvision import models, transforms
 from torchvision.datasets.folder import pil_loader
@@ -40,6 +39,7 @@ from torchvision.transforms import v2
 
 import feedlab
 from feedlab import check, compare, quiz, show_images, stage_costs, stage_viewer, timings
+from feedlab.recipes import as_tensor
 
 SOURCE = "sky"  # or a folder of your own images
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
@@ -154,18 +154,7 @@ stage_costs({kind: {"stock": costs(stock, some)} for kind, some in samples.items
 
 
 # %%
-def choose_crop(width, height, rng, scale=(0.08, 1.0)):
-    """A box (left, top, right, bottom), chosen as RandomResizedCrop chooses it."""
-    for _ in range(10):
-        area, ratio = width * height * rng.uniform(*scale), (4 / 3) ** rng.uniform(-1, 1)
-        w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
-        if 0 < w <= width and 0 < h <= height:
-            left, top = rng.randint(0, width - w), rng.randint(0, height - h)
-            return left, top, left + w, top + h
-    w, h = min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3))
-    left, top = (width - w) // 2, (height - h) // 2  # nothing fitted, so take the centre
-    return left, top, left + w, top + h
-
+from feedlab.recipes.crops import choose_crop  # shown  # isort: skip
 
 # %% [markdown]
 # Is it the same rule? We plot the cumulative distributions of 5,000 boxes from each function.
@@ -214,33 +203,20 @@ quiz("12-draft")
 # must ask for a width of 4 × 224. `draft` returns a mode and the image's new bounds, and we scale
 # the box to match.
 #
-# We make one deliberate change: `exif_transpose` turns the crop upright if the camera was held
-# sideways. The stock pipeline does not.
+# The last line uses the decoder that all the recipes share (lesson 02). `eight_bits` deals with
+# palettes, transparency and 16-bit values. `upright` turns the crop if the camera was held sideways,
+# which the stock pipeline does not.
 
 
 # %%
-def decode_crop(image, box, size):
-    """That box of an image that is not yet decoded, as an upright RGB array."""
-    (left, top, right, bottom), (width, height) = box, image.size
-    enough = math.ceil(width * size / (right - left)), math.ceil(height * size / (bottom - top))
-    if drafted := image.draft("RGB", enough):  # None for other formats than JPEG
-        _, (_, _, drafted_width, _) = drafted
-        box = [round(edge * drafted_width / width) for edge in box]
-    crop = image.crop(box)
-    ImageOps.exif_transpose(crop, in_place=True)
-    return np.array(crop if crop.mode == "RGB" else crop.convert("RGB"))
-
+from feedlab.recipes.crops import decode_crop  # shown  # isort: skip
 
 # %% [markdown]
 # We resize only the crop, and keep the dtype `uint8`, for which PyTorch has fast code. With
 # `antialias=True`, its interpolation matches Pillow's.
 
-
 # %%
-def to_square(crop, size):
-    """An array (H, W, 3), stretched to a uint8 tensor (3, size, size)."""
-    batch_of_one = torch.from_numpy(crop)[None].permute(0, 3, 1, 2)
-    return interpolate(batch_of_one, (size, size), mode="bilinear", antialias=True)[0]
+from feedlab.recipes.crops import to_square  # shown  # isort: skip
 
 
 # %%
@@ -258,7 +234,7 @@ def our_crop(file, box):
 small_box = (1000, 1000, 2000, 2000)  # about 8% of the mosaic
 with Image.open(large) as image:
     image.draft("RGB", (224, 224))  # 1/8, whatever the box
-    too_early = to_square(np.array(image.crop([edge // 8 for edge in small_box])), 224)
+    too_early = to_square(as_tensor(image.crop([edge // 8 for edge in small_box])), 224)
 three_crops = [stock_crop(large, small_box), our_crop(large, small_box), too_early]
 show_images(three_crops, ["stock", "draft for the box", "draft for the whole image"])
 
@@ -544,7 +520,7 @@ class Photos(Dataset):
 
     def __getitem__(self, index):
         pixels = self.transform(pil_loader(self.files[index]))
-        return {"pixels": pixels, "label": self.labels[index]}
+        return {"pixels": pixels, "labels": self.labels[index]}
 
 
 # %%
@@ -597,241 +573,94 @@ check("12-own-transform", with_own_transform)
 # %% [markdown]
 # ## The recipe
 #
-# The recipe is a module, so that spawned workers can import it. It adds to our three functions:
+# The recipe has a part for each stage of the pipeline:
 #
-# - `__getitems__` gets a whole batch of indices from the `DataLoader`, and decodes them on threads
-#   (lesson 06).
-# - Each image gets its own random generator, seeded from PyTorch's. So `torch.manual_seed`
-#   reproduces a run, whichever thread finishes first.
-# - `channels_last` stacks the images as they lie in memory, with each pixel's three values together.
-#   That saves reordering them. Their shape and values do not change.
+# ```text
+# CroppedImages   →   resumable_loader   →   OnDevice                      →   model
+# crop, flip,         shuffle or balance,    Normalise: to `pixel_values`
+# RandAugment         shard, seed            Mix: MixUp or CutMix
+# ```
+#
+# - `CroppedImages` runs our three functions on threads (lesson 06). Each image gets its own random
+#   generator, so a seed reproduces a run, whichever thread finishes first.
+# - `EvaluationImages` resizes and crops the centre. It takes the training set's `names`, so that a
+#   class has one number in both.
+# - `Mix` replaces the column `labels` with `soft_labels`.
 
 # %% tags=["recipe"]
-# %%writefile "{lab.scratch}/cropping.py"
-import math
-import os
-import random
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 import torch
-from PIL import Image, ImageOps
-from torch.nn.functional import interpolate
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torchvision.transforms import v2
 
+import feedlab
+from feedlab import recipes
 
-def choose_crop(width, height, rng, scale=(0.08, 1.0)):
-    """A box (left, top, right, bottom), chosen as RandomResizedCrop chooses it."""
-    for _ in range(10):
-        area, ratio = width * height * rng.uniform(*scale), (4 / 3) ** rng.uniform(-1, 1)
-        w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
-        if 0 < w <= width and 0 < h <= height:
-            left, top = rng.randint(0, width - w), rng.randint(0, height - h)
-            return left, top, left + w, top + h
-    w, h = min(width, round(height * 4 / 3)), min(height, round(width * 4 / 3))
-    left, top = (width - w) // 2, (height - h) // 2  # nothing fitted, so take the centre
-    return left, top, left + w, top + h
+my_device = "cuda" if torch.cuda.is_available() else "cpu"
+my_splits = recipes.load_splits(feedlab.sample_path("sky"))  # or your own folder, or a Hub id
+my_train, my_test = recipes.train_and_validation(my_splits)
+my_crops = recipes.CroppedImages(my_train, size=224, transform=v2.RandAugment())
+my_centres = recipes.EvaluationImages(my_test, size=224, names=my_crops.names, crop_pct=0.875)
 
-
-def decode_crop(image, box, size):
-    """That box of an image that is not yet decoded, as an upright RGB array."""
-    (left, top, right, bottom), (width, height) = box, image.size
-    enough = math.ceil(width * size / (right - left)), math.ceil(height * size / (bottom - top))
-    if drafted := image.draft("RGB", enough):  # None for other formats than JPEG
-        _, (_, _, drafted_width, _) = drafted
-        box = [round(edge * drafted_width / width) for edge in box]
-    crop = image.crop(box)
-    ImageOps.exif_transpose(crop, in_place=True)
-    return np.array(crop if crop.mode == "RGB" else crop.convert("RGB"))
-
-
-def to_square(crop, size):
-    """An array (H, W, 3), stretched to a uint8 tensor (3, size, size)."""
-    batch_of_one = torch.from_numpy(crop)[None].permute(0, 3, 1, 2)
-    return interpolate(batch_of_one, (size, size), mode="bilinear", antialias=True)[0]
-
-
-class CroppedImages(Dataset):
-    def __init__(self, files, labels, size=224, threads=4, *, transform=None, scale=(0.08, 1.0)):
-        if len(files) != len(labels):
-            raise ValueError(f"There are {len(files)} files, but {len(labels)} labels.")
-        self.files, self.labels = files, torch.as_tensor(labels)
-        self.size, self.threads, self.transform, self.scale = size, threads, transform, scale
-
-    def __len__(self):
-        return len(self.files)
-
-    def read(self, index, seed):
-        rng = random.Random(seed)  # threads run in any order, so they cannot share a generator
-        try:
-            with Image.open(self.files[index]) as image:
-                if image.mode.startswith(("I", "F")):  # convert("RGB") would clip its values
-                    raise OSError("it has more than 8 bits a pixel, so scale it to 8 first")
-                crop = decode_crop(image, choose_crop(*image.size, rng, self.scale), self.size)
-        except OSError as error:
-            raise OSError(f"Cannot use {self.files[index]}: {error}") from error
-        pixels = to_square(crop, self.size)
-        return pixels.flip(-1) if rng.random() < 0.5 else pixels
-
-    def __getitems__(self, indices):
-        seed = torch.randint(2**62, ()).item() + int(os.getenv("RANK", "0"))
-        with torch.random.fork_rng(devices=[]), ThreadPoolExecutor(self.threads) as pool:
-            torch.default_generator.manual_seed(seed)  # ranks differ, even if seeded alike
-            seeds = torch.randint(2**62, (len(indices),)).tolist()
-            images = list(pool.map(self.read, indices, seeds))
-            if self.transform:  # not on the threads, since it uses torch's random generator
-                images = [self.transform(pixels) for pixels in images]
-        return [{"pixels": p, "label": self.labels[i]} for p, i in zip(images, indices)]
-
-    def __getitem__(self, index):
-        return self.__getitems__([index])[0]
-
-
-def channels_last(samples):
-    """Collates, and leaves each pixel's three values side by side in memory, as decoded."""
-    batch = default_collate([{**s, "pixels": s["pixels"].permute(1, 2, 0)} for s in samples])
-    return {**batch, "pixels": batch["pixels"].permute(0, 3, 1, 2)}
-
-
-def cropped_loader(
-    files, labels, size=224, threads=4, *, transform=None, scale=(0.08, 1.0), **options
+my_stages = [recipes.Normalise(), recipes.Mix(classes=len(my_crops.names))]
+for my_loader in (
+    recipes.OnDevice(recipes.resumable_loader(my_crops, 16), my_device, my_stages),
+    recipes.OnDevice(
+        recipes.resumable_loader(my_centres, 16, shuffle=False), my_device, my_stages[0]
+    ),
 ):
-    """Training batches {"pixels": uint8 (N, 3, size, size), "label"}: a random crop, and a flip.
+    print({name: tuple(values.shape) for name, values in next(iter(my_loader)).items()})
 
-    A crop covers `scale` of the area, with sides from 3:4 to 4:3, and is stretched to a square.
-    `transform` then gets each sample, as uint8 (3, size, size). `options` go to the DataLoader.
-    """
-    images = CroppedImages(files, labels, size, threads, transform=transform, scale=scale)
-    return DataLoader(images, **{"collate_fn": channels_last, **options})
-
-
-# %%
-from cropping import channels_last, cropped_loader
-
-normalise = v2.Compose(
-    [v2.ToDtype(torch.float32, scale=True), v2.Normalize(settings["mean"], settings["std"])]
-)
-plain = DataLoader(Photos(files[:64], labels[:64], stock_transform), batch_size=16)
-cropped = cropped_loader(files[:64], labels[:64], threads=1, batch_size=16)
-epochs = {
-    "stock": lambda: [batch["pixels"].to(lab.device) for batch in plain],
-    "recipe, one thread": lambda: [batch["pixels"].to(lab.device) for batch in cropped],
-    "recipe, then floats": lambda: [normalise(batch["pixels"].to(lab.device)) for batch in cropped],
-}
-timings(compare(epochs), per=f"{len(plain.dataset)} images")
 
 # %% [markdown]
-# **The recipe is not always the fastest choice.** We also compared CPU time with other methods:
-#
-# - On JPEGs of about 500 pixels, plain torchvision `v2` transforms on `uint8` tensors match or beat
-#   `cropped_loader`, and so does OpenCV. Decoding takes most of the time, and `draft` rarely
-#   applies.
-# - On large photographs, `cropped_loader` is faster.
-# - On both, the cache in "Going further" is by far the fastest, but it loses detail.
+# `cropped_loader` is `CroppedImages` in an ordinary `DataLoader`. We time it on one thread, beside the
+# stock pipeline and the simplest quick one: torchvision's `v2` transforms, kept in `uint8`.
+
+# %%
+on_bytes = v2.Compose([v2.PILToTensor(), v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()])
+for kind, some in samples.items():
+    zeros = [0] * len(some)
+    rivals = {
+        "stock": DataLoader(Photos(some, zeros, stock_transform), batch_size=8),
+        "v2 on uint8": DataLoader(Photos(some, zeros, on_bytes), batch_size=8),
+        "cropped_loader": recipes.cropped_loader(some, zeros, threads=1, batch_size=8),
+    }
+    epochs = {name: lambda loader=loader: list(loader) for name, loader in rivals.items()}
+    display(timings(compare(epochs, repeats=3), per=f"{len(some)} images, {kind}"))
+
+# %% [markdown]
+# Only the stock pipeline's time includes making floats. On small JPEGs, decoding takes most of the
+# time and `draft` rarely applies, so **plain `v2` transforms on `uint8` are about as good as the
+# recipe**. Choosing the box first pays on large photographs.
 #
 # ## A complete fine-tune
 #
-# `OnDevice` is lesson 07's recipe, unchanged.
+# We put the parts together for this lesson's files, with the `balanced` sampler and the checkpoint's
+# own `settings`. Without an NVIDIA GPU, we stay on the CPU, even on a Mac, and train on smaller crops
+# to save time. Evaluation must use the same size.
 
 # %%
-# %%writefile "{lab.scratch}/on_device.py"
-import os
-import random
-from collections.abc import Mapping
+from feedlab.recipes import (
+    CroppedImages,
+    EvaluationImages,
+    Mix,
+    Normalise,
+    OnDevice,
+    resumable_loader,
+)
 
-import torch
-
-
-class OnDevice:
-    """Moves each batch to `device`, then applies `transforms`: a function for each column.
-
-    Batches are dicts, or tuples whose columns are named 0, 1, ... Columns that must share a
-    draw go together: {("image", "mask"): function} passes both, and expects both back.
-    With no `seed`, each rank draws differently. A `seed` is used as it is, on any rank.
-    """
-
-    def __init__(self, loader, device, transforms, seed=None):
-        self.rank = int(os.getenv("RANK", "0")) if seed is None else 0
-        self.seeds = random.Random(torch.randint(2**62, ()).item() if seed is None else seed)
-        self.loader, self.transforms = loader, transforms
-        self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
-        self.gpus = [self.device.index] if self.device.type == "cuda" else []
-
-    def __len__(self):
-        return len(self.loader)
-
-    def __getattr__(self, name):  # called only for names that the wrapper itself lacks
-        if name == "loader" or name.startswith("_"):  # pickle and copy ask before there is a loader
-            raise AttributeError(name)
-        return getattr(self.loader, name)
-
-    def state_dict(self):  # for a loader that has one too
-        return {"seeds": self.seeds.getstate(), "loader": self.loader.state_dict()}
-
-    def load_state_dict(self, state):
-        self.loader.load_state_dict(state["loader"])
-        self.seeds.setstate(state["seeds"])
-
-    def move(self, value):
-        if isinstance(value, Mapping):
-            return {name: self.move(item) for name, item in value.items()}
-        if hasattr(value, "to"):
-            return value.to(self.device, non_blocking=True)
-        if isinstance(value, list | tuple):
-            rebuild = getattr(value, "_make", type(value))  # a named tuple has `_make`
-            return rebuild([self.move(item) for item in value])
-        return value
-
-    def __iter__(self):
-        for batch in self.loader:
-            if not isinstance(batch, Mapping | tuple | list):
-                raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
-            named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
-            columns = self.move(named)
-            seed = self.seeds.getrandbits(32) + self.rank
-            with torch.random.fork_rng(self.gpus):
-                torch.default_generator.manual_seed(seed)
-                for gpu in self.gpus:
-                    torch.cuda.default_generators[gpu].manual_seed(seed)
-                for key, transform in self.transforms.items():
-                    if isinstance(key, tuple):
-                        columns.update(zip(key, transform(*(columns[name] for name in key))))
-                    else:
-                        columns[key] = transform(columns[key])
-            yield columns if named is batch else tuple(columns.values())
-
-
-# %% [markdown]
-# The whole pipeline is:
-#
-# ```text
-# sampler → cropped_loader → accelerator.prepare → OnDevice → model
-# balance   crop, flip,      a share of the        normalise,
-#           RandAugment      batches for each rank MixUp or CutMix
-# ```
-#
-# We reuse `balanced` and `mixes` from above. Call `prepare` first: it can shard a `DataLoader`, but
-# not the `OnDevice` wrapper (lesson 08).
-#
-# Without an NVIDIA GPU, we stay on the CPU, even on a Mac, and train on smaller crops to save time.
-# Evaluation must use the same size.
-
-# %%
-from on_device import OnDevice
-
-on_cpu = not torch.cuda.is_available()
+on_cpu = lab.device.type == "cpu"
 SIZE, EPOCHS = 128 if on_cpu else 224, 5
-for_a_gpu = {"num_workers": min(4, lab.cores), "persistent_workers": True, "pin_memory": True}
-options = {"batch_size": 16, "sampler": balanced, **({} if on_cpu else for_a_gpu)}
+options = {} if on_cpu else {"num_workers": min(4, lab.cores), "pin_memory": True}
+as_expected = {key: settings[key] for key in ("crop_pct", "interpolation")}
 
 
-def loaders(accelerator):
-    train = cropped_loader(files, labels, SIZE, transform=v2.RandAugment(), **options)
-    test = DataLoader(Photos(test_files, test_labels, evaluation(SIZE)), batch_size=16)
-    train, test = accelerator.prepare(train, test)
-    steps = {"pixels": normalise, ("pixels", "label"): v2.RandomChoice(mixes)}
-    device = accelerator.device
-    return OnDevice(train, device, steps), OnDevice(test, device, {"pixels": normalise})
+def loaders():
+    crops = CroppedImages(files, labels, SIZE, transform=v2.RandAugment())
+    centres = EvaluationImages(test_files, test_labels, SIZE, names=names, **as_expected)
+    train = resumable_loader(crops, 16, sampler=balanced, **options)
+    test = resumable_loader(centres, 16, shuffle=False, **options)
+    normalise = Normalise(settings["mean"], settings["std"])
+    stages = [normalise, Mix(len(names))]
+    return OnDevice(train, lab.device, stages), OnDevice(test, lab.device, normalise)
 
 
 # %%
@@ -839,105 +668,84 @@ def new_model():
     model = models.resnet18()
     model.load_state_dict(load_file(hf_hub_download(CHECKPOINT, "model.safetensors")))
     model.fc = torch.nn.Linear(model.fc.in_features, len(names))  # a new head, for our classes
-    return model
+    return model.to(lab.device)
 
 
 @torch.no_grad()
-def accuracy(model, loader, accelerator):
+def accuracy(model, loader):
     model.eval()
-    hits = (model(batch["pixels"]).argmax(dim=1) == batch["label"] for batch in loader)
-    return torch.cat([accelerator.gather_for_metrics(some) for some in hits]).float().mean()
+    hits = [model(batch["pixel_values"]).argmax(dim=1) == batch["labels"] for batch in loader]
+    return torch.cat(hits).float().mean()
 
 
 # %%
 torch.manual_seed(0)
-accelerator, model = Accelerator(cpu=on_cpu), new_model()
-model, optimizer = accelerator.prepare(model, torch.optim.AdamW(model.parameters(), lr=0.001))
-train_loader, test_loader = loaders(accelerator)
+model, (train_loader, test_loader) = new_model(), loaders()
+optimizer = torch.optim.AdamW(model.parameters(), lr=0.001)
 print(f"always the commonest class: {max(Counter(test_labels).values()) / len(test_labels):.0%}")
 for epoch in range(1, EPOCHS + 1):
     model.train()
     for batch in train_loader:
         optimizer.zero_grad()
-        accelerator.backward(cross_entropy(model(batch["pixels"]), batch["label"]))
+        cross_entropy(model(batch["pixel_values"]), batch["soft_labels"]).backward()
         optimizer.step()
-    print(f"epoch {epoch}: held-out accuracy {accuracy(model, test_loader, accelerator):.0%}")
+    print(f"epoch {epoch}: held-out accuracy {accuracy(model, test_loader):.0%}")
 
 # %% [markdown]
 # This shows only that the parts work together. Accuracy on so few images is noisy, and strong
 # augmentation usually helps only in longer runs. To judge it, compare several random seeds.
 #
-# ## Going further: a cache at 256 pixels
+# A real run also needs a schedule, mixed precision and checkpoints. The script `train_images.py` has
+# those, for any `transformers` classifier. In a terminal:
+#
+# ```sh
+# feedlab recipes my_project
+# python my_project/train_images.py MY_FOLDER --output my_run
+# ```
+#
+# ## Going further: a cache of decoded images
 #
 # We cannot store random crops, but we can store decoded images. We shrink each image to a shorter
-# side of at most 256, and write the raw pixels into one file. The aspect ratio stays, so the boxes
+# side of at most `side`, and write the raw pixels into one file. The aspect ratio stays, so the boxes
 # keep their distribution.
 
+# %%
+from feedlab.recipes.crop_cache import write_cache  # shown  # noqa: F401  # isort: skip
+
+# %% [markdown]
+# `CachedImages` calls this function. For each crop, it then reads only the rows that the box covers.
+# We try two sides, on the large image.
 
 # %%
-def write_cache(files, path, side=256):
-    """Writes the pixels end to end. Returns the start, height and width of each image."""
-    places = []
-    with Path(path).open("wb") as cache:
-        for file in files:
-            with Image.open(file) as image:
-                image.draft("RGB", (side, side))
-                upright = ImageOps.exif_transpose(image).convert("RGB")
-            small = ImageOps.cover(upright, (side, side)) if min(upright.size) > side else upright
-            places.append((cache.tell(), small.height, small.width))
-            cache.write(small.tobytes())
-    return np.array(places)
-
+cache_folder, ways, once = Path(tempfile.mkdtemp(dir=lab.scratch)), {}, {}
+ways["the files"], once["the files"] = CroppedImages([large] * 8, threads=1), 0
+for side in (256, 512):
+    name, path, start = f"a cache at {side}", cache_folder / f"{side}.bin", time.perf_counter()
+    ways[name] = recipes.CachedImages([large] * 8, path=path, side=side)
+    once[name] = time.perf_counter() - start
+    print(f"{name}: {path.stat().st_size / 8e3:,.0f} kB for each image")
 
 # %%
-class CachedImages(Dataset):
-    def __init__(self, path, places, labels, size=224, *, transform=None):
-        self.path, self.places, self.labels = path, places, torch.as_tensor(labels)
-        self.size, self.transform = size, transform
-
-    def __len__(self):
-        return len(self.places)
-
-    def __getitem__(self, index):
-        rng = random.Random(torch.randint(2**62, ()).item() + int(os.getenv("RANK", "0")))
-        start, height, width = self.places[index].tolist()
-        left, top, right, bottom = choose_crop(width, height, rng)
-        box_rows = np.empty((bottom - top, width, 3), np.uint8)
-        with Path(self.path).open("rb") as cache:  # read only the rows that the crop covers
-            cache.seek(start + top * width * 3)
-            cache.readinto(box_rows)
-        pixels = to_square(box_rows[:, left:right].copy(), self.size)
-        pixels = pixels.flip(-1) if rng.random() < 0.5 else pixels
-        pixels = self.transform(pixels) if self.transform else pixels
-        return {"pixels": pixels, "label": self.labels[index]}
-
-
-# %%
-cache_file, start = lab.scratch / "cache.bin", time.perf_counter()
-places = write_cache(files[:64], cache_file)
-once = time.perf_counter() - start
-cached = DataLoader(CachedImages(cache_file, places, labels[:64]), 16, collate_fn=channels_last)
-before = sum(map(os.path.getsize, files[:64]))
-print(f"the files: {before / 1e6:.1f} MB · the cache: {cache_file.stat().st_size / 1e6:.1f} MB")
-
-# %%
-reads = compare({"from the files": lambda: list(cropped), "from the cache": lambda: list(cached)})
+reads = compare({name: lambda way=way: list(DataLoader(way, 8)) for name, way in ways.items()})
 print(reads)
-costs_once = {"from the files": 0, "from the cache": once}
-feedlab.break_even({name: (costs_once[name], reads[name].median) for name in reads})
+feedlab.break_even({name: (once[name], reads[name].median) for name in reads})
 
 # %% [markdown]
-# The cache saves time, but loses detail: a small box has fewer pixels than the model's input, and
-# must be enlarged. Here is one of the smallest boxes.
+# A cache saves time, but loses detail: a small box has fewer pixels than the model's input, and must
+# be enlarged. Here is one of the smallest boxes.
+
 
 # %%
-shrunk = ImageOps.cover(mosaic, (256, 256))
-its_box = [round(edge * shrunk.width / mosaic.width) for edge in small_box]
-from_cache = to_square(np.array(shrunk.crop(its_box)), 224)
-show_images([our_crop(large, small_box), from_cache], ["from the file", "from the cache"])
+def from_cache(side):
+    shrunk = ImageOps.cover(mosaic, (side, side))
+    its_box = [round(edge * shrunk.width / mosaic.width) for edge in small_box]
+    return to_square(as_tensor(shrunk.crop(its_box)), 224)
+
+
+show_images([our_crop(large, small_box), from_cache(256), from_cache(512)], list(ways))
 
 # %% [markdown]
-# How many boxes are enlarged, for each size of image?
+# How many boxes are enlarged, for each side?
 
 # %%
 shorter_sides = (boxes["choose_crop"][:, 2:] - boxes["choose_crop"][:, :2]).min(axis=1) / 375
@@ -946,15 +754,12 @@ for side in (256, 375, 512, 1024):
     print(f"shorter side {side:4}:", ", ".join(enlarged))
 
 # %% [markdown]
-# So the cache changes what the model sees. Use it when:
+# So the model trains on blurred crops, and is then evaluated on sharp ones. **A small cache costs
+# accuracy.** ACCURACY
 #
-# - the loader is the bottleneck;
-# - you train for more epochs than the break-even point;
-# - your classes differ in shape or colour, not in fine texture.
-#
-# The cache loses less with small crops or a larger `side`, and nothing if your images are already
-# small. Raw pixels need more disk space than JPEGs, and twice the `side` needs four times the
-# space. Evaluate on the original files to see the effect on accuracy.
+# Twice the side takes four times the disk space. Use a cache when the loader is the bottleneck, and
+# you train for more epochs than the break-even point. If your classes differ in fine texture,
+# compare the accuracy with and without it.
 #
 # ## What to remember
 #
@@ -968,7 +773,7 @@ for side in (256, 375, 512, 1024):
 # **When this does not hold.** If the model is the bottleneck, as it usually is on a CPU, a faster
 # loader helps little (lesson 00). `draft` does nothing for PNG or WebP, and little for small JPEGs.
 # A small box can miss the object, and a flip turns a left hand into a right one. If that makes your
-# labels wrong, raise `scale` or remove the flip.
+# labels wrong, raise `scale` or pass `flip=False`.
 #
 # **Read more:** PyTorch's [ImageNet example](https://github.com/pytorch/examples/tree/main/imagenet),
 # torchvision on [transforms](https://docs.pytorch.org/vision/stable/transforms.html), and Pillow on

@@ -527,33 +527,27 @@ diagnose(shuffled, lambda batch: time.sleep(0.01), training=True)
 #
 # ## The recipe
 #
-# `profile_loader` runs any `DataLoader` in the main process, whatever its `num_workers`. It prints
-# a profile, and says whether the loader waits or computes. Your `worker_init_fn` does not run.
+# `profile_loader` runs a loader in the main process, whatever its `num_workers`. It looks inside
+# wrappers, such as `OnDevice` and Accelerate's, and leaves the loader as it was. It prints a profile,
+# and says whether the loader waits or computes. Your `worker_init_fn` does not run.
 
 # %% tags=["recipe"]
-import copy
-import time
-from itertools import islice
+from torch.utils.data import DataLoader
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
 
-import pyinstrument
+import feedlab
+from feedlab.recipes import profile_loader
+
+my_transform = transforms.Compose([transforms.RandomResizedCrop(224), transforms.ToTensor()])
+my_images = ImageFolder(feedlab.sample_path("sky") / "train", my_transform)
+my_loader = DataLoader(my_images, batch_size=16, shuffle=True, num_workers=1)  # or your own
+my_waiting, my_computing = profile_loader(my_loader)
 
 
-def profile_loader(loader, batches=20):
-    """Prints where a DataLoader's time goes. Returns the seconds of waiting and of computing."""
-    here = copy.copy(loader)
-    here.num_workers = here.timeout = 0
-    rest = iter(here)
-    next(rest, None)  # the first batch includes imports and filling buffers
-    wall, cpu = time.perf_counter(), time.process_time()
-    with pyinstrument.Profiler(async_mode="disabled") as profiler:
-        count = sum(1 for _ in islice(rest, batches))
-    if not count:
-        raise ValueError("The loader must have at least two batches.")
-    wall, cpu = (time.perf_counter() - wall) / count, (time.process_time() - cpu) / count
-    print(profiler.output_text(processor_options={"filter_threshold": 0.1}))
-    print(f"A batch takes {1000 * wall:.1f} ms, and {1000 * cpu:.1f} ms of CPU time.")
-    return max(wall - cpu, 0), cpu
-
+# %% [markdown]
+# That loader computes for nearly all of its time. Compare it with our loader whose files are far
+# away.
 
 # %%
 waiting, computing = profile_loader(loaders["far away"])

@@ -516,158 +516,45 @@ check("14-copy", local_copy)
 # %% [markdown]
 # ## The recipe
 #
-# The recipe reads tar shards from any URL that fsspec supports. For `s3://` install `s3fs`, and for
-# `gs://` install `gcsfs`. Each reader has its own shards, and prefetches the next shard while it
+# `shard_loader` reads tar shards from any URL that fsspec supports. For `s3://` install `s3fs`, and
+# for `gs://` install `gcsfs`. Each reader has its own shards, and prefetches the next shard while it
 # yields samples from the current one. So each reader holds two or three shards in memory, besides
 # the shuffle buffer.
 #
-# The loader divides the shards among the ranks by itself, so do not pass it to
-# `accelerator.prepare`. To train on several ranks you must give `steps`, the number of batches in
-# one epoch of one rank. A reader that reaches the end of its shards then starts again, so that all
-# ranks finish together.
+# The loader divides the shards among the ranks by itself, so it refuses `accelerator.prepare`. To
+# train on several ranks you must give `steps`, the number of batches in one epoch of one rank. A
+# reader that reaches the end of its shards then starts again, so that all ranks finish together.
+#
+# By default, a sample is an image with a `.cls` file. For other samples, give your own `decode`.
 
 # %% tags=["recipe"]
-# %%writefile "{lab.scratch}/sharded.py"
-import io
-import os
-import random
-import re
 import tarfile
-import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice, repeat
 
-import fsspec.asyn
-import torch
-from PIL import Image, ImageOps
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
-from torchvision.transforms.v2.functional import pil_to_tensor
+import feedlab
+from feedlab.recipes import shard_loader
 
-if hasattr(os, "register_at_fork"):  # or an older fsspec hangs in a forked worker
-    os.register_at_fork(after_in_child=fsspec.asyn.reset_lock)
+my_shard = feedlab.setup().scratch / "mine-0000.tar"  # or your own URLs, in place of the next lines
+my_shard.with_name("label.txt").write_text("0")
+with tarfile.open(my_shard, "w") as my_tar:
+    for my_key, my_jpeg in enumerate(sorted(feedlab.sample_path("sky").glob("test/galaxy/*.jpg"))):
+        my_tar.add(my_jpeg, f"{my_key}.jpg")
+        my_tar.add(my_shard.with_name("label.txt"), f"{my_key}.cls")
 
-
-def fetch(url, storage_options, tries=8):
-    """A file's bytes. It retries for about 13 seconds, and never skips."""
-    storage, path = fsspec.url_to_fs(url, **storage_options)
-    for attempt in range(tries):
-        try:
-            return storage.cat_file(path)
-        except (FileNotFoundError, PermissionError):
-            raise
-        except Exception as error:  # each kind of storage has errors of its own
-            if attempt == tries - 1 or getattr(error, "status", None) in (401, 403):
-                raise OSError(f"Cannot fetch {url}: {error}") from error
-            time.sleep(0.1 * 2**attempt)
-
-
-def samples_in(content):
-    """A tar file's samples, such as {"__key__": "0007", "jpg": bytes, "cls": bytes}."""
-    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
-        samples = {}
-        for member in tar:
-            if member.isfile() and (
-                name := re.fullmatch(r"((?:.*/)?[^./]+)\.([^/]+)", member.name)
-            ):
-                samples.setdefault(name[1], {})[name[2].lower()] = member
-        tar.fileobj.seek(tar.offset)
-        if tar.fileobj.read(512) != bytes(512):  # tarfile takes a cut for the end of the archive
-            raise tarfile.ReadError("the zeros that end a tar file are missing")
-        for key, parts in samples.items():
-            yield {"__key__": key, **{end: tar.extractfile(m).read() for end, m in parts.items()}}
-
-
-def shuffled(samples, size, rng):
-    buffer = []
-    for sample in samples:
-        buffer.append(sample)
-        if len(buffer) > size:
-            yield buffer.pop(rng.randrange(len(buffer)))
-    yield from rng.sample(buffer, len(buffer))
-
-
-def centre_square(sample):
-    """uint8 (3, 224, 224). It keeps the aspect ratio, and cuts off the ends of the longer side."""
-    files = [sample[end] for end in ("jpg", "jpeg", "png", "webp") if end in sample]
-    if not files or "cls" not in sample:
-        raise ValueError(f"A sample has {list(sample)}, not an image and a `cls`. Give a `decode`.")
-    image = ImageOps.exif_transpose(Image.open(io.BytesIO(files[0]))).convert("RGB")
-    return {"pixels": pil_to_tensor(ImageOps.fit(image, (224, 224))), "label": int(sample["cls"])}
-
-
-class Shards(IterableDataset):
-    def __init__(self, urls, decode, batch_size, buffer, steps, storage_options):
-        self.rank, ranks = int(os.getenv("RANK", "0")), int(os.getenv("WORLD_SIZE", "1"))
-        if ranks > 1 and buffer and not steps:
-            raise ValueError("Give `steps`, so that all ranks train on as many batches.")
-        if len(urls) < ranks:
-            raise ValueError(f"{len(urls)} shard(s) are too few for {ranks} rank(s).")
-        self.urls, self.storage_options = list(urls)[self.rank :: ranks], storage_options
-        self.decode, self.batch_size, self.buffer, self.steps = decode, batch_size, buffer, steps
-
-    def read(self, urls, rng):
-        urls, empty = rng.sample(urls, len(urls)) if self.buffer else urls, True
-        with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(fetch, urls[0], self.storage_options)
-            for url, following in zip(urls, [*urls[1:], None]):
-                content = coming.result()
-                coming = following and thread.submit(fetch, following, self.storage_options)
-                try:
-                    for sample in samples_in(content):
-                        empty = False
-                        yield sample
-                except (tarfile.TarError, EOFError) as error:
-                    raise OSError(f"{url} is damaged or cut short: {error}") from error
-        if empty:
-            raise ValueError(f"There are no samples in {urls}.")
-
-    def __iter__(self):
-        info = get_worker_info()
-        worker, workers = (info.id, min(info.num_workers, len(self.urls))) if info else (0, 1)
-        if worker >= workers:  # there is no shard left for this worker
-            return iter(())
-        rng = random.Random(torch.randint(2**62, ()).item() + self.rank)  # new in each epoch
-        mine = self.urls[worker::workers]
-        passes = (self.read(urls, rng) for urls in (repeat(mine) if self.steps else [mine]))
-        if self.buffer:
-            passes = (shuffled(samples, self.buffer, rng) for samples in passes)
-        most = len(range(worker, self.steps, workers)) * self.batch_size if self.steps else None
-        return map(self.decode, islice(chain.from_iterable(passes), most))
-
-
-def shard_loader(
-    urls,
-    batch_size,
-    decode=centre_square,
-    *,
-    buffer=1000,
-    steps=None,
-    storage_options=None,
-    **options,
-):
-    """Batches from WebDataset tar shards, in a new order in each epoch. `buffer=0` keeps the order.
-
-    `decode` turns one sample's bytes into tensors: put your own transform there.
-    `storage_options`, such as keys, go to fsspec, and `options` to the DataLoader.
-    """
-    urls = [urls] if isinstance(urls, str | os.PathLike) else urls
-    shards = Shards(urls, decode, batch_size, buffer, steps, storage_options or {})
-    return DataLoader(shards, batch_size, **options)
+my_loader = shard_loader([my_shard], batch_size=8, buffer=1000)
+{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
 
 
 # %% [markdown]
-# We try the recipe with workers, and with a request that fails twice.
+# We try it on this lesson's shards, with workers, and with a request that fails twice.
 
 # %%
-from sharded import shard_loader
-
 server.fail(shards[2], times=2)
 with server.recording() as traffic:
     batches = list(shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores)))
-seen = Counter(label for batch in batches for label in batch["label"].tolist())
+seen = Counter(label for batch in batches for label in batch["labels"].tolist())
 print(f"{seen.total()} samples, with the right count of each class: {seen == Counter(labels)}")
 print(traffic)
-show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["label"][:6]))
+show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["labels"][:6]))
 
 # %% [markdown]
 # ## Going further: one sample out of a shard

@@ -18,6 +18,7 @@
 # %%
 import hashlib
 import math
+import random
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from itertools import islice
 from pathlib import Path
 
 import datasets
+import numpy as np
 import torch
 from accelerate import skip_first_batches
 from torch.utils.data import DataLoader, DistributedSampler
@@ -328,9 +330,21 @@ show_images(torch.cat([batch["pixels"] for batch in pair.values()]), titles, col
 #                   (seed, epoch, 2) ─→ batch 2
 # ```
 #
-# The recipe seeds all three global generators in this way before each batch. That is not enough for
-# **threads**. They share the global generators, and take numbers in whichever order they happen to
-# run. With threads, each sample needs a generator of its own, as in lesson 12's recipe.
+# `seeded` does this for all three global generators. It turns a `place`, which is any few numbers,
+# into their seeds. Afterwards it restores their states, so the code around it is not affected.
+
+# %%
+from feedlab.recipes.ranks import seeded  # shown  # isort: skip
+
+# %%
+for place in [(0, 1, 5), (0, 1, 6), (0, 1, 5)]:
+    with seeded(*place):
+        print(place, f"{random.random():.3f} {np.random.rand():.3f} {torch.rand(()):.3f}")
+
+# %% [markdown]
+# That is not enough for **threads**. They share the global generators, and take numbers in whichever
+# order they happen to run. With threads, each sample needs a generator of its own, as in lesson 12's
+# recipe.
 #
 # ### Exercise 2: a generator for each sample
 #
@@ -420,157 +434,58 @@ def save_safely(write, path):
 check("15-save", save_safely)
 
 # %% [markdown]
+# ## Another number of ranks
+#
+# After a pre-emption you may get fewer machines, or more. A count of batches then means nothing. So
+# count *samples*. All ranks compute the same order for the epoch. A step takes the next samples of
+# that order, and shares them out.
+
+# %%
+from feedlab.recipes.plan import share_out, steps_of_size  # shown  # noqa: F401  # isort: skip
+
+# %% [markdown]
+# Here two ranks make two steps of an epoch of 41 samples. Three ranks then go on from there. The
+# ranges are positions in the epoch's order.
+
+# %%
+before_stop = list(islice(steps_of_size(range(41), 4, ranks=2, even_end=True), 2))
+after_stop = steps_of_size(range(before_stop[-1][-1].stop, 41), 4, ranks=3, even_end=True)
+print(*before_stop, "stopped", *after_stop, sep="\n")
+
+# %% [markdown]
+# The last step would have had one sample for three ranks. `even_end` makes the last two steps
+# smaller instead, so that no sample has to be repeated.
+#
 # ## The recipe
 #
-# At the start of each epoch, the loader computes this rank's batches of indices from the seed and
-# the epoch number. It leaves out the batches that are already done.
+# `resumable_loader` puts these parts together. A worker gets each batch's indices with its `place`:
+# the seed, the epoch, the position and the rank. So the loader's whole state is a few numbers, and
+# they are the same on every rank.
 #
-# A worker receives a batch's indices together with the batch's `place`: the seed, the epoch, the
-# rank and the batch number. The worker seeds its generators from those four numbers. So the
-# loader's whole state is a few numbers, and they are the same on every rank.
-#
-# **Each pass over the loader is the next epoch,** even a pass that you leave early. So
-# `next(iter(loader))` uses up an epoch. To look at a batch before you train, make a second loader.
+# It takes any dataset, and any `sampler` or `batch_sampler`. A pass that you leave early goes on
+# where it stopped. Here we stop a loader that has a worker, and resume in one that has none.
 
 # %% tags=["recipe"]
-# %%writefile "{lab.scratch}/resumable.py"
-import os
-import random
-from contextlib import contextmanager
+from itertools import islice
 
-import numpy as np
-import torch
-from torch.utils.data import BatchSampler, DataLoader, default_collate
+from feedlab.recipes import resumable_loader
 
+my_dataset = range(20)  # or your own dataset
+my_loader = resumable_loader(my_dataset, batch_size=4, seed=0, num_workers=1)
+print("before the stop:", [batch.tolist() for batch in islice(my_loader, 2)])
+my_state = my_loader.state_dict()  # save this with the model
+print(my_state)
 
-@contextmanager
-def seeded(*place):
-    """Seeds Python, NumPy and PyTorch from `place`, and restores their states afterwards."""
-    seeds, python, numpy = random.Random(repr(place)), random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        random.seed(seeds.getrandbits(32))
-        np.random.seed(seeds.getrandbits(32))
-        torch.default_generator.manual_seed(seeds.getrandbits(32))
-        try:
-            yield
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
-
-
-class SeededBatches:
-    def __init__(self, dataset, collate_fn):
-        self.dataset, self.collate_fn = dataset, collate_fn
-
-    def __getitem__(self, order):
-        place, indices = order
-        with seeded(*place):
-            if hasattr(self.dataset, "__getitems__"):
-                return self.collate_fn(self.dataset.__getitems__(indices))
-            return self.collate_fn([self.dataset[index] for index in indices])
-
-
-class ResumableLoader:
-    def __init__(self, dataset, batch_size, seed, sampler, shuffle, drop_last, collate_fn, options):
-        self.dataset, self.batch_size, self.seed = dataset, batch_size, seed
-        self.sampler, self.shuffle, self.drop_last = sampler, shuffle, drop_last
-        self.rank, self.ranks = int(os.getenv("RANK", "0")), int(os.getenv("WORLD_SIZE", "1"))
-        self.epoch, self.done, self.begun, self.orders = 0, 0, False, []
-        self.loader = DataLoader(
-            SeededBatches(dataset, collate_fn or default_collate),
-            batch_size=None,
-            sampler=self.orders,
-            collate_fn=unchanged,
-            generator=torch.Generator(),  # or each pass would advance the global generator
-            **options,
-        )
-
-    def plan(self):
-        """This rank's batches of indices, for this epoch."""
-        with seeded(self.seed, self.epoch):
-            if hasattr(self.sampler, "set_epoch"):
-                self.sampler.set_epoch(self.epoch)
-            if self.sampler is not None:
-                order = list(self.sampler)
-            else:
-                order = (torch.randperm if self.shuffle else torch.arange)(
-                    len(self.dataset)
-                ).tolist()
-        order += [order[n % len(order)] for n in range(-len(order) % self.ranks)]  # equal shares
-        return list(BatchSampler(order[self.rank :: self.ranks], self.batch_size, self.drop_last))
-
-    def __len__(self):
-        samples = len(self.dataset if self.sampler is None else self.sampler)
-        share = range(0, samples, self.ranks)
-        return len(BatchSampler(share, self.batch_size, self.drop_last))
-
-    def set_epoch(self, epoch):
-        if epoch != self.epoch or self.begun:  # a position that was just loaded is kept
-            self.epoch, self.done, self.begun = epoch, 0, False
-
-    def __iter__(self):
-        if self.begun:  # the last pass was left early
-            self.set_epoch(self.epoch + 1)
-        self.begun = True
-        orders = [((self.seed, self.epoch, self.rank, n), i) for n, i in enumerate(self.plan())]
-        self.orders[:] = orders[self.done :]
-        for batch in self.loader:
-            self.done += 1
-            yield batch
-        self.set_epoch(self.epoch + 1)
-
-    def layout(self):
-        sizes = {"samples": len(self.dataset), "batch_size": self.batch_size, "ranks": self.ranks}
-        return {**sizes, "batches": len(self)}
-
-    def state_dict(self):
-        return {"seed": self.seed, "epoch": self.epoch, "done": self.done, "layout": self.layout()}
-
-    def load_state_dict(self, state):
-        epoch, done = state["epoch"], state["done"]
-        if done and state["layout"] != self.layout():
-            if done < state["layout"]["batches"]:
-                raise ValueError(
-                    f"The state is from mid-epoch with {state['layout']}, but this loader has "
-                    f"{self.layout()}. Match those, or begin a new epoch with set_epoch."
-                )
-            epoch, done = epoch + 1, 0
-        self.seed, self.epoch, self.done, self.begun = state["seed"], epoch, done, False
-
-
-def unchanged(batch):
-    return batch
-
-
-def resumable_loader(
-    dataset,
-    batch_size,
-    seed=0,
-    *,
-    sampler=None,
-    shuffle=True,
-    drop_last=False,
-    collate_fn=None,
-    **options,
-):
-    """A loader with state_dict and load_state_dict. Each pass is the next epoch.
-
-    That includes a pass that you leave early: to look at one batch, make a second loader.
-    It takes this rank's share by itself: give all ranks one seed, and do not `prepare` it.
-    A `sampler`, such as a weighted one, orders the whole dataset, and has no generator of its own.
-    Put your transform in the dataset or in `collate_fn`. `options` go to the DataLoader.
-    """
-    return ResumableLoader(
-        dataset, batch_size, seed, sampler, shuffle, drop_last, collate_fn, options
-    )
+my_resumed = resumable_loader(my_dataset, batch_size=4)
+my_resumed.load_state_dict(my_state)
+print("after the stop: ", [batch.tolist() for batch in my_resumed])
 
 
 # %% [markdown]
-# We stop a loader that has workers, and resume in one that has none.
+# In the state, `order` is a checksum. With it, the loader refuses a position that belongs to other
+# data. Now the same test on our images, whose augmentation must be the same too.
 
 # %%
-from resumable import resumable_loader
-
 unstopped = list(resumable_loader(Garments(), 8))
 old, new = (
     resumable_loader(Garments(), 8, num_workers=min(2, lab.cores)),
@@ -579,7 +494,6 @@ old, new = (
 joined = list(islice(old, STOP))
 new.load_state_dict(old.state_dict())
 joined += list(new)
-print(old.state_dict())
 print("same pixels:", all(torch.equal(a["pixels"], b["pixels"]) for a, b in zip(unstopped, joined)))
 print(f"read {new.dataset.reads} samples to deliver {len(ids(joined[STOP:]))}")
 
@@ -587,78 +501,8 @@ print(f"read {new.dataset.reads} samples to deliver {len(ids(joined[STOP:]))}")
 # ## Testing a whole run
 #
 # Two sources of randomness are left, both in the training process. The first is augmentation on the
-# device. Lesson 07's `OnDevice` takes each batch's seed from a generator of its own. Its
-# `state_dict` holds that generator's state and its loader's. The next cell is an exact copy of that class.
-
-# %%
-# %%writefile "{lab.scratch}/on_device.py"
-import os
-import random
-from collections.abc import Mapping
-
-import torch
-
-
-class OnDevice:
-    """Moves each batch to `device`, then applies `transforms`: a function for each column.
-
-    Batches are dicts, or tuples whose columns are named 0, 1, ... Columns that must share a
-    draw go together: {("image", "mask"): function} passes both, and expects both back.
-    With no `seed`, each rank draws differently. A `seed` is used as it is, on any rank.
-    """
-
-    def __init__(self, loader, device, transforms, seed=None):
-        self.rank = int(os.getenv("RANK", "0")) if seed is None else 0
-        self.seeds = random.Random(torch.randint(2**62, ()).item() if seed is None else seed)
-        self.loader, self.transforms = loader, transforms
-        self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
-        self.gpus = [self.device.index] if self.device.type == "cuda" else []
-
-    def __len__(self):
-        return len(self.loader)
-
-    def __getattr__(self, name):  # called only for names that the wrapper itself lacks
-        if name == "loader" or name.startswith("_"):  # pickle and copy ask before there is a loader
-            raise AttributeError(name)
-        return getattr(self.loader, name)
-
-    def state_dict(self):  # for a loader that has one too
-        return {"seeds": self.seeds.getstate(), "loader": self.loader.state_dict()}
-
-    def load_state_dict(self, state):
-        self.loader.load_state_dict(state["loader"])
-        self.seeds.setstate(state["seeds"])
-
-    def move(self, value):
-        if isinstance(value, Mapping):
-            return {name: self.move(item) for name, item in value.items()}
-        if hasattr(value, "to"):
-            return value.to(self.device, non_blocking=True)
-        if isinstance(value, list | tuple):
-            rebuild = getattr(value, "_make", type(value))  # a named tuple has `_make`
-            return rebuild([self.move(item) for item in value])
-        return value
-
-    def __iter__(self):
-        for batch in self.loader:
-            if not isinstance(batch, Mapping | tuple | list):
-                raise TypeError(f"A batch must be a dict or a tuple, not {type(batch).__name__}.")
-            named = batch if isinstance(batch, Mapping) else dict(enumerate(batch))
-            columns = self.move(named)
-            seed = self.seeds.getrandbits(32) + self.rank
-            with torch.random.fork_rng(self.gpus):
-                torch.default_generator.manual_seed(seed)
-                for gpu in self.gpus:
-                    torch.cuda.default_generators[gpu].manual_seed(seed)
-                for key, transform in self.transforms.items():
-                    if isinstance(key, tuple):
-                        columns.update(zip(key, transform(*(columns[name] for name in key))))
-                    else:
-                        columns[key] = transform(columns[key])
-            yield columns if named is batch else tuple(columns.values())
-
-
-# %% [markdown]
+# device. Lesson 07's `OnDevice` seeds it from the loader's `place`, so it resumes with the loader.
+#
 # The second source is the model's dropout. Accelerate's `save_state` writes a folder with the
 # model, the optimizer and the states of each rank's random number generators. It does not save a
 # plain loader's position. But it saves any object with a `state_dict` that you pass to
@@ -677,8 +521,8 @@ import psutil
 import torch
 from accelerate import Accelerator
 from job import Garments, new_model, train_step
-from on_device import OnDevice
-from resumable import resumable_loader
+
+from feedlab.recipes import OnDevice, resumable_loader
 
 folder, kill_at = Path(sys.argv[1]), int(sys.argv[2])
 torch.set_num_threads(1)
@@ -724,9 +568,12 @@ wanted, got = torch.load(reference / "final.pt"), torch.load(killed / "final.pt"
 print("equal, bit for bit:", all(torch.equal(wanted[name], got[name]) for name in wanted))
 
 # %% [markdown]
-# Test your own script in the same way, on a small dataset. To see that the test can fail, edit
-# the script above to register `loader.loader` in place of `loader`. The position is then still
-# saved, but the random state of `OnDevice` is not.
+# Test your own script in the same way, on a small dataset. To see that the test can fail, let the
+# script's noise come from a generator of its own: `own = torch.Generator()`, and
+# `torch.randn(pixels.shape, generator=own)`. Nothing saves or seeds that one.
+#
+# The scripts that `feedlab recipes FOLDER` gives you resume like this. They also run the model inside
+# `seeded`, so that they need save no generator's state at all.
 #
 # ## Going further: evaluating on a stream
 #
@@ -766,7 +613,8 @@ accelerator.end_training()
 print(torchrun(lab.scratch / "evaluate_stream.py", nproc_per_node=2).outputs[0])
 
 # %% [markdown]
-# The second method, "own share", is exact. To use it in an evaluation loop:
+# The second method, "own share", is exact. `resumable_loader` uses it with `shuffle=False`. To use
+# it in an evaluation loop:
 #
 # - Give each rank its own share, with no padding. Each rank counts its samples and its correct
 #   predictions.
@@ -819,7 +667,7 @@ check("15-once", accuracy_once)
 # - On a GPU, some operations add numbers in a varying order, so even two uninterrupted runs can
 #   differ. See `torch.use_deterministic_algorithms`.
 # - The recipe does not seed a generator that your dataset or a library keeps for itself.
-# - If you change the batch size or the number of ranks, resume at the start of an epoch.
+# - On another number of ranks you get the same samples, but other random numbers.
 # - Renaming protects against a kill. To protect against a power cut, you must also call `os.fsync`
 #   on the files first.
 #

@@ -441,98 +441,31 @@ print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4
 # ## The recipe
 #
 # COCO's category ids can have gaps, and can begin at 0. But torchvision's detectors reserve class 0
-# for the background. So the recipe numbers the classes from 1, and keeps their names in
+# for the background. So `detection_loader` numbers the classes from 1, and keeps their names in
 # `dataset.names`. Its batches are dicts, so lesson 07's `OnDevice` can move them to the GPU.
 #
-# The recipe takes the pixels as they are stored, and ignores the EXIF orientation, as COCO does. Some
-# labelling tools turn an image before they show it. So look at a few of your images with their boxes.
+# Some labelling tools turn a photograph as its EXIF tag says, and some do not. The recipe tells
+# which from the width and height in the COCO file. Where those cannot tell, as for a half turn, it
+# asks you for `labelled_upright`.
 
 # %% tags=["recipe"]
-# %%writefile "{lab.scratch}/detection.py"
-from pathlib import Path
-
-import torch
-from PIL import Image
-from pycocotools.coco import COCO
-from torch.utils.data import DataLoader, Dataset
-from torchvision import tv_tensors
-from torchvision.ops import box_convert
 from torchvision.transforms import v2
 
+import feedlab
+from feedlab.recipes import detection_loader
 
-class Detections(Dataset):
-    def __init__(self, annotations, images, transform=None, masks=False):
-        self.coco, self.images = COCO(annotations), Path(images)
-        self.ids, self.transform, self.masks = list(self.coco.imgs), transform, masks
-        self.label_of = {category: n for n, category in enumerate(sorted(self.coco.cats), 1)}
-        self.names = ["background", *(self.coco.cats[c]["name"] for c in self.label_of)]
-        every = self.coco.dataset.get("annotations", [])
-        if strays := [a["image_id"] for a in every if a["image_id"] not in self.coco.imgs]:
-            raise ValueError(f"An annotation has the image_id {strays[0]!r}, but no image has.")
-        sides = [side for a in every for side in a["bbox"][2:]]
-        if sides and (min(sides) < 0 or max(sides) <= 1):
-            raise ValueError(
-                "Each bbox must be [x, y, width, height], in pixels and not fractions."
-            )
-
-    def __len__(self):
-        return len(self.ids)
-
-    def __getitem__(self, index):
-        about = self.coco.imgs[self.ids[index]]
-        found = [a for a in self.coco.imgToAnns[about["id"]] if not a.get("iscrowd")]
-        with Image.open(self.images / about["file_name"]) as opened:
-            if opened.mode.startswith(("I", "F")):  # `convert` would clip it
-                raise ValueError(
-                    f"{about['file_name']} has over 8 bits: scale it first (lesson 02)."
-                )
-            image = v2.functional.to_image(opened.convert("RGB"))
-        size = about["height"], about["width"]
-        if image.shape[1:] != size:
-            raise ValueError(
-                f"{about['file_name']} is {tuple(image.shape[1:])}, but was labelled as {size}. "
-                "Was it resized since, or turned by its EXIF tag? Save it as it was labelled."
-            )
-        boxes = torch.tensor([a["bbox"] for a in found], dtype=torch.float32).reshape(-1, 4)
-        boxes = box_convert(boxes, "xywh", "xyxy")
-        target = {
-            "boxes": tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size),
-            "labels": torch.tensor([self.label_of[a["category_id"]] for a in found]).long(),
-        }
-        if self.masks:
-            target["masks"] = tv_tensors.Mask(torch.zeros(len(found), *size, dtype=torch.uint8))
-            for place, annotation in enumerate(found):
-                if not annotation.get("segmentation"):
-                    raise ValueError(
-                        f"An object in {about['file_name']} has no mask: use masks=False."
-                    )
-                target["masks"][place] = torch.from_numpy(self.coco.annToMask(annotation))
-        if self.transform:
-            image, target = self.transform(image, target)
-        return v2.SanitizeBoundingBoxes()(*v2.ClampBoundingBoxes()(image, target))
-
-
-def as_lists(samples):
-    return {"pixels": [image for image, _ in samples], "targets": [target for _, target in samples]}
-
-
-def detection_loader(annotations, images, transform=None, *, masks=False, **options):
-    """Batches {"pixels": a list of uint8 (3, H, W), "targets": a list of dicts} from a COCO file.
-
-    A target has XYXY "boxes" in pixels, "labels" from 1, and "masks" if you ask for them.
-    Images keep their size and aspect ratio, unless `transform(image, target)` changes them.
-    Objects that it crops away are removed. `options` go to the DataLoader.
-    """
-    dataset = Detections(annotations, images, transform, masks)
-    return DataLoader(dataset, **{"collate_fn": as_lists, **options})
+my_images = feedlab.sample_path("scenes")  # or the folder that holds your own images
+my_transform = v2.Compose([v2.RandomIoUCrop(), v2.RandomHorizontalFlip()])
+my_loader = detection_loader(my_images / "annotations.json", my_images, my_transform, batch_size=4)
+my_batch = next(iter(my_loader))
+for my_image, my_target in zip(my_batch["pixels"], my_batch["targets"]):
+    print(tuple(my_image.shape), [my_loader.dataset.names[n] for n in my_target["labels"]])
 
 
 # %% [markdown]
-# We give the recipe an augmentation that detectors are often trained with. Move both sliders.
+# Now we draw its results, with an augmentation that detectors are often trained with. Move both sliders.
 
 # %%
-from detection import detection_loader
-
 augment = v2.Compose(
     [v2.RandomZoomOut(side_range=(1, 2)), v2.RandomIoUCrop(), v2.RandomHorizontalFlip()]
 )

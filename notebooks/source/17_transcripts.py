@@ -433,109 +433,35 @@ print(f"Whisper, in any batches: {1 - sum(seconds) / (30 * len(seconds)):.0%} pa
 # ## The recipe
 #
 # A **collator** is the function that makes a batch from a list of rows. `SpeechCollator` does all
-# the preprocessing, so the dataset holds only the files and the text. It raises an error for a row
-# that would otherwise harm the training silently.
+# the preprocessing, so the dataset holds only the files and the text. For a CTC model it normalises
+# the text to suit the vocabulary, unless you give it your own function. It raises an error for a row
+# that would otherwise harm the training silently, and `usable_clips` finds all such rows in advance.
 #
 # `BatchesBySeconds` is a batch sampler that works like `by_seconds`. It adds a little random noise
-# to the lengths before it sorts them, so that each epoch has different batches. Their number
-# varies too, so the loader has no `len`. Give a learning-rate schedule a fixed number of steps.
+# to the lengths before it sorts them, so that each epoch has different batches. With lesson 15's
+# `resumable_loader`, those batches are shared among the ranks, and can be resumed.
 
 # %% tags=["recipe"]
-# %%writefile "{lab.scratch}/speech.py"
-import io
-from itertools import pairwise
+import feedlab
+from feedlab import recipes
 
-import soundfile
-import torch
-from torchaudio.functional import resample
-from transformers import AutoConfig, AutoProcessor
+my_splits = recipes.load_splits(feedlab.sample_path("prompts"))  # or a folder of clips with a CSV
+my_collator = recipes.SpeechCollator("facebook/wav2vec2-base-960h")
+my_clips = recipes.usable_clips(my_splits["train"], my_collator, skip_unusable=True)
+my_batches = recipes.BatchesBySeconds(my_clips["seconds"], budget=10)
+my_loader = recipes.resumable_loader(my_clips, batch_sampler=my_batches, collate_fn=my_collator)
 
-
-class SpeechCollator:
-    """Makes a batch for Whisper or a CTC model from rows with "text" and undecoded "audio".
-
-    Cast the column to `Audio(decode=False)` first. `normalise` gets each text, and `transform` each
-    mono clip, at the model's rate. `options` go to the processor, such as Whisper's `language`.
-    """
-
-    def __init__(self, checkpoint, normalise=str, *, transform=None, **options):
-        processor = AutoProcessor.from_pretrained(checkpoint, **options)
-        self.extractor, self.tokenizer = processor.feature_extractor, processor.tokenizer
-        self.config = AutoConfig.from_pretrained(checkpoint)
-        self.normalise, self.transform = normalise, transform
-        self.rate = self.extractor.sampling_rate
-        multilingual = self.config.model_type == "whisper" and self.config.vocab_size >= 51_865
-        if multilingual and not self.tokenizer.language:
-            raise ValueError('Give Whisper a `language`, such as "english", and task="transcribe".')
-
-    def read(self, row):
-        clip = row["audio"]
-        file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
-        recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
-        if not len(recording) or not isinstance(row["text"], str):
-            name = clip["path"] or row["text"]
-            raise ValueError(
-                f"Cannot train on {name!r}: it has no sound or no text. Filter it out."
-            )
-        mono = resample(torch.from_numpy(recording.mean(axis=1)), rate, self.rate)
-        return (self.transform(mono) if self.transform else mono).numpy()
-
-    def problem(self, samples, tokens):
-        if self.config.model_type == "whisper":
-            if samples > self.extractor.n_samples or len(tokens) > self.config.max_target_positions:
-                return "it is too long for Whisper. Filter it out, or split it"
-            return None
-        if self.tokenizer.unk_token_id in tokens:
-            return "it has characters that are not in the vocabulary. Fix `normalise`"
-        for kernel, stride in zip(self.config.conv_kernel, self.config.conv_stride):
-            samples = (samples - kernel) // stride + 1  # in the end, these are frames
-        if samples < len(tokens) + sum(left == right for left, right in pairwise(tokens)):
-            return "its clip is too short for it. Filter it out"
-        return None
-
-    def __call__(self, rows):
-        clips = [self.read(row) for row in rows]
-        texts = [self.normalise(row["text"]) for row in rows]
-        tokens, is_whisper = self.tokenizer(texts).input_ids, self.config.model_type == "whisper"
-        if is_whisper:  # the model puts the start token in front by itself
-            tokens = [row[row[0] == self.config.decoder_start_token_id :] for row in tokens]
-        for clip, text, row in zip(clips, texts, tokens):
-            if problem := self.problem(len(clip), row):
-                raise ValueError(f"Cannot train on {text!r}: {problem}.")
-        padding = "max_length" if is_whisper else "longest"
-        inputs = self.extractor(
-            clips, sampling_rate=self.rate, padding=padding, return_tensors="pt"
-        )
-        labels = [torch.tensor(row or [-100]) for row in tokens]  # a clip of silence has no tokens
-        return {**inputs, "labels": torch.nn.utils.rnn.pad_sequence(labels, True, -100)}
-
-
-class BatchesBySeconds:
-    """A `batch_sampler`. A batch has at most `budget` padded seconds, unless one clip is longer."""
-
-    def __init__(self, seconds, budget, seed=0):
-        self.seconds, self.budget = torch.tensor(list(seconds)), budget
-        self.generator = torch.Generator().manual_seed(seed)  # the same on all ranks
-
-    def __iter__(self):
-        noise = 1 + 0.1 * torch.rand(len(self.seconds), generator=self.generator)
-        batches, longest = [[]], 0
-        for clip in (self.seconds * noise).argsort().tolist():
-            longest = max(longest, self.seconds[clip].item())
-            if batches[-1] and (len(batches[-1]) + 1) * longest > self.budget:
-                batches.append([])
-                longest = self.seconds[clip].item()
-            batches[-1].append(clip)
-        for number in torch.randperm(len(batches), generator=self.generator):
-            yield batches[number]
+my_batch = next(iter(my_loader))
+print({name: tuple(values.shape) for name, values in my_batch.items()})
+print(my_collator.texts_of(my_batch["labels"]))
 
 
 # %% [markdown]
-# First we use the recipe in a plain loop, with wav2vec2. We leave out the clips whose text has
-# characters that are not in its vocabulary.
+# The parts also work in an ordinary `DataLoader`. Here they feed wav2vec2 with this lesson's clips,
+# and with our own `normalise`.
 
 # %%
-from speech import BatchesBySeconds, SpeechCollator
+from feedlab.recipes import BatchesBySeconds, SpeechCollator
 
 spelt = usable.filter(
     lambda text: re.fullmatch("[A-Z' ]+", normalise(text)) is not None, input_columns="text"
@@ -604,9 +530,10 @@ def deal_batches(batches, rank, ranks):
 check("17-deal", deal_batches)
 
 # %% [markdown]
-# Make the loader for each epoch with `batch_sampler=deal_batches(list(sampler), rank, ranks)`. Do
-# not pass that loader to `accelerator.prepare`, which would divide the batches among the ranks a
-# second time.
+# `resumable_loader` deals out a batch sampler's batches like this. It fills the last step by
+# cutting a batch in two, so that it need not repeat one.
+#
+# For a whole fine-tune of either model, run `feedlab recipes FOLDER`, and use `train_speech.py`.
 #
 # ## What to remember
 #
@@ -622,7 +549,7 @@ check("17-deal", deal_batches)
 #
 # - Other CTC checkpoints have other vocabularies, many in lower case. For a new language you build
 #   your own.
-# - The recipe counts frames as wav2vec2, HuBERT and WavLM make them.
+# - Other CTC models make their frames at other rates. The recipe asks the model.
 # - For languages with no spaces, use the character error rate, `jiwer.cer`.
 # - When batches differ in size, a loss that is a mean over the batch gives more weight to each clip
 #   of a small batch.

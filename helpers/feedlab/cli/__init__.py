@@ -5,7 +5,7 @@ import io
 import sys
 from pathlib import Path
 
-from feedlab.cli.copying import copy_lessons
+from feedlab.cli.copying import copy_lessons, copy_recipes
 from feedlab.cli.diagnosing import diagnose_target
 from feedlab.cli.starting import open_jupyterlab
 from feedlab.kernel.progress import progress
@@ -35,12 +35,18 @@ def main(argv: list[str] | None = None) -> int:
         except OSError as error:
             parser.exit(1, f"feedlab: {error}\n")
         return 0
-    folder = options.dir.expanduser()
+    folder, what = (
+        options.dir.expanduser(),
+        "recipes" if options.command == "recipes" else "lessons",
+    )
     try:
-        copy_lessons(folder, solutions=options.solutions)
+        if what == "recipes":
+            copy_recipes(folder)
+        else:
+            copy_lessons(folder, solutions=options.solutions)
     except OSError as error:
-        remedy = "Name a folder that you can write to."
-        parser.exit(1, f"feedlab: cannot copy the lessons to {folder}: {error}. {remedy}\n")
+        remedy = "Name another folder that you can write to."
+        parser.exit(1, f"feedlab: cannot copy the {what} to {folder}: {error}. {remedy}\n")
     return open_jupyterlab(folder, jupyter_args) if options.command == "start" else 0
 
 
@@ -62,6 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     add("progress", "list the exercises passed in each lesson, and what comes next").add_argument(
         "dir", nargs="?", type=Path, help="default: workbook, or else the current folder"
     )
+    add(
+        "recipes", "copy the recipes and two training scripts, never overwriting a file"
+    ).add_argument("dir", type=Path, metavar="FOLDER", help="your project's folder")
     add("doctor", "check this machine, and fetch the checkpoints so that the course works offline")
     examine = add("diagnose", "look for faults in a loader, and for its slowest stage")
     examine.epilog = "It exits with 1 if it finds a fault, and with 2 if it cannot run."

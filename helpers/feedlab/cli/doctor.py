@@ -81,13 +81,12 @@ def disk() -> Result:
 
 
 def ffmpeg() -> Result:
-    """Whether the audio formats that need FFmpeg can be decoded."""
+    """Whether `datasets` can decode audio. Our own decoder needs no installed FFmpeg."""
     from feedlab.kernel.lab import has_ffmpeg
 
-    uses = {"datasets.Audio": has_ffmpeg(), "M4A files": shutil.which("ffmpeg")}
-    if lacking := [use for use, works in uses.items() if not works]:
+    if not has_ffmpeg():
         remedy = "No lesson needs it. To add it, install your system's package called ffmpeg."
-        return "note", f"None for {' or '.join(lacking)}. {remedy}"
+        return "note", f"None for datasets.Audio. {remedy}"
     return "ok", "found"
 
 

@@ -1,7 +1,6 @@
 """Find the objects that a loader is made of, and keep their random state."""
 
 import functools
-import random
 import sys
 import sysconfig
 import types
@@ -17,12 +16,16 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Subset
 
+from feedlab.recipes.device import OnDevice
+from feedlab.recipes.measuring import GENERATORS, layers_of, left_as_it_was
+
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 ENDS = (str, bytes, int, float, type, types.ModuleType, torch.Tensor, np.ndarray, type(None))
 METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__", "forward")
 # The search must end soon, though a dataset may hold millions of rows. Samplers, generators and
 # transforms lie near the loader, and in short lists.
 MOST_PARTS, DEEPEST, MOST_ITEMS = 5000, 10, 32
+COUNTERS = ("iteration", "epoch")
 LONGEST_GIST = 200  # characters of an error that are quoted
 BATCHES_ON_RANKS = 8  # ranks must agree on when to stop, so they count and ignore the clock
 
@@ -112,39 +115,20 @@ def _named(code: types.CodeType, names: dict[str, Any]) -> list[Any]:
 
 @contextmanager
 def state_kept(parts: list[Any]) -> Iterator[None]:
-    """Restore the global generators, those among `parts`, and any count of epochs."""
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    with torch.random.fork_rng(list(gpus)), ExitStack() as restore:
-        part: Any
-        for part in [random, np.random, *parts]:
-            if part is random or type(part) is random.Random:
-                restore.callback(part.setstate, part.getstate())
-            elif part is np.random or isinstance(part, np.random.RandomState | torch.Generator):
-                restore.callback(functools.partial(part.set_state), part.get_state())
-            elif isinstance(part, np.random.Generator):
-                restore.callback(setattr, part.bit_generator, "state", part.bit_generator.state)
-            attributes = getattr(part, "__dict__", {})
-            for counter in ("iteration", "epoch"):
-                if isinstance(attributes, dict) and type(attributes.get(counter)) is int:
-                    restore.callback(attributes.__setitem__, counter, attributes[counter])
-            if isinstance(part, DataLoader) and "_iterator" in attributes:
-                # The user's persistent workers must be neither started nor advanced.
-                restore.callback(setattr, part, "_iterator", part._iterator)
-                part._iterator = None
-            if isinstance(attributes, dict):
+    """Restore the loaders and generators among `parts`, and any count of epochs."""
+    loaders = [part for part in parts if isinstance(part, DataLoader | OnDevice)]
+    layers = {id(layer): layer for loader in loaders for layer in layers_of(loader)}
+    layers |= {id(part): part for part in parts if isinstance(part, GENERATORS)}
+    with left_as_it_was(layers.values()), ExitStack() as restore:
+        for part in parts:
+            if isinstance(attributes := getattr(part, "__dict__", None), dict):
+                counters = {n: attributes[n] for n in COUNTERS if type(attributes.get(n)) is int}
+                restore.callback(attributes.update, counters)
                 unset = [name for name, value in attributes.items() if value is None]
                 restore.callback(_drop_iterators, attributes, unset)
-            if is_prepared(part):
-                restore.callback(_end_epoch, part)
         yield
 
 
 def _drop_iterators(attributes: dict[str, Any], names: list[str]) -> None:
     """A loader that keeps its first iterator for all epochs must not keep ours."""
     attributes.update({name: None for name in names if isinstance(attributes.get(name), Iterator)})
-
-
-def _end_epoch(prepared: Any) -> None:
-    """Left in mid-epoch, a prepared loader would go on advising `gather_for_metrics`."""
-    while any(active is prepared for active in prepared.gradient_state.dataloader_references):
-        prepared.end()

@@ -1,1 +1,1 @@
-"""Sample sets, folders, tables and decoding."""
+"""Sample sets, folders and tables."""

@@ -15,14 +15,14 @@ from datasets.info import DatasetInfosDict
 from datasets.table import embed_table_storage
 
 from feedlab.base.paths import datasets_cache_dir
-from feedlab.loading.decoding import audio, images
-from feedlab.loading.decoding.sources import Unreadable
 from feedlab.loading.folders.doubts.about_labels import mostly_alone
 from feedlab.loading.folders.entries import as_text, class_names
 from feedlab.loading.folders.names import MEDIA, SPLITS, splits_of
 from feedlab.loading.folders.notes import Notes, advice
 from feedlab.loading.folders.options import Options
 from feedlab.loading.report import Loaded, reported
+from feedlab.recipes import audio, images
+from feedlab.recipes.sources import Unreadable
 
 COLUMN_OPTIONS = {"file_column", "label_column"}  # the others are about files in a folder
 ROWS_PER_WRITE = 50  # large photographs, of which no more need be in memory at once

@@ -25,12 +25,13 @@ from feedlab.base.paths import (
 )
 from feedlab.base.scratch import replacing
 from feedlab.loading import galaxies, packed, prompts, scenes
-from feedlab.loading.decoding.images import check_white
 from feedlab.loading.folders import load_folder
 from feedlab.loading.folders.notes import Notes, advice
 from feedlab.loading.folders.options import Column, LabelOf, Options, SplitOf
 from feedlab.loading.folders.vetting import ARCHIVES
 from feedlab.loading.report import Loaded, reported
+from feedlab.loading.scales import check_white
+from feedlab.recipes.images import Colour
 
 SAMPLE_SETS = ("commands", "fashion", "galaxies", "prompts", "scenes", "sky", "speech")
 GENERATED = {"galaxies": galaxies.write_galaxies, "prompts": prompts.write, "scenes": scenes.write}
@@ -55,6 +56,7 @@ def load(
     *,
     name: str | None = None,
     white: float | None = None,
+    background: Colour = "white",
     default_label: str | None = None,
     table: Any = None,
     file_column: Column | None = None,
@@ -71,7 +73,8 @@ def load(
     from. The media column is called `image` or `audio` and the class column `label`, whatever the
     source calls them. Audio is left undecoded, for `read_audio`. In a folder, damaged files are
     left out and named in a `LeftOutWarning`, and `white` sets the scale of 16-bit and float images.
-    A dataset that has no labels gets `default_label` for every row.
+    Transparency is laid over `background`. A dataset that has no labels gets `default_label` for
+    every row.
 
     Where a folder can be read in several ways, a warning gives the arguments that settle it:
 
@@ -87,7 +90,7 @@ def load(
         table, file_column, label_column, label, split, edit_table, keep_unlisted, ignore
     )
     with explaining_cache_errors():
-        return _load(source, name, white, default_label, options)
+        return _load(source, name, white, background, default_label, options)
 
 
 def hub_layout(
@@ -96,6 +99,7 @@ def hub_layout(
     rows: int = 2000,
     name: str | None = None,
     white: float | None = None,
+    background: Colour = "white",
     table: Any = None,
     file_column: Column | None = None,
     label_column: Column | Literal[False] | None = None,
@@ -121,7 +125,7 @@ def hub_layout(
                 return location
             if _is_sample(source) or packed.is_packed(Path(location)):
                 return str(_without_brackets(Path(location)))
-        splits = _load(source, name, white, "unlabelled", options)
+        splits = _load(source, name, white, background, "unlabelled", options)
         content = [(part.cache_files, part.features) for part in splits.values()]
         make = partial(packed.pack, splits, rows)
         return str(_made_once(f"packed-{digest(content, rows, file_column, label_column)}", make))
@@ -131,6 +135,7 @@ def _load(
     source: str | os.PathLike[str],
     name: str | None,
     white: float | None,
+    background: Colour,
     default_label: str | None,
     options: Options,
 ) -> Loaded:
@@ -140,7 +145,7 @@ def _load(
     about_files = set(options.given) - packed.COLUMN_OPTIONS
     could_be_loose = folder.is_dir() and name is None and (about_files or not is_sample)
     if could_be_loose and not packed.is_packed(folder):
-        loaded = load_folder(folder, white, options, notes)
+        loaded = load_folder(folder, white, background, options, notes)
     else:
         title = f"{location!r} on the Hub"
         if folder.is_dir():

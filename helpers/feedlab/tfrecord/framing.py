@@ -6,8 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
-
+from feedlab.recipes.tf_example import masked_crc
 from feedlab.tfrecord import compression
 
 HEADER, FOOTER = struct.Struct("<QI"), struct.Struct("<I")
@@ -26,11 +25,6 @@ class TFRecordError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.path.name}, record {self.record}: {self.cause}"
-
-
-def masked_crc(content: bytes) -> int:
-    crc = google_crc32c.value(content)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def frame(payload: bytes) -> bytes:

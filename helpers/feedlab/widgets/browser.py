@@ -9,7 +9,8 @@ from datasets import Audio, ClassLabel, Dataset, Image
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from feedlab.loading.decoding import read_audio_as_stored, read_image
+from feedlab.loading.scales import read_image
+from feedlab.recipes.audio import read_audio_as_stored
 from feedlab.widgets.images import as_pixels, tiles
 from feedlab.widgets.markup import BLUE
 from feedlab.widgets.panel import Panel, Place, View, drawing, to_png

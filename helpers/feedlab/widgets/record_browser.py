@@ -9,7 +9,7 @@ from typing import Any
 import ipywidgets
 from matplotlib.patches import Rectangle
 
-from feedlab.loading.decoding import read_image
+from feedlab.loading.scales import read_image
 from feedlab.widgets.images import as_pixels
 from feedlab.widgets.markup import ORANGE
 from feedlab.widgets.panel import Panel, View, drawing, to_png

@@ -14,6 +14,7 @@ CLAIMS = [
     ("print_report(vehicles)", "load keeps the classes and names the damaged file", r"5 rows: 'bus' 2, 'car' 2, 'train' 1.*train/2\.jpg"),
     ("print_report(nested)", "load warns, and gives the argument", r"'rail' 1, 'road' 2.*Warning:.*label=lambda path: path\.parent\.name"),
     ("print_report(nested, ", "the argument settles it", r"'bus' 1, 'car' 1, 'tram' 1(?!.*Warning)"),
+    ("describe(my_folder)", "the images differ in size", r"train: 225 rows.*\(512, 512\).*\(256, 256\)"),
     ("class_folder", "the stream starts with 83 galaxies", r"83 files in train.galaxy"),
 ]  # fmt: skip
 ON_SAMPLE = [

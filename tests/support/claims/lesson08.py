@@ -17,6 +17,11 @@ def shuffled_and_dealt(text):
     return sorted(ids) == list(range(16))
 
 
+def nothing_is_repeated(text):
+    ids = [int(n) for line in re.findall(r"training:(.*)", text) for n in re.findall(r"\d+", line)]
+    return sorted(ids) == list(range(10)) and "[8.0, 10.0]" in text
+
+
 CLAIMS = [
     ('scratch / "who.py"', "batches are dealt in turn", r"0 \| 16 samples: \[\[0, 1, 2, 3\], \[8,"),
     ('scratch / "who.py"', "no shuffled sample comes twice", shuffled_and_dealt),
@@ -26,6 +31,8 @@ CLAIMS = [
     ("SOURCE, nproc_per_node=2", "the ranks train one model", one_model),
     ("nnodes=2", "the nodes train one model", one_model),
     ("nnodes=2", "each node prints the accuracy", r"0 \| test accuracy.*1 \| test accuracy"),
+    ('scratch / "schedule.py"', "only the count before prepare falls all the way", r"16 steps, .* 1\.00 .* 0\.04\n.* 8 steps, .* 1\.00 .* 0\.00 .* 0\.85"),
+    ("torchrun(my_script", "the recipe repeats nothing", nothing_is_repeated),
     ('scratch / "streams.py"', "both ways lose half", r"(both +\[\[[\d, ]+\]\].*){2}"),
     ('scratch / "streams.py"', "only rank 0 maps", r"0 \| I ran the map(?!.*I ran)"),
 ]  # fmt: skip

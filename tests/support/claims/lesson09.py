@@ -8,6 +8,7 @@ CLAIMS = [
     ("difference = (dali", "both pipelines agree", r"by 0\.0[012]|Skipped"),
     ('report_epochs("defaults"', "only the recipe misses nothing", r"256 del.* [1-9]\d* missed.*(training[^\n]* 0 missed.*){2}(225 delivered, 0 repeats, 0 missed.*){2}|Skipped"),
     ("del record[", "DALI ignores defaults", r"labels: \[(?!-1, -1, -1, -1)|Skipped"),
+    ("dali_loader(unlabelled", "the recipe refuses a missing label", r"one image/class/label.*record 0|Skipped"),
     ("eight_results = ", "only the noise differs between copies", r"Jitter +all the same.*Transform +all the same.*Noise +different.*Erasing +all the same"),
     ("step_by_step = ", "the review's accuracy counts each sample once", r"^149 of 203 correct: 73\.4%"),
     ("intact.count(", "the review's file has 12 damaged records", r"^12 of 300 records"),

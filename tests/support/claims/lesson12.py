@@ -44,6 +44,8 @@ CLAIMS = [
     ("times_drawn = ", "an epoch misses some files", some_files_are_missed),
     ("pretrained_cfg", "the checkpoint differs from stock", r"'crop_pct': 0.95,\s+'interpolation': 'bicubic'"),
     ("one dataset behind", "training loses its augmentation", r"both: True\s+training is still random: False"),
+    ("my_stages = ", "Mix replaces the labels", r"'soft_labels': \(16, 4\)\}\n.*'labels': \(16,\)"),
+    ("cache_folder, ways", "twice the side takes four times the space", r"at 256: 26\d kB.*at 512: 1,0[45]\d kB"),
     ("shorter_sides = ", "the cache enlarges more boxes", smaller_images_are_enlarged_more),
 ]  # fmt: skip
 

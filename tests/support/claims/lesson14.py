@@ -13,7 +13,7 @@ CLAIMS = [
     ("for ranks in (2, 4, 5)", "five ranks fetch everything five times", r"2 ranks: fetched 1×.*4 ranks: fetched 1×.*5 ranks: fetched 5×"),
     ("count_samples(http.cat_file)", "a failed request ends the run", r"503"),
     ("def retrying", "skipping loses samples, and retrying does not", retrying_loses_nothing),
-    ("from sharded import", "the recipe outlasts two failures", r"each class: True.*6 request\(s\), 2 failed"),
+    ("server.fail(shards[2], times=2)\nwith server.recording() as traffic:\n    batches", "the recipe outlasts two failures", r"each class: True.*6 request\(s\), 2 failed"),
     ("TarInfo.frombuf", "a range request fetches only the header", r"^512 bytes say .*\.jpg"),
 ]  # fmt: skip
 ON_SAMPLE = [

@@ -24,7 +24,7 @@ CLAIMS = [
     ("encoded = whisper", "a second start token multiplies the loss", lambda out: losses(out)[1] > 2 * losses(out)[0]),
     ("encoded = whisper", "only a mask leaves one end token for each clip", r"right .*learn: 8\n.*padding left in .*learn: \d\d+\n.*learn: 0"),
     ("by_count = [", "batches by seconds have less padding", less_padding),
-    ("from speech import", "the recipe's batches have finite losses", lambda out: len(losses(out)) == 3 and "inf" not in out),
+    ("sampler = BatchesBySeconds(spelt", "the recipe's batches have finite losses", lambda out: len(losses(out)) == 3 and "inf" not in out),
     ("trained = Trainer(", "the recipe trains under Trainer", r"'train_loss': '?\d"),
     ("phrase_stream = ", "the review's ranks get 116 and 34 samples", r"^rank 0: 116 samples\nrank 1: 34 samples"),
     ("rank_sampler = ", "the review's run resumes with [41, 12, 44, 98]", r"^epoch 2, after 7 batches: \[41, 12, 44, 98\]"),

@@ -12,6 +12,7 @@ from feedlab.diagnosis.evidence import roles
 from feedlab.diagnosis.evidence.columns import Marks, fields, mark, marks
 from feedlab.diagnosis.evidence.errands import Source, index_batches, source_of, worker_options
 from feedlab.diagnosis.parts import parts_of, state_kept
+from feedlab.recipes.loader import ResumableLoader
 
 MOST_INDICES = 200_000  # of an epoch that are listed
 COMPARED = 256  # indices at the start of two epochs
@@ -51,6 +52,8 @@ def order_of(loader: DataLoader) -> Order | None:
     if not first or not hasattr(first[0], "__index__") or getattr(first[0], "ndim", 0) > 0:
         return None
     first = [*map(int, first)]
+    if isinstance(loader, ResumableLoader):  # it moves on by itself, but only when it is read
+        loader.set_epoch(loader.epoch + 1)
     repeats = first[:COMPARED] == [*map(int, epoch(COMPARED)[0][:COMPARED])] and len(first) > SPREAD
     different = list(dict.fromkeys(first))
     spread = different[:: max(1, len(different) // SPREAD)][:SPREAD]

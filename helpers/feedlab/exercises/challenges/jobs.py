@@ -14,8 +14,8 @@ from PIL import Image, ImageOps
 from torchaudio.functional import resample
 from torchvision.transforms.v2 import functional as F
 
-from feedlab.loading.decoding import read_audio
 from feedlab.loading.samples import load
+from feedlab.recipes.audio import read_audio_as_stored
 
 FILES, BATCH, SHARDS, CLASSES = 100, 16, 4, 5
 MEAN, STD = (torch.tensor(x)[:, None, None] for x in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
@@ -74,12 +74,17 @@ def _images(rng: np.random.Generator, split: str) -> Iterator[Sample]:
             yield "jpg", file.getvalue(), names[label], (small / 255 - MEAN) / STD
 
 
+def _resampled(clip: object) -> torch.Tensor:
+    """With the pipeline's own resampler. Another would change the files that a seed draws."""
+    return resample(*read_audio_as_stored(clip), RATE)
+
+
 def _clips(rng: np.random.Generator, split: str) -> Iterator[Sample]:
     speech = load("speech")[split]
     labels, names = np.array(speech["label"][:]), speech.features["label"].names
     for label in reversed(range(CLASSES)):
         for row in rng.choice(np.flatnonzero(labels == label), FILES // CLASSES, replace=False):
-            spoken = read_audio(speech[int(row)]["audio"], RATE)
+            spoken = _resampled(speech[int(row)]["audio"])
             windows = spoken.unfold(0, CLIP, CLIP // 8)
             voice, rate = (
                 windows[windows.std(1).argmax()],
@@ -93,7 +98,7 @@ def _clips(rng: np.random.Generator, split: str) -> Iterator[Sample]:
             )
             stereo, file = torch.stack([voice, 0.6 * voice + whistle], 1), io.BytesIO()
             soundfile.write(file, stereo.numpy(), rate, format="WAV")
-            yield "wav", file.getvalue(), names[label], read_audio(file.getvalue(), RATE)[:CLIP]
+            yield "wav", file.getvalue(), names[label], _resampled(file.getvalue())[:CLIP]
 
 
 JOBS = [

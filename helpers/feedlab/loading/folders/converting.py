@@ -8,21 +8,27 @@ import soundfile
 
 from feedlab.base.paths import digest
 from feedlab.base.scratch import replacing
-from feedlab.loading.decoding import audio, images
+from feedlab.loading import scales
 from feedlab.loading.folders.notes import Notes, some
 from feedlab.loading.folders.vetting import FileFacts, folder_cache, in_threads
+from feedlab.loading.scales import Scale
+from feedlab.recipes import audio, images
 
 
 def usable_paths(
-    root: Path, facts: dict[str, FileFacts], white: float | None, notes: Notes
+    root: Path,
+    facts: dict[str, FileFacts],
+    white: float | None,
+    background: images.Colour,
+    notes: Notes,
 ) -> dict[str, str]:
     """For each file, a path that any plain reader gets right."""
-    scales = _choose_scales(facts, white, notes)
+    chosen = _choose_scales(facts, white, notes)
     if huge := [path for path, known in facts.items() if known.huge]:
         notes.say(f"{some(huge)} have more pixels than `datasets` decodes, and are at half size.")
 
     def usable(path: str) -> str:
-        return _usable_path(root, path, facts[path], scales.get(path))
+        return _usable_path(root, path, facts[path], chosen.get(path), background)
 
     small = [path for path, known in facts.items() if not known.large]
     files = dict(in_threads(usable, small, "Converting files"))
@@ -32,7 +38,7 @@ def usable_paths(
 
 def _choose_scales(
     facts: dict[str, FileFacts], white: float | None, notes: Notes
-) -> dict[str, images.Scale]:
+) -> dict[str, Scale]:
     """Black and white for each deep image, shared so that a dark image stays darker.
 
     Images of one size are taken to come from one camera. If any of them uses the full scale, all
@@ -43,34 +49,36 @@ def _choose_scales(
         if known.deep:
             cameras[tuple(known.deep[:3])].append(path)
 
-    def guess(paths: list[str], floats: bool) -> images.Scale:
+    def guess(paths: list[str], floats: bool) -> Scale:
         darkest, brightest = zip(*(facts[path].deep[3:] for path in paths), strict=True)
-        return images.guess_scale((min(darkest), max(brightest)), floats=floats)
+        return scales.guess_scale((min(darkest), max(brightest)), floats=floats)
 
-    scales, unstated = dict[str, images.Scale](), defaultdict[bool, list[str]](list)
+    chosen, unstated = dict[str, Scale](), defaultdict[bool, list[str]](list)
     for (floats, *_), paths in cameras.items():
-        full = images.full_scale(floats=floats)
+        full = scales.full_scale(floats=floats)
         if white or guess(paths, floats) == full:
-            scales |= dict.fromkeys(paths, (0, white) if white else full)
+            chosen |= dict.fromkeys(paths, (0, white) if white else full)
         else:
             unstated[floats] += paths
     for floats, paths in unstated.items():
-        scales |= dict.fromkeys(paths, scale := guess(paths, floats))
+        chosen |= dict.fromkeys(paths, scale := guess(paths, floats))
         notes.say(
             f"The scale of {len(paths):,} image(s), such as {paths[0]}, is not stated, so "
-            f"{images.describe(scale)}. Pass white=... to set one scale for the whole dataset."
+            f"{scales.describe(scale)}. Pass white=... to set one scale for the whole dataset."
         )
-    return scales
+    return chosen
 
 
-def _usable_path(root: Path, path: str, facts: FileFacts, scale: images.Scale | None) -> str:
+def _usable_path(
+    root: Path, path: str, facts: FileFacts, scale: Scale | None, background: images.Colour
+) -> str:
     """The file itself, or a copy in our cache that any plain reader gets right."""
     file = f"{root}/{path}"
     storable = file == file.encode(errors="replace").decode()  # Arrow holds only valid UTF-8
     if facts.plain and storable:
         return file
     suffix = "" if facts.plain else ".wav" if facts.kind == "audio" else ".png"
-    copy = folder_cache(root) / f"{digest(facts.stamp, scale)}{suffix}"
+    copy = folder_cache(root) / f"{digest(facts.stamp, scale, background)}{suffix}"
     if not copy.exists():
         with replacing(copy) as draft:
             if facts.plain:
@@ -79,10 +87,10 @@ def _usable_path(root: Path, path: str, facts: FileFacts, scale: images.Scale | 
                 samples, rate = audio.read_audio_as_stored(file)
                 soundfile.write(draft, samples.numpy(), rate, "FLOAT", format="RF64")
             else:
-                image, deep = images.decode(file)
-                if deep is not None and scale:
-                    image = images.to_eight_bits(deep, scale)
-                image = images.flatten(image).reduce(2 if facts.huge else 1)
+                black, white = scale or (0, None)
+                with images.opened(file) as image:
+                    image = images.upright(images.eight_bits(image, white, background, black=black))
+                    image = image.reduce(2 if facts.huge else 1)
                 image.info = {}
                 image.save(draft, "PNG", compress_level=1)
     return str(copy)

@@ -17,9 +17,12 @@ from feedlab.loading.folders.tables.following import Stated, follow
 from feedlab.loading.folders.tables.matching import Finder
 from feedlab.loading.folders.vetting import vet
 from feedlab.loading.report import Loaded, reported
+from feedlab.recipes.images import Colour
 
 
-def load_folder(root: Path, white: float | None, options: Options, notes: Notes) -> Loaded:
+def load_folder(
+    root: Path, white: float | None, background: Colour, options: Options, notes: Notes
+) -> Loaded:
     paths = list_files(root, as_list(options.ignore), notes)
     stated, unused = _read_tables(root, paths, options, notes)
     tables = set(stated.tables)
@@ -37,7 +40,7 @@ def load_folder(root: Path, white: float | None, options: Options, notes: Notes)
         merge_spellings(entries, notes)
     about_labels.doubt_training(entries, notes)
     facts = {entry.path: facts[entry.path] for entry in entries}
-    files = usable_paths(root, facts, white, notes)
+    files = usable_paths(root, facts, white, background, notes)
     kind = "clip(s)" if facts[entries[0].path].kind == "audio" else "image(s)"
     return reported(
         build(root, entries, facts, files, gap=None if stated.literal else ""),

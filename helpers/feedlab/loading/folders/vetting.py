@@ -18,10 +18,11 @@ from tqdm.auto import tqdm
 
 from feedlab.base.paths import cache_dir, digest
 from feedlab.base.scratch import replacing
-from feedlab.loading.decoding import audio, images
-from feedlab.loading.decoding.sources import UnknownFormat, Unreadable
 from feedlab.loading.folders.names import is_document, suffix_of
 from feedlab.loading.folders.notes import Notes
+from feedlab.loading.scales import span_of
+from feedlab.recipes import audio, images
+from feedlab.recipes.sources import UnknownFormat, Unreadable
 
 THREADS = 4  # decoders release the GIL, but the Python around them does not
 QUIET_SECONDS = 2  # a bar for less than this would only flash
@@ -95,14 +96,20 @@ def _judge(file: str, stamp: str) -> FileFacts | None:
             cause = f"If it holds labels, pass table=pandas.read_excel({file!r})."
             raise Unreadable(file, cause) from None
         try:
-            with audio.opened(file) as (sound, blocks):
-                if not sum(map(len, blocks)):
-                    raise Unreadable(file, "It holds no samples.") from None
-                return FileFacts(stamp, "audio", plain=not isinstance(sound.name, str))
+            with audio.opened(file) as recording:
+                frames = sum(map(len, recording.blocks))
+            return FileFacts(stamp, "audio", bool(recording.frames) or _soundfile_has(frames, file))
         except UnknownFormat:
             if suffix_of(file) in Image.registered_extensions():
                 raise no_image from None
             raise
+
+
+def _soundfile_has(frames: int, file: str) -> bool:
+    """Whether soundfile, which the lessons use too, finds as many frames as our decoder does."""
+    with suppress(soundfile.LibsndfileError), Path(file).open("rb") as content:
+        return abs(soundfile.info(content).frames - frames) <= audio.CODEC_SLACK
+    return False
 
 
 def _judge_image(file: str, stamp: str, most_pixels: int = images.MOST_PIXELS) -> FileFacts | None:
@@ -110,7 +117,11 @@ def _judge_image(file: str, stamp: str, most_pixels: int = images.MOST_PIXELS) -
         size, pixels = image.size, image.width * image.height
         if pixels > most_pixels:
             return None
-        is_deep = image.mode[0] in "IF" or images.has_deep_colour(image)
+        is_deep = images.is_deep(image)
+        deep: tuple[Any, ...] = ()
+        if is_deep:
+            values = images.deep_values(image)
+            deep = (values.dtype.kind == "f", *size, *span_of(values))
         image.draft(image.mode, (1, 1))  # a JPEG is still read to its end, with far less work
         ImageOps.exif_transpose(image, in_place=True)
         kind = "grey" if Image.getmodebase(image.mode) == "L" else "colour"
@@ -118,9 +129,6 @@ def _judge_image(file: str, stamp: str, most_pixels: int = images.MOST_PIXELS) -
         plain = plain and not (image.has_transparency_data or is_deep or pixels > PILLOWS_LIMIT)
     if image.format == "JPEG" and _ends_in_zeros(file):
         raise Unreadable(file, "Its end is missing, as after a broken download. Replace the file.")
-    deep: tuple[Any, ...] = ()
-    if is_deep and (values := images.decode(file)[1]) is not None:
-        deep = (values.dtype.kind == "f", *size, *images.span_of(values))
     return FileFacts(stamp, kind, plain, deep, pixels > LARGE_PIXELS, pixels > PILLOWS_LIMIT)
 
 

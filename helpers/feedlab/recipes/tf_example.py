@@ -1,9 +1,10 @@
-"""A record's payload: the protobuf message `tf.train.Example`."""
+"""A TFRecord's payload, the protobuf message `tf.train.Example`, and its checksum."""
 
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.message import DecodeError
 
@@ -51,6 +52,11 @@ def _example_class() -> Any:
 
 
 _Example = _example_class()
+
+
+def masked_crc(content: bytes) -> int:
+    crc = google_crc32c.value(content)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def decode(payload: bytes) -> Record:

@@ -1,4 +1,4 @@
-"""Read whole batches straight from a dataset's Arrow columns. Lesson 04 builds the idea."""
+"""Read whole batches straight from a dataset's Arrow columns."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from datasets import Dataset
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import DataLoader
+
+from .loader import collate_once
 
 Batch = dict[str, torch.Tensor]
 SMALL_ROW = 2**14  # bytes: beside copying a larger row, a turn of a Python loop costs little
@@ -31,6 +33,15 @@ def batch_loader(
     columns into RAM once; otherwise rows come from the memory-mapped file. Other options
     (`drop_last`, `num_workers`, `generator`, `sampler`, ...) go to the DataLoader.
     """
+    if not isinstance(batch_size, int | np.integer) or batch_size < 1:
+        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
+    mapped = ArrowBatches(dataset, columns)
+    source = _InMemory(mapped.tensors, len(dataset)) if in_memory else mapped
+    loader_options.setdefault("collate_fn", collate_once)
+    return DataLoader(source, int(batch_size), shuffle and len(dataset) > 0, **loader_options)
+
+
+def _columns_to_read(dataset: Dataset, columns: Sequence[str] | None) -> list[str]:
     if not isinstance(dataset, Dataset):
         raise TypeError(
             f"batch_loader needs a datasets.Dataset, not {type(dataset).__name__}. "
@@ -41,26 +52,16 @@ def batch_loader(
             "This dataset has a transform, which batch_loader would skip because it reads stored "
             "values. Pass dataset.with_format(None) and transform each batch instead."
         )
-    if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
     if columns is None:
         shown = dataset.format
         columns = dataset.column_names if shown["output_all_columns"] else shown["columns"]
     names = [columns] if isinstance(columns, str) else list(columns)
     if missing := [name for name in names if name not in dataset.column_names]:
         raise ValueError(f"There is no column {missing[0]!r}. Choose from {dataset.column_names}.")
-    mapped = _MemoryMapped(dataset, names)
-    source = _InMemory(mapped.tensors, len(dataset)) if in_memory else mapped
-    loader_options.setdefault("collate_fn", _collate_once)
-    return DataLoader(source, int(batch_size), shuffle and len(dataset) > 0, **loader_options)
+    return names
 
 
-def _collate_once(fetched: Batch | list[Batch]) -> Batch:
-    """A wrapper that knows nothing of `__getitems__`, such as ConcatDataset, fetches a list."""
-    return fetched if isinstance(fetched, dict) else default_collate(fetched)
-
-
-class _WholeBatches(torch.utils.data.Dataset):
+class WholeBatches(torch.utils.data.Dataset):
     """A DataLoader calls `__getitems__` once per batch, in place of `__getitem__` per row."""
 
     def __init__(self, length: int) -> None:
@@ -76,10 +77,13 @@ class _WholeBatches(torch.utils.data.Dataset):
         raise NotImplementedError
 
 
-class _MemoryMapped(_WholeBatches):
-    def __init__(self, dataset: Dataset, names: list[str]) -> None:
+class ArrowBatches(WholeBatches):
+    """The dataset of `batch_loader`: whole batches of these columns, from the mapped file."""
+
+    def __init__(self, dataset: Dataset, columns: Sequence[str] | None = None) -> None:
+        names = _columns_to_read(dataset, columns)
         super().__init__(len(dataset))
-        self.dataset, self.names = dataset, names
+        self.dataset = dataset
         # select, shuffle and filter leave the table alone and keep a list of its rows. No public
         # call gives that list, and `flatten_indices` would copy the whole dataset to be rid of it.
         listed = dataset._indices
@@ -90,7 +94,7 @@ class _MemoryMapped(_WholeBatches):
         # A spawned worker maps the same files again, where pickling the views would copy them.
         # With no files, all workers get the same tensors, which PyTorch puts in shared memory.
         if self.dataset.cache_files:
-            return type(self), (self.dataset, self.names)
+            return type(self), (self.dataset, list(self.columns))
         return _InMemory, (self.tensors, self.length)
 
     @cached_property
@@ -106,7 +110,7 @@ class _MemoryMapped(_WholeBatches):
         return {name: torch.from_numpy(column.take(rows)) for name, column in self.columns.items()}
 
 
-class _InMemory(_WholeBatches):
+class _InMemory(WholeBatches):
     def __init__(self, tensors: Batch, length: int) -> None:
         super().__init__(length)
         self.tensors = tensors
@@ -207,8 +211,8 @@ def _view(name: str, chunk: pa.Array) -> _Chunk:
     kind = values.type
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         raise TypeError(
-            f"Column {name!r} holds {kind}, not numbers. Convert it to arrays with map "
-            "(lesson 04), or leave it out with columns=[...]."
+            f"Column {name!r} holds {kind}, not numbers. Convert it to arrays with map, "
+            "or leave it out with columns=[...]."
         )
     view = values.to_numpy(zero_copy_only=False).reshape(shape)
     if pa.types.is_boolean(kind) or not view.size:  # Arrow packs booleans, so this view is a copy

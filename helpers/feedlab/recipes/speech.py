@@ -1,0 +1,186 @@
+"""Clips with transcripts, as batches for Whisper or for a CTC model such as wav2vec2."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch.nn.utils.rnn import pad_sequence
+
+from .audio import read_audio, seconds_of
+from .ranks import rank_and_ranks, seeded
+from .samples import Files, Transform, first_few, map_over_ranks, undecoded
+from .sources import name_of
+
+IGNORED = -100  # the label that a loss skips
+MULTILINGUAL_VOCABULARY = 51_865  # Whisper's English-only checkpoints have fewer tokens
+SHORTEST_SECONDS = 0.25  # in training, wav2vec2's own time masks need 0.21 s
+SPOKEN_MARKS = "'#%&@/()"  # these stand for words, or may hold some, so they are never dropped
+
+
+def without_punctuation(text: str, keep: Iterable[str] = SPOKEN_MARKS) -> str:
+    """The words alone, without notes in square brackets."""
+    text = unicodedata.normalize("NFC", re.sub(r"\[.*?\]", " ", text)).replace("’", "'")
+    marks = {c for c in text if unicodedata.category(c).startswith("P")} - set(keep)
+    return " ".join("".join(" " if c in marks else c for c in text).split())
+
+
+class SpeechCollator:
+    """Makes a batch for Whisper or a CTC model from rows with "audio" and "text".
+
+    "audio" is a path, or a value of an undecoded column. `normalise` gets each text: by default a
+    CTC model's texts get its letter case, and lose the punctuation that it lacks. `transform` gets
+    each mono clip, at the model's rate. `options` go to the processor, such as `language`.
+    """
+
+    def __init__(
+        self,
+        checkpoint: str,
+        normalise: Callable[[str], str] | None = None,
+        *,
+        transform: Transform | None = None,
+        **options: Any,
+    ) -> None:
+        config = transformers.AutoConfig.from_pretrained(checkpoint)
+        self.is_whisper = config.model_type == "whisper"
+        if self.is_whisper and config.vocab_size >= MULTILINGUAL_VOCABULARY:
+            if not options.get("language"):
+                raise ValueError('Give Whisper the `language` of your clips, such as "english".')
+            options = {"task": "transcribe", **options}  # or the task's token is left out
+        else:
+            options.pop("language", None)
+        self.processor = transformers.AutoProcessor.from_pretrained(checkpoint, **options)
+        self.extractor, self.tokenizer = self.processor.feature_extractor, self.processor.tokenizer
+        self.checkpoint, self.config, self.rate = checkpoint, config, self.extractor.sampling_rate
+        self.normalise, self.transform = normalise or self.spelt_for_the_model, transform
+        self.prompt = {key: options[key] for key in ("language", "task") if key in options}
+
+    def spelt_for_the_model(self, text: str) -> str:
+        if self.is_whisper:
+            return text.strip()
+        vocabulary = self.tokenizer.get_vocab()
+        text = without_punctuation(text, {*SPOKEN_MARKS, *vocabulary})
+        letters = "".join(token for token in vocabulary if len(token) == 1)
+        return text.upper() if letters.isupper() else text.lower() if letters.islower() else text
+
+    def tokens_of(self, text: str) -> list[int]:
+        tokens = self.tokenizer(self.normalise(text)).input_ids
+        if self.is_whisper and tokens[0] == self.config.decoder_start_token_id:
+            return tokens[1:]  # the model puts the start token in front by itself
+        return tokens
+
+    def problem(self, samples: int, tokens: list[int]) -> str | None:
+        """Why the model cannot learn these tokens from a clip of so many samples, if it cannot."""
+        if self.is_whisper:
+            if samples > self.extractor.n_samples or len(tokens) > self.config.max_target_positions:
+                return "it is too long for Whisper. Filter it out, or split it"
+        elif self.tokenizer.unk_token_id in tokens:
+            return "it has characters that are not in the vocabulary. Write them in its letters"
+        elif self.frames_of(samples) < len(tokens) + sum(a == b for a, b in pairwise(tokens)):
+            return "its clip is too short for it. Filter it out"
+        return None
+
+    def frames_of(self, samples: int) -> int:
+        """How many predictions a CTC model makes for a clip."""
+        if self.extractor.feature_size > 1:  # the model gets a spectrogram, and not the samples
+            silence = np.zeros(max(samples, self.rate // 10), np.float32)
+            samples = self.extractor(silence, sampling_rate=self.rate).attention_mask.sum()
+        return int(_weightless(self.checkpoint)._get_feat_extract_output_lengths(samples))
+
+    def read(self, row: Mapping[str, Any]) -> tuple[np.ndarray, list[int]]:
+        if "audio" not in row or "text" not in row:
+            raise ValueError(f'A row needs "audio" and "text". Rename its columns {list(row)}.')
+        name, text = name_of(row["audio"]), row["text"]
+        if not isinstance(text, str):
+            raise ValueError(f"Cannot train on {name}: it has no text. Filter it out.")
+        clip, tokens = read_audio(row["audio"], self.rate), self.tokens_of(text)
+        samples = (self.transform(clip) if self.transform else clip).numpy()
+        if problem := self.problem(len(samples), tokens):
+            raise ValueError(f"Cannot train on {name}, {self.normalise(text)!r}: {problem}.")
+        return np.pad(
+            samples, (0, max(0, round(SHORTEST_SECONDS * self.rate) - len(samples)))
+        ), tokens
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
+        clips, tokens = zip(*map(self.read, rows), strict=True)
+        padding = "max_length" if self.is_whisper else "longest"
+        inputs = self.extractor(
+            [*clips], sampling_rate=self.rate, padding=padding, return_tensors="pt"
+        )
+        labels = [torch.tensor(row or [IGNORED]) for row in tokens]  # silence has no tokens
+        return {**inputs, "labels": pad_sequence(labels, batch_first=True, padding_value=IGNORED)}
+
+    def texts_of(self, labels: torch.Tensor) -> list[str]:
+        """The transcripts that a batch's labels spell."""
+        rows = [[token for token in row if token != IGNORED] for row in labels.tolist()]
+        if self.is_whisper:
+            return self.tokenizer.batch_decode(rows, skip_special_tokens=True)
+        return self.tokenizer.batch_decode(rows, group_tokens=False)  # or HELLO would read HELO
+
+    def transcribe(self, model: Any, batch: Mapping[str, torch.Tensor]) -> list[str]:
+        """What the model hears in a batch's clips."""
+        inputs = {name: values for name, values in batch.items() if name != "labels"}
+        if self.is_whisper:
+            inputs.setdefault("attention_mask", torch.ones_like(inputs["input_features"][:, 0]))
+            tokens = model.generate(**inputs, **self.prompt)
+            return self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        best = model(**inputs).logits.argmax(-1).tolist()
+        if "attention_mask" in inputs:  # such a model was never trained on the padding's frames
+            frames = model._get_feat_extract_output_lengths(inputs["attention_mask"].sum(-1))
+            best = [row[:count] for row, count in zip(best, frames.tolist(), strict=True)]
+        return self.tokenizer.batch_decode(best)
+
+
+@cache
+def _weightless(checkpoint: str) -> Any:
+    """The model with no weights: only it knows how many frames its layers leave."""
+    with torch.device("meta"), seeded():  # making it must not move the random generators
+        config = transformers.AutoConfig.from_pretrained(checkpoint)
+        return transformers.AutoModelForCTC.from_config(config)
+
+
+def word_errors(transcripts: Sequence[str], heard: Sequence[str]) -> tuple[int, int]:
+    """The errors, and the words spoken, ignoring case and punctuation. Their ratio is the WER."""
+    import jiwer
+
+    def plain(texts: Sequence[str]) -> list[str]:
+        return [without_punctuation(text, "'").casefold() for text in texts]
+
+    counts = jiwer.process_words(plain(transcripts), plain(heard))
+    missed = counts.substitutions + counts.deletions
+    return missed + counts.insertions, missed + counts.hits
+
+
+def usable_clips(table: Any, collator: SpeechCollator, *, skip_unusable: bool = False) -> Any:
+    """The table with a column of `seconds`, once every row is known to suit the collator's model.
+
+    Rows that do not suit it are named in an error. With `skip_unusable` they are named and left
+    out. On several ranks, all must call this.
+    """
+    table = undecoded(table, "audio")
+    files, problems = Files(table, "audio"), {}
+    lengths = map_over_ranks(files, seconds_of)
+    for row, (seconds, text) in enumerate(zip(lengths, table["text"][:], strict=True)):
+        if isinstance(seconds, Exception):
+            problems[row] = str(seconds)
+        elif not isinstance(text, str):
+            problems[row] = f"{files.name_of(row)}: it has no text."
+        elif problem := collator.problem(round(seconds * collator.rate), collator.tokens_of(text)):
+            problems[row] = f"{files.name_of(row)}, {text!r}: {problem}."
+    found = (
+        f"{len(problems):,} of {len(table):,} clips are unusable:{first_few([*problems.values()])}"
+    )
+    if problems and not skip_unusable:
+        raise ValueError(f"{found}\nMend them, or leave them out with `skip_unusable`.")
+    if problems and rank_and_ranks()[0] == 0:
+        print(f"{found}\nThey are left out.")
+    kept = [row for row in range(len(table)) if row not in problems]
+    timed = table.select_columns(["audio", "text"]).add_column(
+        "seconds", [0.0 if row in problems else seconds for row, seconds in enumerate(lengths)]
+    )
+    return timed.select(kept, keep_in_memory=True)

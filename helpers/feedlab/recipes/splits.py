@@ -1,0 +1,172 @@
+"""A folder or a Hub dataset as `datasets` splits, with the same columns and classes in each."""
+
+import os
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import datasets
+from datasets import ClassLabel, Dataset, DatasetDict
+
+from .folders import SPLITS, Table, kind_of, list_folder, media_in
+from .labels import class_names, is_missing
+from .tables import HEADINGS, Columns, Row
+
+FEATURES = {"image": datasets.Image, "audio": datasets.Audio}
+
+
+def load_splits(
+    source: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    table: Table = None,
+    file_column: str | None = None,
+    label_column: str | None = None,
+    text_column: str | None = None,
+    names: Sequence[str] | None = None,
+) -> DatasetDict:
+    """Splits with an undecoded `image` or `audio`, and with `label` or `text` where there is one.
+
+    `source` is a folder of class folders, a folder with a CSV or TSV `table`, a saved or Parquet
+    dataset, or a Hub id with its configuration `name`. A row with no class has the label -1.
+    """
+    folder, columns = Path(source).expanduser(), Columns(file_column, label_column, text_column)
+    if folder.is_dir() and (media := media_in(folder := folder.resolve())):
+        splits = _from_rows(list_folder(folder, media, table, columns), kind_of(media[0]))
+    else:
+        splits = {SPLITS.get(s.lower(), s): rows for s, rows in _packed(source, name).items()}
+        splits = {split: _with_our_columns(rows, columns) for split, rows in splits.items()}
+    return with_shared_classes(splits, names)
+
+
+def _from_rows(rows: list[Row], kind: Any) -> dict[str, Dataset]:
+    targets = [role for role in ("label", "text") if any(row.get(role) for row in rows)]
+    splits = {}
+    for split in dict.fromkeys(SPLITS.values()):
+        if own := [row for row in rows if row["split"] == split]:
+            values: Any = {role: [row.get(role) or None for row in own] for role in targets}
+            values[kind] = [{"bytes": None, "path": row["file"]} for row in own]
+            splits[split] = Dataset.from_dict(values).cast_column(
+                kind, FEATURES[kind](decode=False)
+            )
+    return splits
+
+
+def _packed(source: str | os.PathLike[str], name: str | None) -> Any:
+    folder = Path(source).expanduser()
+    if (folder / "dataset_dict.json").exists():
+        return datasets.load_from_disk(str(folder))
+    if (folder / "state.json").exists():
+        return {"train": datasets.load_from_disk(str(folder))}
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file. Give the folder, and name the `table`.")
+    if folder.is_dir() and not any(folder.rglob("*.parquet")):
+        raise FileNotFoundError(f"{folder} holds no images, clips or Parquet files.")
+    if not folder.is_dir() and str(source).count("/") != 1:
+        raise FileNotFoundError(f"There is no folder {folder}, and a Hub id looks like owner/name.")
+    return datasets.load_dataset(str(folder) if folder.is_dir() else str(source), name)
+
+
+def _with_our_columns(rows: Dataset, columns: Columns) -> Dataset:
+    def of_type(kind: type) -> list[str]:
+        return [column for column, feature in rows.features.items() if isinstance(feature, kind)]
+
+    chosen = {
+        **{role: of_type(kind) for role, kind in FEATURES.items()},
+        "label": [c for c in HEADINGS["label"] if c in rows.features] or of_type(ClassLabel),
+        "text": [c for c in HEADINGS["text"] if c in rows.features],
+    }
+    named: Any = {"label": columns.label, "text": columns.text}
+    named |= {role: columns.file for role in FEATURES if chosen[role]}
+    for role, found in chosen.items():
+        found = [named[role]] if named.get(role) else [role] if role in found else found
+        if len(found) > 1 or not set(found) <= set(rows.features):
+            argument = "file" if role in FEATURES else role
+            raise ValueError(
+                f"The columns are {rows.column_names}. Choose the `{argument}_column`."
+            )
+        if found and found != [role]:
+            rows = rows.remove_columns([role] if role in rows.features else [])
+            rows = rows.rename_column(found[0], role)
+        if found and role in FEATURES:
+            rows = rows.cast_column(role, FEATURES[role](decode=False))
+    return rows
+
+
+def with_shared_classes(splits: Any, names: Sequence[str] | None = None) -> DatasetDict:
+    """The splits, with one number for each class in all of them. Classes are matched by name."""
+    features = [rows.features["label"] for rows in splits.values() if "label" in rows.features]
+    stated = [getattr(feature, "names", None) for feature in features]
+    if not features or (names is None and stated[0] and stated.count(stated[0]) == len(stated)):
+        return DatasetDict(splits)
+    labels = {split: _labels_as_text(rows) for split, rows in splits.items()}
+    found = {label for held in labels.values() for label in held if label is not None}
+    if names is not None and (unknown := sorted(found - set(names))):
+        raise ValueError(f"The labels {unknown[:5]} are not among the `names`.")
+    classes, shared = ClassLabel(names=list(names or class_names(found))), DatasetDict()
+    for split, rows in splits.items():
+        numbers = [-1 if label is None else classes.str2int(label) for label in labels[split]]
+        rest = rows.select_columns([column for column in rows.features if column != "label"])
+        shared[split] = rest.add_column("label", numbers, feature=classes)
+    return shared
+
+
+def _labels_as_text(rows: Dataset) -> list[str | None]:
+    if "label" not in rows.features:
+        return [None] * len(rows)
+    names, labels = getattr(rows.features["label"], "names", None), rows.with_format(None)["label"]
+    if any(isinstance(label, list) for label in labels[:1]):
+        raise ValueError("A row has several labels. Give its column to a dataset as `labels`.")
+    return [None if is_missing(x) else names[x] if names else str(x).strip() for x in labels[:]]
+
+
+def train_and_validation(
+    splits: Any, target: str = "label", *, share: float = 0.2
+) -> tuple[Dataset, Dataset]:
+    """The training split, and the validation or else the test split, if that has a `target`.
+
+    `target` is "label" or "text". With neither split, `share` of the training rows are held out,
+    of each class if there are classes.
+    """
+    splits = with_shared_classes(splits)
+    if "train" not in splits:
+        raise ValueError(f"There is no split 'train' among {list(splits)}.")
+    train = splits["train"]
+    if target not in train.features:
+        raise ValueError(f"The rows have no {target}. Name a `table`, or its `{target}_column`.")
+    if target == "label" and len(names := train.features["label"].names) < 2:
+        raise ValueError(
+            f"The only class is {names}. Give the folder that holds the class folders."
+        )
+    for name in ("validation", "test"):
+        held = (
+            splits[name][target][:] if target in getattr(splits.get(name), "features", ()) else []
+        )
+        if not all(map(is_missing, held)):
+            if target == "label" and (new := set(held) - set(train["label"][:]) - {-1}):
+                unseen = train.features["label"].int2str(sorted(new))
+                raise ValueError(
+                    f"{name} has the classes {unseen}, and train does not. Rename them."
+                )
+            return train, splits[name]
+    held_out = _held_out(train["label"][:] if target == "label" else [0] * len(train), share)
+    kept = [row for row in range(len(train)) if row not in held_out]
+    return train.select(kept, keep_in_memory=True), train.select(
+        sorted(held_out), keep_in_memory=True
+    )
+
+
+def _held_out(labels: list[int], share: float) -> set[int]:
+    rows_of, rng, held_out = defaultdict[int, list[int]](list), random.Random(0), set[int]()
+    for row, label in enumerate(labels):
+        rows_of[label].append(row)
+    if len(rows_of) > len(labels) / 2:
+        raise ValueError(
+            f"{len(labels):,} rows in {len(rows_of):,} class(es) are too few to hold some out. Add "
+            "files, or name another `label_column`."
+        )
+    for rows in rows_of.values():  # a class always keeps a row to train on
+        held_out.update(rng.sample(rows, min(len(rows) - 1, max(1, round(share * len(rows))))))
+    return held_out
