@@ -152,16 +152,14 @@ def one_epoch(loader: Iterable[Any], count: int) -> tuple[float, float, float, s
 
 
 def print_costs(costs: Report) -> None:
-    print(
-        f"{'CPU ms for an image':40}{'delivers':9}{'the loader':31}{'elapsed':9}with floats made on the CPU"
-    )
+    headings = f"{'CPU ms for an image':40}{'delivers':9}{'the loader':31}{'elapsed':9}"
+    print(f"{headings}with floats made on the CPU")
     for name, cost in costs.items():
         spread = f"({min(cost['runs_ms']):.3g}–{max(cost['runs_ms']):.3g})"
         loading = f"{cost['median_ms']:<6.3g}{spread:15}{cost['speedup']:6.2f}×"
         floats = f"{cost['with_floats_ms']:<6.3g}{cost['speedup_with_floats']:6.2f}×"
-        print(
-            f"{name:40}{cost['delivers']:9}{loading:31}{cost['elapsed_ms']:<9.3g}{floats if cost['delivers'] else ''}"
-        )
+        row = f"{name:40}{cost['delivers']:9}{loading:31}{cost['elapsed_ms']:<9.3g}"
+        print(row + (floats if cost["delivers"] else ""))
 
 
 def memory(scratch: Path) -> Report:

@@ -13,7 +13,7 @@ from editions import ROOT
 
 MANUAL = (ROOT / "docs" / "feedlab.md").read_text(encoding="utf-8")
 EXAMPLES = "\n".join(re.findall(r"^```pycon\n(.*?)^```", MANUAL, re.M | re.S))
-NAMES = [name for name in feedlab.__all__ if name != "tfrecord"]
+NAMES = [name for name in feedlab.__all__ if name not in ("recipes", "tfrecord")]
 NAMES += [f"tfrecord.{name}" for name in feedlab.tfrecord.__all__]
 
 

@@ -10,7 +10,7 @@ import claims
 import feedlab
 import walks
 from execute import execute
-from lessons import notebook, recipe
+from lessons import notebook
 from sample_files import JPEG, make, saved, tone
 
 LABEL = "<b>$x_$</b>"
@@ -90,24 +90,3 @@ def test_load_options_settle_a_folder_with_two_readings(lesson, tmp_path):
     cells = walks.run([cell.replace("LOAD_OPTIONS = {}", told) for cell in code[: last + 1]])
     assert not walks.problems(lesson, cells, figures=None)
     assert "'bus' 1, 'car' 1, 'tram' 1" in claims.text_of(cells[-1].outputs)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("column", ["label", "labels", None])
-@pytest.mark.parametrize(
-    ("lesson", "sample_set", "loader", "arguments", "key"),
-    [
-        ("02", "sky", "image_loader", ["microsoft/swin-tiny-patch4-window7-224"], "pixel_values"),
-        ("03", "commands", "audio_loader", ["facebook/wav2vec2-base-960h", 1], "input_values"),
-    ],
-)
-def test_a_recipe_passes_on_labels_if_there_are_any(
-    lesson, sample_set, loader, arguments, key, column
-):
-    rows = feedlab.load(sample_set)["test"].take(2).remove_columns("label")
-    rows = rows.add_column(column, [7, 3]) if column else rows
-    (batch,) = recipe(lesson)[loader](rows, *arguments, batch_size=2)
-    assert len(batch.pop(key)) == 2
-    assert {name: values.tolist() for name, values in batch.items()} == (
-        {"labels": [7, 3]} if column else {}
-    )

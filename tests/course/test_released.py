@@ -16,7 +16,7 @@ from editions import ROOT
 from feedlab.exercises import all_exercises
 from feedlab.widgets.quiz import all_quizzes
 
-RELEASES = ["2e19866"]
+RELEASES = {"2e19866": 12, "d33f0aa": 18}  # with the number of solved lessons
 
 
 @cache
@@ -68,13 +68,25 @@ def test_every_released_id_is_kept(release):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("lesson", [f"{number:02}" for number in range(12)])
+@pytest.mark.parametrize(
+    ("release", "lesson"),
+    [(release, f"{number:02}") for release, count in RELEASES.items() for number in range(count)],
+    indirect=["release"],
+)
 def test_a_released_notebook_runs_and_its_text_is_still_true(release, lesson, tmp_path):
     cells = walks.run(solutions(release)[lesson], tmp_path)
     found = walks.problems(lesson, cells, figures=None)
     assert not found, found
-    then = {}
-    exec(git("show", f"{release}:tests/claims.py"), then)
     for cell in cells:
         text = claims.text_of(cell.outputs)
-        assert not then["broken"](lesson, cell.source, text), text
+        assert not broken_then(release, lesson, cell.source, text), text
+
+
+def broken_then(release, lesson, code, output):
+    """The first claim that the output contradicts, of those that the release itself made."""
+    then = {}
+    if in_one_file := git("show", f"{release}:tests/claims.py"):
+        exec(in_one_file, then)
+        return then["broken"](lesson, code, output)
+    exec(git("show", f"{release}:tests/support/claims/lesson{lesson}.py"), then)
+    return claims.first_broken([*then["CLAIMS"], *then.get("ON_SAMPLE", [])], code, output)

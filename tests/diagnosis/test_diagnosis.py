@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 import diagnose_manual
 import everyday_loaders
 import sample_loaders
-from feedlab import diagnose
+from feedlab import diagnose, recipes
 from feedlab.diagnosis import examination
 from feedlab.diagnosis.evidence import Evidence, rereading
 from feedlab.diagnosis.evidence.inspection import Inspection
@@ -21,7 +21,6 @@ from feedlab.diagnosis.findings import Diagnosis, Finding
 from feedlab.diagnosis.rules import RULES, apply_rules
 from feedlab.diagnosis.stages import measuring
 from feedlab.widgets.markup import BLUE, GREEN, RED
-from lessons import recipe
 from sample_loaders import FAULTY, HEALTHY, each, numpy_noise, own_noise, stored_photos
 
 PLENTY = 600  # seconds: each check ends long before, so no verdict depends on the clock
@@ -138,7 +137,7 @@ def test_it_says_when_it_has_consumed_its_input():
         lambda: each(lambda p: numpy_noise(own_noise(p)) + random.random(), shuffle=True),
         lambda: each(numpy_noise, shuffle=True, generator=torch.Generator().manual_seed(1)),
         lambda: each(numpy_noise, shuffle=True, num_workers=1, persistent_workers=True),
-        lambda: recipe("07")["OnDevice"](
+        lambda: recipes.OnDevice(
             each(lambda p: [numpy_noise(p)], num_workers=1, persistent_workers=True), "cpu", {}
         ),
         lambda: sample_loaders.wrapped(sample_loaders.flips),

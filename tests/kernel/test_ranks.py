@@ -21,7 +21,6 @@ from feedlab.kernel import ranks
 from feedlab.kernel.rank_commands import Job
 from feedlab.kernel.rank_output import KEPT_BYTES, read_log
 from feedlab.measuring.sharding import plan_shards
-from lessons import recipe_source
 
 SWITCHES = ["split_batches", "even_batches", "drop_last", "distributed_sampler"]
 CASES = [
@@ -86,7 +85,9 @@ def written(folder, code):
 @pytest.fixture(scope="module", params=[2, 3])
 def reports(request, tmp_path_factory):
     script = tmp_path_factory.mktemp("a folder é") / "report.py"
-    script.write_text(recipe_source("07") + REPORT, encoding="utf-8")
+    script.write_text(
+        "from feedlab.recipes import OnDevice\nimport torch\n" + REPORT, encoding="utf-8"
+    )
     launch = torchrun(script, json.dumps(CASES), nproc_per_node=request.param)
     return [json.loads(output.splitlines()[-1]) for output in launch.outputs]
 

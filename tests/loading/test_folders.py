@@ -351,7 +351,7 @@ def test_real_images_as_rows_and_as_files():
 def test_real_clips_as_rows_and_as_files():
     expected = json.loads((INPUTS / "audio/expected.json").read_text("utf-8"))
     loaded, left_out, _ = load(INPUTS / "audio")
-    assert all(name.endswith(".m4a") and "Install FFmpeg" in why for name, why in left_out.items())
+    assert not left_out
     for row, name in zip(loaded["train"], sorted(set(expected) - set(left_out)), strict=True):
         right = expected[name]
         assert soundfile.info(row["audio"]["path"]).samplerate == right["rate"]

@@ -12,7 +12,6 @@ import feedlab
 from feedlab import forecast
 from feedlab.base import machine
 from feedlab.base.paths import cache_dir
-from lessons import recipe_source
 
 
 def on_disk(tmp_path, **columns):
@@ -197,7 +196,13 @@ def test_lesson_05s_recipe_needs_no_more_heap_for_ten_times_the_images(tmp_path,
     peaks = []
     for count in (1650, 16_500):
         (folder := tmp_path / str(count)).mkdir()
-        command = [sys.executable, "-c", recipe_source("05") + PEAK_HEAP, folder, str(count)]
+        command = [
+            sys.executable,
+            "-c",
+            "import torch\nfrom feedlab.recipes import store_small, to_model_range\n" + PEAK_HEAP,
+            folder,
+            str(count),
+        ]
         seen, peak, file = json.loads(subprocess.check_output(command))
         size = Path(file).stat().st_size
         shutil.rmtree(folder)

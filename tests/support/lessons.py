@@ -2,9 +2,7 @@
 
 import ast
 import re
-import sys
 from functools import cache
-from importlib import import_module
 
 import nbformat
 
@@ -29,24 +27,9 @@ def without_magic(code):
     return re.sub(r"\A%%writefile .*\n", "", code)
 
 
-def recipe_source(lesson):
+def recipe_cell(lesson):
     (cell,) = [c for c in notebook(lesson).cells if "recipe" in c.metadata.get("tags", [])]
-    return without_magic(cell.source)
-
-
-def recipe(lesson):
-    names = {"__name__": "recipe"}
-    exec(recipe_source(lesson), names)
-    return names
-
-
-def recipe_module(lesson, folder, monkeypatch):
-    """The recipe as a module in `folder`, which spawned workers can import too."""
-    name = f"recipe_{lesson}"
-    (folder / f"{name}.py").write_text(recipe_source(lesson), encoding="utf-8")
-    monkeypatch.syspath_prepend(folder)
-    monkeypatch.delitem(sys.modules, name, raising=False)
-    return import_module(name)
+    return cell.source
 
 
 def definitions(lesson, *wanted, solved=True, edit=("", "")):

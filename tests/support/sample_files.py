@@ -25,6 +25,32 @@ def saved(image, kind="PNG", **options):
     return file.getvalue()
 
 
+def exif_of(orientation):
+    tags = Image.Exif()
+    tags[0x0112] = orientation
+    return tags
+
+
+def stored_for(upright, orientation):
+    """The pixels that a camera stores for this picture, under that EXIF orientation."""
+    turns = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_90", 7: "TRANSVERSE", 8: "ROTATE_270"}  # fmt: skip
+    return upright.transpose(Image.Transpose[turns[orientation]]) if orientation > 1 else upright
+
+
+def encoded_by_ffmpeg(container, codec, seconds=1, rate=48_000, **options):
+    """The tone in a format that soundfile cannot write."""
+    import av
+
+    wave = 0.8 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)
+    with av.open(file := io.BytesIO(), "w", container, options=options) as output:
+        stream = output.add_stream(codec, rate, layout="mono")
+        stream.bit_rate = 96_000
+        frame = av.AudioFrame.from_ndarray(wave[None].astype(np.float32), "fltp", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
+
+
 def tone(rate=8000, kind="WAV", seconds=1, channels=1, **options):
     wave = 0.8 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)
     file = io.BytesIO()

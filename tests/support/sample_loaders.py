@@ -19,7 +19,7 @@ from torchvision.transforms import v2
 from transformers import ViTImageProcessor, Wav2Vec2FeatureExtractor, WhisperFeatureExtractor
 
 import feedlab
-from lessons import definitions, recipe
+from feedlab import recipes
 from sample_files import saved, tone
 
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
@@ -107,7 +107,7 @@ def sideways():
 
 
 def wrapped(transform):
-    return recipe("07")["OnDevice"](each(lambda p: {"image": p / 255}), "cpu", {"image": transform})
+    return recipes.OnDevice(each(lambda p: {"image": p / 255}), "cpu", {"image": transform})
 
 
 def own_noise(photo):
@@ -165,7 +165,7 @@ def late_nan():
     yield torch.tensor([[1, 2, torch.nan]])
 
 
-flip, flips = v2.RandomHorizontalFlip(), definitions("07", "random_flip", "flips")["flips"]
+flip, flips = v2.RandomHorizontalFlip(), recipes.flips
 two = {"num_workers": 2}
 
 HEALTHY = {

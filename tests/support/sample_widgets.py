@@ -9,10 +9,10 @@ from torchvision.transforms import v2
 from transformers import ConvNextImageProcessor, ViTImageProcessor
 
 import feedlab
-from feedlab import tfrecord
+from feedlab import recipes, tfrecord
 from feedlab.measuring.distance import Request, Traffic
 from feedlab.measuring.timing import Comparison
-from lessons import definitions, recipe
+from lessons import definitions
 from sample_records import photo_records
 
 
@@ -67,7 +67,7 @@ def request_timeline():
 
 def target_viewer():
     scenes = feedlab.sample_path("scenes")
-    detections, shift = recipe("16")["Detections"], v2.RandomAffine(0, (0.2, 0.2))
+    detections, shift = recipes.Detections, v2.RandomAffine(0, (0.2, 0.2))
     plain = detections(scenes / "annotations.json", scenes, masks=True)
     ways = {"plain": plain.__getitem__, "shifted": lambda number: shift(*plain[number])}
     return feedlab.target_viewer(ways, len(plain), plain.names, draws=3)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from feedlab import tfrecord
-from lessons import recipe
+from feedlab import recipes, tfrecord
+from pretend_ranks import on_ranks
+from sample_files import JPEG
 from sample_records import write_photos
 
 needs_tensorflow, needs_dali = pytest.mark.extra("tensorflow"), pytest.mark.extra("nvidia.dali")
@@ -71,40 +72,71 @@ def test_our_index_equals_dalis_byte_for_byte(photos, tmp_path):
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(("ranks", "batch_size"), [(1, 8), (2, 4), (2, 5), (3, 7), (4, 2)])
 def test_the_recipe_delivers_each_record_once_an_epoch(photos, ranks, batch_size, shuffle):
-    make = recipe("09")["dali_loader"]
+    make = recipes.dali_loader
     options = {"num_shards": ranks, "random_shuffle": shuffle}
     loaders = [make(*photos, batch_size, 1, shard_id=rank, **options) for rank in range(ranks)]
     for _ in range(3):
-        ids = [i for loader in loaders for (batch,) in loader for i in batch["id"].tolist()]
+        ids = [i for loader in loaders for batch in loader for i in batch["id"].tolist()]
         assert sorted(ids) == list(range(21))
 
 
 @needs_dali
 @pytest.mark.parametrize(("ranks", "batch_size"), [(2, 5), (4, 5)])
 def test_in_training_the_ranks_step_together_and_miss_nothing(photos, ranks, batch_size):
-    make, options = recipe("09")["dali_loader"], {"training": True, "num_shards": ranks}
+    make, options = recipes.dali_loader, {"training": True, "num_shards": ranks}
     loaders = [make(*photos, batch_size, 1, shard_id=rank, **options) for rank in range(ranks)]
     for _ in range(3):
-        shards = [[i for (batch,) in loader for i in batch["id"].tolist()] for loader in loaders]
+        shards = [[i for batch in loader for i in batch["id"].tolist()] for loader in loaders]
         assert len({len(ids) for ids in shards}) == 1
         assert set().union(*shards) == set(range(21))
 
 
 @needs_dali
 def test_the_recipe_keeps_labels_and_boxes_with_their_records(photos):
-    (batch,), records = (
-        next(recipe("09")["dali_loader"](*photos, 21)),
-        list(tfrecord.read(photos[0])),
-    )
+    (batch,), records = recipes.dali_loader(*photos, 21), list(tfrecord.read(photos[0]))
     assert {len(record[XMIN]) for record in records} == {0, 1, 2}
-    assert batch["label"].tolist() == [record["image/class/label"][0] for record in records]
+    assert batch["labels"].tolist() == [record["image/class/label"][0] for record in records]
     assert batch["boxes"][:, :, 0].tolist() == [[*record[XMIN], -1, -1][:2] for record in records]
 
 
 @needs_dali
-def test_dali_trusts_an_old_index_and_a_wrong_checksum_as_the_lesson_says(photos):
+def test_dali_trusts_an_old_index_and_a_wrong_checksum_as_the_lesson_says(photos, monkeypatch):
     path, index = photos
     content = bytearray(path.read_bytes())
     content[-1] ^= 1
-    path.write_bytes(content * 2)
-    assert sum(len(batch["id"]) for (batch,) in recipe("09")["dali_loader"](path, index, 8)) == 21
+    for changed, cause in [
+        (content, "checksum of record 20"),
+        (content * 2, "Index the file again"),
+    ]:
+        path.write_bytes(changed)
+        with pytest.raises(ValueError, match=cause):
+            recipes.dali_loader(path, index, 8)
+    monkeypatch.setattr("feedlab.recipes.dali.check_records", lambda *_: (True, True))
+    assert sum(len(batch["id"]) for batch in recipes.dali_loader(path, index, 8)) == 21
+
+
+@needs_dali
+@pytest.mark.parametrize("label", [{}, {"image/class/label": -1}, {"image/class/label": [1, 2]}])
+def test_the_recipe_refuses_a_record_without_one_label(tmp_path, label):
+    good = {"image/encoded": JPEG, "image/class/label": 3}
+    tfrecord.write(path := tmp_path / "a.tfrecord", [good, good, {"image/encoded": JPEG, **label}])
+    with pytest.raises(ValueError, match=r"one image/class/label.*record 2 of .*a\.tfrecord"):
+        recipes.dali_loader(path, tfrecord.index(path), 2)
+
+
+@needs_dali
+def test_only_training_crops_at_random_and_it_leaves_the_boxes_out(photos, tmp_path):
+    tfrecord.write(path := tmp_path / "copies.tfrecord", [next(tfrecord.read(photos[0]))] * 8)
+    (random,), (centre,) = (
+        recipes.dali_loader(path, tfrecord.index(path), 8, 1, t) for t in (True, False)
+    )
+    assert [len(batch["pixel_values"].unique(dim=0)) for batch in (random, centre)] == [8, 1]
+    assert ("boxes" in random, "boxes" in centre) == (False, True)
+
+
+@needs_dali
+def test_the_recipe_takes_the_share_of_its_rank(photos):
+    shares = on_ranks(
+        2, lambda: [i for b in recipes.dali_loader(*photos, 4) for i in b["id"].tolist()]
+    )
+    assert sorted(shares[0] + shares[1]) == list(range(21))

@@ -1,3 +1,4 @@
+import inspect
 import re
 
 import nbformat
@@ -5,7 +6,9 @@ import pytest
 
 import claims
 import editions
+from excerpts import with_excerpts
 from feedlab.exercises import all_exercises
+from feedlab.recipes import to_square
 from feedlab.widgets.quiz import all_quizzes
 from lessons import LESSONS, NOTEBOOKS, code_cells, exercises, notebook
 
@@ -110,3 +113,13 @@ def test_every_exercise_and_quiz_is_used():
     code = "\n".join(cell for lesson in LESSONS for cell in code_cells(lesson))
     assert sorted(re.findall(r'quiz\("([\w-]+)"\)', code)) == sorted(all_quizzes())
     assert sorted(name for n in LESSONS for name in exercises(n)) == sorted(all_exercises())
+
+
+def test_a_lesson_shows_a_recipes_own_code_with_the_imports_that_it_lacks():
+    line = "from feedlab.recipes.crops import to_square  # shown  # isort: skip"
+    shown = with_excerpts(f"# 00\n# %%\nimport torch\n# %%\n{line}\n").partition("torch\n# %%\n")[2]
+    assert (
+        shown == f"from torch.nn.functional import interpolate\n\n\n{inspect.getsource(to_square)}"
+    )
+    with pytest.raises(ValueError, match=r"would import \['share_out'"):
+        with_excerpts("from feedlab.recipes.plan import steps_of_size  # shown\n")

@@ -32,15 +32,17 @@ def media_in(folder: Path) -> list[Path]:
     return sorted(file for file in found if kind_of(file) == commonest)
 
 
-def list_folder(folder: Path, media: list[Path], table: Table, columns: Columns) -> list[Row]:
+def list_folder(
+    folder: Path, media: list[Path], table: Table, columns: Columns, split: str | None = None
+) -> list[Row]:
     """A row for each sample, from the folder's tables or else from its class folders."""
     if tables := _tables_in(folder, table):
-        rows = [row for one in tables for row in _listed(one, folder, media, columns)]
-    elif splits := _split_folders(folder, media):
+        rows = [row for one in tables for row in _listed(one, folder, media, columns, split)]
+    elif split is None and (splits := _split_folders(folder, media)):
         rows = [
-            {**row, "split": SPLITS[part.name.lower()]}
+            row
             for part, files in splits.items()
-            for row in list_folder(part, files, table, columns)
+            for row in list_folder(part, files, table, columns, SPLITS[part.name.lower()])
         ]
     else:
         places = [(file, file.relative_to(folder).parts) for file in media]
@@ -49,7 +51,7 @@ def list_folder(folder: Path, media: list[Path], table: Table, columns: Columns)
         raise ValueError(
             f"{len(twice):,} file(s) are listed twice, such as {twice[0]}. Keep one row."
         )
-    return [{"split": "train", **row} for row in rows]
+    return [{"split": split or "train", **row} for row in rows]
 
 
 def _tables_in(folder: Path, table: Table) -> list[Path]:
@@ -85,17 +87,13 @@ def _split_folders(folder: Path, media: list[Path]) -> dict[Path, list[Path]]:
     return {}
 
 
-def _listed(table: Path, folder: Path, media: list[Path], columns: Columns) -> list[Row]:
-    split = SPLITS.get(table.stem.lower())
-    rows = read_table(table, columns)
+def _listed(
+    table: Path, folder: Path, media: list[Path], columns: Columns, split: str | None
+) -> list[Row]:
+    split = split or SPLITS.get(table.stem.lower())
+    rows = read_table(table, columns, needs_targets=split != "test")  # a competition's has none
     if not rows:
         raise ValueError(f"{table} has no rows.")
-    wanted = {role for role in ("label", "text") if getattr(columns, role)} or {"label", "text"}
-    if split != "test" and not wanted & set(rows[0]):  # a competition's test set has no labels
-        raise ValueError(
-            f"Found no classes or transcripts in {table}. Name one of its headings as the "
-            "`label_column` or `text_column`. To take classes from the folders, pass table=False."
-        )
     own = [file for file in media if split and _split_of_folder(file, folder) == split]
     files = find_listed([row["file"] for row in rows], table, folder, own or media)
     by_folder = [_split_of_folder(file, folder) for file in files]

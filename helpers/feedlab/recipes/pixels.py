@@ -41,7 +41,9 @@ class Mix:
     def __init__(self, classes: int, *, mixup: float = 0.2, cutmix: float = 1.0) -> None:
         """`mixup` and `cutmix` are each method's alpha: more mixes more, and 0 turns it off."""
         alphas = {v2.MixUp: mixup, v2.CutMix: cutmix}
-        mixes = [mix(alpha=alpha, num_classes=classes) for mix, alpha in alphas.items() if alpha]
+        mixes = [
+            mix(alpha=float(alpha), num_classes=classes) for mix, alpha in alphas.items() if alpha
+        ]
         if not mixes:
             raise ValueError("Both `mixup` and `cutmix` are 0. Leave this stage out instead.")
         self.mix = v2.RandomChoice(mixes)

@@ -32,7 +32,7 @@ class Columns(NamedTuple):
     text: str | None = None
 
 
-def read_table(table: Path, columns: Columns) -> list[Row]:
+def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Row]:
     """Each row's `file`, and its `label`, `text` and `split` where the table has those."""
     try:
         with table.open(encoding="utf-8-sig", newline="") as file:
@@ -45,6 +45,8 @@ def read_table(table: Path, columns: Columns) -> list[Row]:
         reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
         for headings in islice(reader, LINES_OF_TITLE):
             if "file" in (places := _places(table, headings, columns)):
+                if needs_targets:
+                    _check_targets(table, headings, places, columns)
                 return [
                     _row(table, reader.line_num, cells, len(headings), places)
                     for cells in reader
@@ -66,6 +68,17 @@ def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int
         if found:
             places[role] = simple.index(found[0])
     return places
+
+
+def _check_targets(
+    table: Path, headings: list[str], places: Mapping[str, int], columns: Columns
+) -> None:
+    wanted = {role for role in ("label", "text") if getattr(columns, role)} or {"label", "text"}
+    if not wanted & set(places):
+        raise ValueError(
+            f"{table} has the columns {headings}. Name one as the `label_column` or `text_column`. "
+            "To take the classes from the folders instead, pass table=False."
+        )
 
 
 def _simplified(heading: str) -> str:

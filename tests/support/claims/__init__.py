@@ -25,7 +25,11 @@ def text_of(outputs):
 
 def broken(lesson, code, output, figures="ON_SAMPLE"):
     """The first claim about this cell that its output contradicts."""
-    for piece, claim, test in listed(lesson, "CLAIMS", figures):
+    return first_broken(listed(lesson, "CLAIMS", figures), code, output)
+
+
+def first_broken(claims, code, output):
+    for piece, claim, test in claims:
         if piece in code and not (
             test(output) if callable(test) else re.search(test, output, re.S)
         ):

@@ -5,7 +5,7 @@ CLAIMS = [
     ("def new_stream", "a stream's state loses its buffer", r"state_dict: [1-9]\d* lost"),
     ("first_run, second_run =", "the samples are restored, and not the random numbers", r"same id: True\nsame pixels: False"),
     ("unstopped = list(", "the recipe is exact, and reads nothing twice", r"same pixels: True\nread 56 samples to deliver 56"),
-    ("for place in", "a place fixes all three generators", r"^\(0, 1, 5\)(.{18})\n\(0, 1, 6\)(?!\1).*\(0, 1, 5\)\1"),
+    ("with seeded(*place)", "a place fixes all three generators", r"^\(0, 1, 5\)(.{18})\n\(0, 1, 6\)(?!\1).*\(0, 1, 5\)\1"),
     ("before_stop = ", "three ranks take the rest, and none is left idle", r"range\(12, 16\)\]\nstopped\n\[range\(16, 20\).*range\(39, 41\)\]"),
     ("RANKS = 2", "a kill during a save changes no weight", r"'partial', 'step-0+4'.*resumed from step-0+4.*bit for bit: True"),
     ('"evaluate_stream.py", nproc', "only a rank's own share counts each sample once", r"prepared: 24\nown share: 21"),

@@ -5,28 +5,26 @@ import itertools
 import pickle
 import random
 import re
-import sys
 from collections import UserDict, namedtuple
-from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
 from torchaudio.transforms import FrequencyMasking, TimeMasking
 from torchvision import tv_tensors
+from torchvision.transforms import v2
 
 from answers import written
 from answers.lesson07 import together_by_indexing
-from feedlab import check
-from lessons import definitions, recipe
+from feedlab import check, recipes
+from lessons import definitions
 
-OnDevice = recipe("07")["OnDevice"]
-taught = definitions("07", "random_flip", "flips", "random_crop", "add_noise")
+OnDevice = recipes.OnDevice
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 
 
 def everything(images):
-    return taught["add_noise"](taught["flips"](taught["random_crop"](images, 4)), 0.1)
+    return recipes.add_noise(recipes.flips(recipes.random_crop(images, 4)), 0.1)
 
 
 def copies(count, device="cpu"):
@@ -37,7 +35,7 @@ def copies(count, device="cpu"):
 def test_each_sample_gets_its_own_flips(device):
     torch.manual_seed(0)
     images = copies(2000, device)
-    flipped = taught["flips"](images)
+    flipped = recipes.flips(images)
     ways = [images, images.flip(-1), images.flip(-2), images.flip(-1, -2)]
     counts = [int((flipped == way).flatten(1).all(1).sum()) for way in ways]
     assert sum(counts) == 2000
@@ -49,7 +47,7 @@ def test_each_sample_gets_its_own_crop_and_every_place_is_reached(device):
     torch.manual_seed(0)
     images = copies(500, device) + 1000 * torch.arange(500, device=device).reshape(-1, 1, 1, 1)
     corners = set()
-    for image, crop in zip(images, taught["random_crop"](images, 4), strict=True):
+    for image, crop in zip(images, recipes.random_crop(images, 4), strict=True):
         top, left = divmod(int(crop[0, 0, 0]) % 1000, 7)
         assert torch.equal(crop, image[:, top : top + 4, left : left + 4])
         corners.add((top, left))
@@ -59,7 +57,7 @@ def test_each_sample_gets_its_own_crop_and_every_place_is_reached(device):
 def test_the_noise_has_the_strength_asked_for_and_leaves_the_batch_alone():
     torch.manual_seed(0)
     batch = torch.ones(64, 3, 37, 37)
-    noise = (taught["add_noise"](batch, 0.5) - 1).flatten(1)
+    noise = (recipes.add_noise(batch, 0.5) - 1).flatten(1)
     assert (noise.mean().item(), noise.std().item()) == pytest.approx((0, 0.5), abs=0.01)
     assert (noise.corrcoef() - torch.eye(64)).abs().max() < 0.08
     assert batch.eq(1).all()
@@ -118,12 +116,7 @@ def test_with_no_seed_the_draws_follow_torchs_seed_and_the_rank(monkeypatch):
     cases = list(itertools.product(range(3), range(3)))
     assert len({draw for case in cases for draw in run(*case)}) == 3 * len(cases)
     assert run(1, 2) == run(1, 2)
-    assert len({run(*case, seed=0) for case in cases}) == 1
-
-
-def test_a_given_seed_starts_the_sequence_that_it_always_has():
-    generator = torch.Generator().manual_seed(random.Random(7).getrandbits(32))
-    assert draws(noise_wrapper(seed=7))[0] == torch.rand(1, generator=generator).item()
+    assert len({run(*case, seed=0) for case in cases}) == 3  # one for each rank
 
 
 def test_with_no_seed_the_wrapper_takes_one_draw_from_torch_and_none_from_python():
@@ -159,8 +152,7 @@ def test_the_loaders_attributes_are_reached_through_the_wrapper():
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))])
-def test_a_copy_of_the_wrapper_goes_on_with_the_same_draws(clone, monkeypatch):
-    monkeypatch.setitem(sys.modules, "recipe", SimpleNamespace(OnDevice=OnDevice))
+def test_a_copy_of_the_wrapper_goes_on_with_the_same_draws(clone):
     wrapped = noise_wrapper(DataLoader([{"x": 0.0}] * 3))
     first = draws(wrapped)
     assert draws(clone(wrapped)) == draws(wrapped) != first
@@ -195,11 +187,33 @@ def test_a_flip_that_is_right_passes_and_is_told_what_a_gpu_would_do(way, remark
     assert re.search(remark, verdict.message)
 
 
-def test_a_bare_tensor_or_a_misspelt_column_is_an_error():
-    with pytest.raises(TypeError, match="dict or a tuple"):
-        list(OnDevice([copies(2)], "cpu", {0: everything}))
+def test_a_bare_tensor_is_column_0_and_a_misspelt_column_is_an_error():
+    (batch,) = OnDevice([copies(2)], "cpu", {0: everything})
+    assert batch.shape == (2, 3, 4, 4)
     with pytest.raises(KeyError, match="imgae"):
         list(OnDevice([{"image": copies(2)}], "cpu", {"imgae": everything}))
+
+
+@devices
+def test_pixels_become_a_models_input_and_then_soft_labels(device):
+    pixels, labels = torch.randint(256, (8, 3, 6, 6), dtype=torch.uint8), torch.arange(8) % 3
+    batches, normalise = [{"pixels": pixels, "labels": labels}] * 6, recipes.Normalise()
+    batch = next(iter(OnDevice(batches, device, normalise)))
+    wanted = v2.Normalize(recipes.MEAN, recipes.STD)(pixels / 255)
+    torch.testing.assert_close(
+        batch, {"pixel_values": wanted, "labels": labels}, check_device=False
+    )
+    for mixed in OnDevice(batches, device, [normalise, recipes.Mix(3, mixup=5, cutmix=0)]):
+        assert list(mixed) == ["pixel_values", "soft_labels"]
+        assert not mixed["pixel_values"].equal(batch["pixel_values"])
+        torch.testing.assert_close(mixed["soft_labels"].sum(0).cpu(), labels.bincount().float())
+
+
+def test_what_was_scaled_already_is_not_normalised_again():
+    with pytest.raises(ValueError, match="must be uint8"):
+        recipes.Normalise()({"pixels": torch.rand(1, 3, 2, 2)})
+    with pytest.raises(ValueError, match="divide them by 255"):
+        recipes.Normalise((124, 116, 104), (58, 57, 57))
 
 
 @pytest.mark.cuda

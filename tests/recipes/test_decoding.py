@@ -1,5 +1,4 @@
 import io
-import shutil
 import struct
 import subprocess
 import sys
@@ -15,8 +14,8 @@ from PIL import Image
 
 import feedlab
 from feedlab import read_audio, read_image
-from feedlab.loading.decoding.images import decode
-from sample_files import RAMP, deep_colour_png, png, saved, tone
+from feedlab.recipes.images import deep_values, opened
+from sample_files import RAMP, deep_colour_png, encoded_by_ffmpeg, png, saved, tone
 
 
 def test_every_kind_of_image_source_gives_the_same_tensor(tmp_path):
@@ -145,8 +144,10 @@ def opaque_deep_png(values):
 )
 def test_all_16_bits_of_a_colour_come_back(write):
     values = np.random.default_rng(0).integers(2**16, size=(6, 8, 3))
-    advice = "Pillow has changed its tiles, which loading/decoding/deep_colour.py edits"
-    assert np.array_equal(decode(write(values))[1], values), advice
+    advice = "Pillow has changed its tiles, which recipes/deep_colour.py edits"
+    with opened(write(values)) as image:
+        found = deep_values(image)
+    assert np.array_equal(found, values), advice
 
 
 def test_a_deep_scan_past_pillows_own_limit_is_read(monkeypatch):
@@ -221,17 +222,13 @@ def test_a_recorder_that_states_no_length_is_not_taken_for_damage():
     assert len(read_audio(content, 8000)) == 8000
 
 
-def test_an_mp3_that_states_no_length_is_read_whole_or_refused():
+def test_an_mp3_that_states_no_length_is_read_whole():
     noise = np.random.default_rng(0).normal(0, 0.2, 44100)
     file = io.BytesIO()
     soundfile.write(file, np.concatenate([noise, np.tile(noise / 2000, 5)]), 44100, format="MP3")
     content = file.getvalue()
     content = content[content.index(content[:2], 200) :]  # without the frame that holds the length
-    if shutil.which("ffmpeg"):
-        assert len(read_audio(content)) / 16000 == pytest.approx(6, abs=0.1)
-    else:
-        with pytest.raises(ValueError, match="Install FFmpeg"):
-            read_audio(content)
+    assert len(read_audio(content)) / 16000 == pytest.approx(6, abs=0.1)
 
 
 def test_a_tiff_that_pillow_would_invert_is_refused():
@@ -248,19 +245,67 @@ def test_an_unsigned_32_bit_tiff_does_not_wrap_round():
     assert np.array_equal(image[0], RAMP)
 
 
-def test_m4a_names_ffmpeg_where_there_is_none(monkeypatch):
+def test_twelve_bits_keep_their_scale_beside_an_alpha_channel():
+    grey, alpha = np.full((2, 2), 2048), np.array([[65535, 0]] * 2)
+    for colour_type, channels in [(4, [grey, alpha]), (6, [grey, grey, grey, alpha])]:
+        content = png(
+            2, 2, 16, colour_type, [r.tobytes() for r in np.dstack(channels).astype(">u2")]
+        )
+        assert read_image(content, white=4095)[0, 0].tolist() == [128, 255]
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [("ipod", "aac"), ("adts", "aac"), ("asf", "wmav2"), ("webm", "libopus"), ("ipod", "alac")],
+)
+def test_a_voice_memo_needs_no_ffmpeg_program(container, codec, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(ValueError, match="Install FFmpeg"):
-        read_audio(b"\0\0\0\x20ftypM4A " + bytes(99))
-
-
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs FFmpeg")
-@pytest.mark.parametrize("name", ["memo.m4a", "memo.aac", "memo.wma"])
-def test_ffmpeg_decodes_what_soundfile_cannot(name, tmp_path):
-    subprocess.run(
-        ["ffmpeg", "-v", "error", "-i", "-", tmp_path / name], input=tone(16000), check=True
-    )
+    (file := tmp_path / "memo").write_bytes(encoded_by_ffmpeg(container, codec))
     row = feedlab.load(tmp_path)["train"][0]["audio"]
-    assert soundfile.info(row["path"]).duration == pytest.approx(1, abs=0.15)
-    assert torch.equal(read_audio(row), read_audio(tmp_path / name))
+    assert soundfile.info(row["path"]).duration == pytest.approx(1, abs=0.1)
+    assert feedlab.recipes.seconds_of(file) == soundfile.info(row["path"]).duration
+    assert torch.equal(read_audio(row), read_audio(file))
     assert torch.fft.rfft(read_audio(row), 16000).abs().argmax() == 440
+
+
+def test_a_memo_that_is_cut_short_is_refused():
+    content = encoded_by_ffmpeg("ipod", "aac", seconds=5)
+    with pytest.raises(ValueError, match=r"memo\.m4a.*Replace the file"):
+        read_audio({"bytes": content[: len(content) // 2], "path": "memo.m4a"})
+
+
+def test_a_playlist_does_not_lead_to_other_files(tmp_path):
+    (tmp_path / "other.wav").write_bytes(tone())
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
+    with pytest.raises(ValueError, match="format is unknown"):
+        read_audio(tmp_path / "list.wav")
+
+
+PEAK_MEMORY = """
+import resource, sys
+from feedlab.recipes import read_audio
+for file in sys.argv[1:]:
+    read_audio(file)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
+def test_an_odd_rate_takes_no_more_memory(tmp_path):
+    files = [tmp_path / f"{rate}.wav" for rate in (44_100, 44_101, 22_254)]
+    for file in files:
+        file.write_bytes(tone(int(file.stem), seconds=10))
+    usual, *odd = map(
+        int, subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *files]).split()
+    )
+    assert max(odd) - usual < 5000  # kB
+
+
+def test_load_lays_transparency_over_the_background_that_it_is_given(tmp_path):
+    drawing = Image.new("RGBA", (4, 4), (255, 255, 255, 0))
+    drawing.putpixel((1, 1), (255, 255, 255, 255))
+    drawing.save(tmp_path / "chalk.png")
+    with pytest.raises(ValueError, match=r"chalk\.png.*`background`, such as 'black'"):
+        feedlab.load(tmp_path)
+    assert feedlab.load(tmp_path, background="black")["train"][0]["image"].getbbox() == (1, 1, 2, 2)

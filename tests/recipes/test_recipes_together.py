@@ -1,6 +1,6 @@
-"""The recipes of lessons 04, 06, 07 and 12, pasted into one script that cannot import feedlab.
+"""The image recipes in ordinary DataLoaders, under Accelerate's `prepare`.
 
-It trains on each loader in turn, with a weighted sampler, spawned workers and two ranks.
+A script trains on each loader in turn, with a weighted sampler, spawned workers and two ranks.
 """
 
 import json
@@ -13,23 +13,25 @@ from datasets import ClassLabel, Dataset, Features, Image
 from PIL import Image as PILImage
 
 import feedlab
-from lessons import recipe_source
 
 pytestmark = pytest.mark.heavy
 each_loader = pytest.mark.parametrize("lesson", ["04", "06", "12"])
 
 CLASSES = [0] * 42 + [1] * 6
 KEPT = [number for number in range(len(CLASSES)) if number % 6]  # the Subset: 35 and 5
-BARRED = "import sys\nsys.modules['feedlab'] = None\n"  # spawned workers run this too
 TRAINING = """
 import json
 import multiprocessing
+import sys
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 from datasets import load_from_disk
 from torch import nn
-from torch.utils.data import Subset, WeightedRandomSampler
+from torch.utils.data import DataLoader, Subset, WeightedRandomSampler
+
+from feedlab.recipes import OnDevice, converted_loader, cropped_loader, threaded_loader
 
 DRAWS, BATCH, EPOCHS = 320, 16, 2
 
@@ -41,14 +43,14 @@ def stamp(pixels):
     return pixels
 
 
-def train(samples, collate_fn, classes, kept, accelerator, workers_seed):
+def train(samples, collate_fn, classes, kept, accelerator):
     torch.manual_seed(0)  # the same on both ranks, as programs usually have it
     weights = 1 / classes[kept].bincount()[classes[kept]]
     sampler = WeightedRandomSampler(weights, DRAWS, generator=torch.Generator().manual_seed(1))
     loader = DataLoader(
         Subset(samples, kept), BATCH, sampler=sampler, collate_fn=collate_fn, num_workers=1,
         persistent_workers=True, multiprocessing_context="spawn",
-        generator=torch.Generator().manual_seed(workers_seed),
+        generator=torch.Generator().manual_seed(0),
     )
     model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2))
     model, optimizer, loader = accelerator.prepare(
@@ -67,11 +69,11 @@ def train(samples, collate_fn, classes, kept, accelerator, workers_seed):
     for epoch in range(EPOCHS):
         batches.set_epoch(epoch)
         for batch in batches:
-            loss = nn.functional.cross_entropy(model(batch["pixels"]), batch["label"])
+            loss = nn.functional.cross_entropy(model(batch["pixels"]), batch["labels"])
             optimizer.zero_grad()
             accelerator.backward(loss)
             optimizer.step()
-            seen["labels"] += batch["label"].tolist()
+            seen["labels"] += batch["labels"].tolist()
             seen["losses"].append(loss.item())
     return {**seen, "weights": nn.utils.parameters_to_vector(model.parameters()).tolist()}
 
@@ -87,10 +89,8 @@ if __name__ == "__main__":
             "06": threaded_loader(files, labels, 16, 2, fit="crop", transform=stamp),
             "12": cropped_loader(files, labels, 16, 2, transform=stamp),
         }
-    # As with any dataset, 04 and 06 leave it to the program to seed the ranks apart. 12 sees to it.
-    seeds = {"04": rank, "06": rank, "12": 0}
     results = {
-        name: train(one.dataset, one.collate_fn, torch.tensor(labels), kept, accelerator, seeds[name])
+        name: train(one.dataset, one.collate_fn, torch.tensor(labels), kept, accelerator)
         for name, one in loaders.items()
     }
     (folder / f"{rank}.json").write_text(json.dumps(results))
@@ -107,9 +107,8 @@ def ranks(tmp_path_factory):
         PILImage.new("RGB", (30 + number, 60 - number // 2), (number, 255 * label, 128)).save(file)
     features = Features(image=Image(), label=ClassLabel(num_classes=2))
     Dataset.from_dict({"image": files, "label": CLASSES}, features).save_to_disk(folder / "table")
-    pasted = [recipe_source(lesson) for lesson in ["04", "06", "07", "12"]]
     script = folder / "train.py"
-    script.write_text("\n\n".join([BARRED, *pasted, TRAINING]), encoding="utf-8")
+    script.write_text(TRAINING, encoding="utf-8")
     feedlab.torchrun(script, folder, json.dumps(KEPT), nproc_per_node=2)
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(2)]
 

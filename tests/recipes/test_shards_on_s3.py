@@ -10,7 +10,7 @@ import fsspec
 import pytest
 import torch
 
-from lessons import recipe_module
+from feedlab import recipes
 from sample_shards import number_of, numbered_shards
 
 pytestmark = pytest.mark.s3
@@ -56,12 +56,12 @@ def storage_options(tmp_path_factory):
 
 
 @pytest.mark.parametrize("start", [None, "fork", "spawn"])
-def test_every_sample_comes_from_the_bucket(storage_options, start, tmp_path, monkeypatch):
+def test_every_sample_comes_from_the_bucket(storage_options, start, tmp_path):
     urls = []
     for file in numbered_shards(tmp_path, [5, 7, 4]):
         urls.append(f"s3://shards/{file.name}")
         fsspec.filesystem("s3", **storage_options).put_file(file, urls[-1])
-    shard_loader = recipe_module("14", tmp_path, monkeypatch).shard_loader
+    shard_loader = recipes.shard_loader
     workers = {"num_workers": 2, "multiprocessing_context": start} if start else {}
     loader = shard_loader(urls, 4, number_of, storage_options=storage_options, **workers)
     assert sorted(torch.cat(list(loader)).tolist()) == list(range(16))

@@ -12,9 +12,11 @@ from torchvision.transforms import v2
 
 import feedlab
 import walks
-from lessons import definitions, recipe, recipe_module
+from feedlab import recipes
+from lessons import definitions
+from sample_files import exif_of, stored_for
 
-detection_loader = recipe("16")["detection_loader"]
+detection_loader = recipes.detection_loader
 SCENES = feedlab.sample_path("scenes")
 
 
@@ -59,7 +61,7 @@ def test_it_reads_a_labelling_tools_export(tmp_path):
 
 
 def test_what_cannot_be_right_is_refused(tmp_path):
-    with pytest.raises(ValueError, match=r"frame 0\.png is \(240, 320\), but was labelled as"):
+    with pytest.raises(ValueError, match=r"frame 0\.png.*\(320, 240\), but it was labelled as"):
         list(detection_loader(export(tmp_path, size=(240, 320)), tmp_path))
     with pytest.raises(ValueError, match="use masks=False"):
         list(detection_loader(export(tmp_path, outlines=False), tmp_path, masks=True))
@@ -80,10 +82,27 @@ def test_annotations_that_would_silently_become_background_are_refused(tmp_path,
         detection_loader(file, tmp_path)
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("labelled_upright", [True, False])
+def test_a_turned_photograph_is_read_as_it_was_labelled_or_asked_about(
+    tmp_path, orientation, labelled_upright
+):
+    annotations, file = export(tmp_path), tmp_path / "frame 0.png"
+    labelled = Image.open(file).copy()
+    stored = stored_for(labelled, orientation) if labelled_upright else labelled
+    stored.save(file, exif=exif_of(orientation))
+    told = {"labelled_upright": labelled_upright} if orientation in (2, 3, 4) else {}
+    if told:
+        with pytest.raises(ValueError, match=r"frame 0\.png.*labelled_upright"):
+            detection_loader(annotations, tmp_path).dataset[0]
+    image, _ = detection_loader(annotations, tmp_path, **told).dataset[0]
+    assert image.equal(v2.functional.pil_to_tensor(labelled))
+
+
 def test_a_deep_image_is_refused(tmp_path):
     loader = detection_loader(export(tmp_path), tmp_path)
     Image.new("I;16", (320, 240), 40_000).save(tmp_path / "frame 0.png")
-    with pytest.raises(ValueError, match="over 8 bits"):
+    with pytest.raises(ValueError, match="more than 8 bits"):
         list(loader)
 
 
@@ -107,18 +126,15 @@ def test_the_scenes_boxes_are_exact():
 
 
 @pytest.mark.slow
-def test_cropped_objects_go_with_their_labels_in_spawned_workers_and_on_a_device(
-    tmp_path, monkeypatch
-):
+def test_cropped_objects_go_with_their_labels_in_spawned_workers_and_on_a_device(tmp_path):
     crop, workers = (
         v2.CenterCrop((240, 110)),
         {"num_workers": 1, "multiprocessing_context": "spawn"},
     )
-    module = recipe_module("16", tmp_path, monkeypatch)
-    loader = module.detection_loader(
+    loader = recipes.detection_loader(
         export(tmp_path), tmp_path, crop, masks=True, batch_size=5, **workers
     )
-    (batch,) = recipe("07")["OnDevice"](loader, "cpu", {})
+    (batch,) = recipes.OnDevice(loader, "cpu", {})
     assert [t["labels"].tolist() for t in batch["targets"]] == [[3], [], [3, 2], [], [3]]
     assert [len(t["masks"]) for t in batch["targets"]] == [1, 0, 2, 0, 1]
     assert batch["targets"][0]["boxes"].canvas_size == (240, 110)

@@ -1,10 +1,6 @@
 """The recipes on the jobs that people have: other shapes, their own transform, cold storage."""
 
 import pickle
-import sys
-import time
-from collections import Counter
-from types import ModuleType
 
 import numpy as np
 import pytest
@@ -12,9 +8,10 @@ import torch
 from datasets import ClassLabel, Dataset, Features, Image, load_from_disk
 from PIL import Image as PILImage
 from torch.utils.data import ConcatDataset, DataLoader, Subset, WeightedRandomSampler
+from torchvision.transforms.v2 import functional as F
 
 import feedlab
-from lessons import recipe, recipe_source
+from feedlab import recipes
 
 SIDE = 24
 RED, GREEN, BLUE, BLACK = (255, 0, 0), (0, 255, 0), (0, 0, 255), (0, 0, 0)
@@ -34,12 +31,10 @@ def table(files, labels):
 
 def loader_of(lesson, files, labels, **options):
     if lesson == "04":
-        return recipe("04")["converted_loader"](table(files, labels), (SIDE, SIDE), **options)
+        return recipes.converted_loader(table(files, labels), (SIDE, SIDE), **options)
     if lesson == "05":
-        return DataLoader(
-            recipe("05")["store_small"](table(files, labels), (SIDE, SIDE), **options)
-        )
-    return recipe("06")["threaded_loader"](files, labels, SIDE, **options)
+        return DataLoader(recipes.store_small(table(files, labels), (SIDE, SIDE), **options))
+    return recipes.threaded_loader(files, labels, SIDE, **options)
 
 
 @pytest.fixture
@@ -50,7 +45,7 @@ def numbered(tmp_path):
 
 def numbers_in(loader):
     batches = list(loader)
-    labels = torch.cat([batch["label"] for batch in batches])
+    labels = torch.cat([batch["labels"] for batch in batches])
     pixels = torch.cat([batch["pixels"] for batch in batches])
     assert (pixels.dtype, pixels.shape) == (torch.uint8, (len(labels), 3, SIDE, SIDE))
     assert pixels.eq(labels.reshape(-1, 1, 1, 1)).all()
@@ -88,7 +83,7 @@ def test_an_unknown_fit_is_refused_with_the_choices(lesson, numbered):
 def test_the_dataset_can_be_indexed_cut_and_joined(lesson, kind, numbered):
     loader = loader_of(lesson, *numbered)
     samples, collate = loader.dataset, {"collate_fn": loader.collate_fn}
-    assert [samples[n]["label"] for n in (3, -1)] == [3, 11]
+    assert [samples[n]["labels"] for n in (3, -1)] == [3, 11]
     assert samples[3]["pixels"].equal(torch.full((3, SIDE, SIDE), 3, dtype=torch.uint8))
     assert len(list(samples)) == 12
     part = Subset(samples, kind([7, 2, 2, 9, 0]))
@@ -130,20 +125,17 @@ def test_a_transform_draws_for_each_sample_and_epoch_and_follows_the_seed(lesson
     assert len({*draws(0), *draws(1)}) == 24
 
 
-def test_lesson_04s_dataset_is_sent_to_a_worker_without_its_pixels(tmp_path, monkeypatch):
-    module = ModuleType("pasted")
-    monkeypatch.setitem(sys.modules, "pasted", module)
-    exec(recipe_source("04"), vars(module))
+def test_lesson_04s_dataset_is_sent_to_a_worker_without_its_pixels(tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(4, 200, 300, 3), dtype=np.uint8)
     table(saved(tmp_path, noise), [0, 1, 2, 3]).save_to_disk(tmp_path / "saved")
     rows = load_from_disk(tmp_path / "saved")
-    loader = module.converted_loader(rows, (200, 300), transform=torch.bitwise_not)
+    loader = recipes.converted_loader(rows, (200, 300), transform=torch.bitwise_not)
     sent = pickle.dumps(loader.dataset)
     assert len(sent) < noise[0].nbytes / 10
     assert np.array_equal(pickle.loads(sent)[2]["pixels"].permute(1, 2, 0), ~noise[2])
     # Each fit has a cache file of its own, and a second call makes no new one.
     for fit in ["squash", "crop", "pad"] * 2:
-        module.converted_loader(rows, (200, 300), fit=fit)
+        recipes.converted_loader(rows, (200, 300), fit=fit)
     assert len(list(tmp_path.glob("saved/cache-*.arrow"))) == 3
 
 
@@ -151,7 +143,7 @@ def test_lesson_06s_recipe_names_a_damaged_file_and_counts_the_labels(tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(2, 40, 40, 3), dtype=np.uint8)
     files, cut = saved(tmp_path, noise), tmp_path / "1.png"
     cut.write_bytes(cut.read_bytes()[:999])
-    with pytest.raises(OSError, match=r"Cannot read .*1\.png"):
+    with pytest.raises(ValueError, match=r"Cannot read .*1\.png"):
         list(loader_of("06", files, [0, 1]))
     with pytest.raises(ValueError, match="2 files, but 3 labels"):
         loader_of("06", files, [0, 1, 2])
@@ -160,7 +152,7 @@ def test_lesson_06s_recipe_names_a_damaged_file_and_counts_the_labels(tmp_path):
 @pytest.mark.slow
 def test_lesson_02s_transform_gets_each_image_before_the_processor():
     rows, swin = feedlab.load("sky")["test"].take(2), "microsoft/swin-tiny-patch4-window7-224"
-    make = recipe("02")["image_loader"]
+    make = recipes.image_loader
     (plain,) = make(rows, swin, batch_size=2)
     (turned,) = make(rows, swin, batch_size=2, transform=lambda image: image.rotate(180))
     wanted = plain["pixel_values"].flip(-1, -2)
@@ -175,43 +167,65 @@ def test_lesson_03s_transform_gets_each_clip_at_the_models_rate():
         lengths.append(len(samples))
         return -samples
 
-    make = recipe("03")["audio_loader"]
+    make = recipes.audio_loader
     (plain,) = make(rows, "facebook/wav2vec2-base-960h", 1, batch_size=2)
     (negated,) = make(rows, "facebook/wav2vec2-base-960h", 1, batch_size=2, transform=negate)
     torch.testing.assert_close(negated["input_values"], -plain["input_values"])
     assert lengths == [len(feedlab.read_audio(row["audio"])) for row in rows]
 
 
-class ColdStorage:
-    """A file costs 9 ticks to read the first time, and none after that. A step costs one."""
-
-    def __init__(self, length):
-        self.length, self.reads, self.ticks, self.steps = length, Counter(), 0, 0
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        self.ticks += 0 if self.reads[index] else 9
-        self.reads[index] += 1
-        return index
-
-    def step(self, batch):
-        self.ticks += 1 if self.steps else 1000  # the first step loads code and reserves memory
-        self.steps += 1
-
-
-@pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize(("length", "reads"), [(2, 2), (20, 20), (500, 51)])
-def test_loader_headroom_times_each_files_first_reading(length, reads, shuffle, monkeypatch):
-    storage = ColdStorage(length)
-    monkeypatch.setattr(time, "perf_counter", lambda: storage.ticks)
-    headroom = recipe("00")["loader_headroom"](DataLoader(storage, shuffle=shuffle), storage.step)
-    assert headroom == 10
-    assert list(storage.reads.values()) == [1] * reads
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["label", "labels", None])
+@pytest.mark.parametrize(
+    ("sample_set", "loader", "arguments", "key"),
+    [
+        ("sky", "image_loader", ["microsoft/swin-tiny-patch4-window7-224"], "pixel_values"),
+        ("commands", "audio_loader", ["facebook/wav2vec2-base-960h", 1], "input_values"),
+    ],
+)
+def test_a_recipe_passes_on_labels_if_there_are_any(sample_set, loader, arguments, key, column):
+    rows = feedlab.load(sample_set)["test"].take(2).remove_columns("label")
+    rows = rows.add_column(column, [7, 3]) if column else rows
+    (batch,) = getattr(recipes, loader)(rows, *arguments, batch_size=2)
+    assert len(batch.pop(key)) == 2
+    assert {name: values.tolist() for name, values in batch.items()} == (
+        {"labels": [7, 3]} if column else {}
+    )
 
 
-@pytest.mark.parametrize("batches", [[], ["one"]])
-def test_loader_headroom_needs_a_batch_beyond_the_warm_up(batches):
-    with pytest.raises(ValueError, match="at least two batches"):
-        recipe("00")["loader_headroom"](batches, len)
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3)])
+def test_lesson_04s_recipe_equals_batch_loader(shape):
+    pixels = torch.randint(256, (1100, *shape), dtype=torch.uint8)
+    columns = {"image": [PILImage.fromarray(p) for p in pixels.numpy()], "label": [0, 1] * 550}
+    features = Features(image=Image(), label=ClassLabel(num_classes=2))
+    images = Dataset.from_dict(columns, features).shuffle(seed=0).with_format("torch")
+    pixels = pixels[:, None] if len(shape) == 2 else pixels.permute(0, 3, 1, 2)
+    arrays = Dataset.from_dict({"pixels": pixels.numpy(), "labels": columns["label"]})
+    order, mode = torch.randperm(1100).tolist(), "L" if len(shape) == 2 else "RGB"
+    ours = recipes.converted_loader(images, (5, 7), mode, batch_size=256, sampler=order)
+    theirs = feedlab.batch_loader(arrays.shuffle(seed=0), 256, sampler=order)
+    torch.testing.assert_close(list(ours), list(theirs))
+
+
+def test_lesson_05s_recipe_stores_a_fifth_of_the_attempt_and_keeps_large_labels():
+    photos = (
+        feedlab.load("sky")["test"].take(8).remove_columns("label").add_column("label", [300] * 8)
+    )
+    stored = recipes.store_small(photos)
+    assert stored.data.nbytes <= 8 * 1_049_604 / 5  # as untyped floats
+    assert (stored[0]["label"], stored[0]["pixels"].dtype) == (300, torch.uint8)
+
+
+def test_lesson_06s_recipe_is_close_to_read_image_for_awkward_files(tmp_path):
+    photo = feedlab.load("sky")["train"][100]["image"].resize((900, 600))
+    sideways = PILImage.Exif()
+    sideways[0x0112] = 6
+    photo.save(tmp_path / "turned.jpg", exif=sideways)
+    photo.convert("L").save(tmp_path / "grey.jpg")
+    photo.convert("CMYK").save(tmp_path / "print.jpg")
+    photo.quantize(64).save(tmp_path / "palette.png")
+    files = sorted(tmp_path.iterdir())
+    (batch,) = recipes.threaded_loader(files, range(4), batch_size=4)
+    for file, pixels in zip(files, batch["pixels"], strict=True):
+        exact = F.resize(feedlab.read_image(file), [224, 224], F.InterpolationMode.BICUBIC)
+        assert (pixels.float() - exact).abs().mean() < 1, file.name
