@@ -91,7 +91,7 @@ def main(options: argparse.Namespace) -> None:
         right, seen = recipes.sum_over_ranks(right, seen)
         return f"accuracy {right / seen:.1%} on {seen:,.0f} images"
 
-    run.train(model, train_loader, loss_of, validate, data=(names, train["label"][:]))
+    run.train(model, train_loader, loss_of, validate, train)
     run.finish(model, held_out.processor)
 
 

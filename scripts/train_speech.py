@@ -88,7 +88,7 @@ def main(options: argparse.Namespace) -> None:
         return f"WER {errors / words:.1%} on {words:,.0f} words"
 
     model = load_model(options, collator.is_whisper)
-    run.train(model, train_loader, loss_of, validate, data=train["text"][:])
+    run.train(model, train_loader, loss_of, validate, train)
     run.finish(model, collator.processor)
 
 

@@ -86,6 +86,7 @@ def test_labels_read_back_as_their_text_and_a_row_may_hold_a_path(collators, che
 
 def test_word_errors_ignore_case_and_punctuation():
     assert recipes.word_errors(["Yes, I'm here.", "no"], ["yes I'M hear", "oh no"]) == (2, 4)
+    assert recipes.word_errors([], []) == (0, 0)  # a rank may get no clip
 
 
 def test_unusable_clips_are_all_named_before_training(collators, tmp_path, capsys):

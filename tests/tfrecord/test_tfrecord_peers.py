@@ -140,3 +140,11 @@ def test_the_recipe_takes_the_share_of_its_rank(photos):
         2, lambda: [i for b in recipes.dali_loader(*photos, 4) for i in b["id"].tolist()]
     )
     assert sorted(shares[0] + shares[1]) == list(range(21))
+
+
+@needs_dali
+def test_an_epoch_is_whole_after_a_look_or_a_measurement(photos):
+    loader = recipes.dali_loader(*photos, 4, 1)
+    for look in (lambda: next(iter(loader)), lambda: recipes.loader_headroom(loader, len, 2)):
+        look()
+        assert [i for batch in loader for i in batch["id"].tolist()] == list(range(21))

@@ -45,7 +45,7 @@ def main(argv: list[str] | None = None) -> int:
         else:
             copy_lessons(folder, solutions=options.solutions)
     except OSError as error:
-        remedy = "Name another folder that you can write to."
+        remedy = "Name a folder that you can write to."
         parser.exit(1, f"feedlab: cannot copy the {what} to {folder}: {error}. {remedy}\n")
     return open_jupyterlab(folder, jupyter_args) if options.command == "start" else 0
 

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,22 +78,25 @@ def dali_loader(
 
     names = ["pixel_values", "labels", *["id"] * has_id, *["boxes"] * has_boxes]
     last = LastBatchPolicy.FILL if training else LastBatchPolicy.PARTIAL
-    return DaliLoader(
-        DALIGenericIterator(pipeline(), names, reader_name="reader", last_batch_policy=last)
-    )
+    iterate = partial(DALIGenericIterator, reader_name="reader", last_batch_policy=last)
+    return DaliLoader(lambda: iterate(pipeline(), names))
 
 
 class DaliLoader:
-    """DALI yields a list with a dict for each of its pipelines. We have one."""
+    """Whole epochs of dicts. DALI's own iterator yields lists, and cannot leave an epoch early."""
 
-    def __init__(self, batches: Any) -> None:
-        self.batches = batches
+    def __init__(self, new_iterator: Callable[[], Any]) -> None:
+        self.new_iterator, self.ready = new_iterator, [new_iterator()]
+        self.length = len(self.ready[0])
 
     def __len__(self) -> int:
-        return len(self.batches)
+        return self.length
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        return (batch for (batch,) in self.batches)
+        batches = self.ready.pop() if self.ready else self.new_iterator()
+        for (batch,) in batches:
+            yield batch
+        self.ready.append(batches)
 
 
 def check_records(path: Path, index_path: Path, wants_boxes: bool) -> tuple[bool, bool]:

@@ -66,7 +66,7 @@ def opened(source: Any) -> Iterator[Image.Image]:
     name = name_of(source)
     with io.BytesIO() if isinstance(source, Image.Image) else open_source(source) as file:
         try:
-            image = source.copy() if isinstance(source, Image.Image) else _identify(file, name)
+            image = _copy_of(source) if isinstance(source, Image.Image) else _identify(file, name)
             if image.width * image.height > (Image.MAX_IMAGE_PIXELS or MOST_PIXELS):
                 with _without_pillows_limit():  # loading and cropping check it again
                     yield image
@@ -173,6 +173,14 @@ def _laid_over(background: Colour, picture: Image.Image) -> Image.Image:
 
 def _extrema(image: Any) -> list[tuple[int, int]]:
     return list(image.getextrema())
+
+
+def _copy_of(image: Image.Image) -> Image.Image:
+    """Pillow's own copy forgets an orientation that was set after the image was opened."""
+    copy, tags = image.copy(), Image.Exif()
+    tags[TAG.Orientation] = image.getexif().get(TAG.Orientation, 1)
+    copy.info["exif"] = tags.tobytes()
+    return copy
 
 
 def _identify(file: BinaryIO, name: str) -> Image.Image:

@@ -14,9 +14,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Sampler
 
+from .device import OnDevice
 from .plan import Plan
 
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
+LAYERS = (DataLoader, OnDevice, Sampler)
 WRAPPED = ("loader", "dataloader", "sampler", "batch_sampler")  # attributes of any class
 
 
@@ -25,7 +27,7 @@ def layers_of(loader: Any) -> list[Any]:
     layers = [loader]
     for layer in layers:
         for name, part in getattr(layer, "__dict__", {}).items():
-            is_layer = name in WRAPPED or isinstance(part, (DataLoader, Sampler, *GENERATORS))
+            is_layer = name in WRAPPED or isinstance(part, (*LAYERS, *GENERATORS))
             if is_layer and not any(part is known for known in layers):
                 layers.append(part)
     return layers

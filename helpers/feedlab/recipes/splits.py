@@ -34,7 +34,8 @@ def load_splits(
     """
     folder, columns = Path(source).expanduser(), Columns(file_column, label_column, text_column)
     if folder.is_dir() and (media := media_in(folder := folder.resolve())):
-        splits = _from_rows(list_folder(folder, media, table, columns), kind_of(media[0]))
+        listed = list_folder(folder, media, table, columns)
+        splits = _from_rows(listed, kind_of(Path(listed[0]["file"])) or kind_of(media[0]))
     else:
         splits = {SPLITS.get(s.lower(), s): rows for s, rows in _packed(source, name).items()}
         splits = {split: _with_our_columns(rows, columns) for split, rows in splits.items()}

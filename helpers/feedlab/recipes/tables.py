@@ -97,7 +97,7 @@ def _row(table: Path, line: int, cells: list[str], width: int, places: Mapping[s
 def find_listed(names: Sequence[str], table: Path, folder: Path, present: list[Path]) -> list[Path]:
     """The file that each name stands for. All the names are read in one and the same way."""
     names = [name.replace("\\", "/") for name in names]
-    for base in (table.parent, folder, folder.parent):
+    for base in (folder, table.parent, folder.parent):
         if all((base / name).is_file() for name in names):
             return [base / name for name in names]
     # Otherwise they may lie in one subfolder, lack their suffix, or be typed in another case.

@@ -96,18 +96,18 @@ class Run:
         loader: Any,
         loss_of: Callable[[Any, Any], torch.Tensor],
         validate: Callable[[Any], str],
-        data: Any,
+        table: Any,
     ) -> None:
         """Train until the last epoch, from the checkpoint in the output folder if there is one.
 
         `loader` is an `OnDevice` around a `resumable_loader`. `validate(model)` says how good the
-        model is. `data` is anything whose `repr` changes with the data, such as its labels.
+        model is. `table` holds the training rows: a run is resumed only on its own.
         """
         weights = [weight for weight in model.parameters() if weight.requires_grad]
         optimizer = torch.optim.AdamW(weights, self.options.lr)
         self.on_ranks, self.optimizer = self.accelerator.prepare(model, optimizer)
         self.model, self.loader = model, loader
-        self.identity = [self.options.checkpoint, zlib.crc32(repr(data).encode())]
+        self.identity = [self.options.checkpoint, _checksum(table)]
         self.parts = {"model": model, "optimizer": self.optimizer, "loader": loader}
         if self.accelerator.scaler:
             self.parts["scaler"] = self.accelerator.scaler
@@ -187,7 +187,10 @@ class Run:
             raise ValueError(f"{self.file} is of other data or another model. Give a new --output.")
         for name in self.parts.keys() & state.keys():  # only some GPUs need a scaler
             self.parts[name].load_state_dict(state[name])
-        self.print(f"resumed {self.loader.progress:.0%} into epoch {self.loader.epoch + 1}")
+        if self.loader.epoch < self.options.epochs:
+            self.print(f"resumed {self.loader.progress:.0%} into epoch {self.loader.epoch + 1}")
+        else:
+            self.print("This run is finished. To train, give more --epochs or a new --output.")
 
     def finish(self, *pretrained: Any) -> None:
         """Save the model and its processor, for `from_pretrained`."""
@@ -197,6 +200,20 @@ class Run:
             print("saved", self.options.output / "model")
         self.accelerator.wait_for_everyone()
         self.accelerator.end_training()
+
+
+def _checksum(table: Any) -> int:
+    """Of the files' names and their targets, but not of the folder, which may have moved."""
+    total = zlib.crc32(repr(getattr(table.features.get("label"), "names", None)).encode())
+    for rows in table.with_format("arrow").iter(1000):
+        columns = rows.flatten()
+        for name in sorted(
+            set(columns.column_names) & {"image.path", "audio.path", "label", "text"}
+        ):
+            values = columns[name].to_pylist()
+            values = [Path(path or "").name for path in values] if "path" in name else values
+            total = zlib.crc32(repr(values).encode(), total)
+    return total
 
 
 def _finite(loss: float) -> float:
