@@ -47,8 +47,7 @@ def main(options: argparse.Namespace) -> None:
 
     decoding = {"white": options.white, "background": options.background}
     if not run.is_resumed:
-        recipes.check_files(train, **decoding)
-        recipes.check_files(validation, **decoding)
+        recipes.check_files(train, validation, **decoding)
 
     # Training gets random crops as uint8, and the device turns them into the model's input.
     size, normalise = recipes.expected_input(options.checkpoint)

@@ -577,10 +577,11 @@ check("12-own-transform", with_own_transform)
 #
 # ```text
 # CroppedImages   →   resumable_loader   →   OnDevice                      →   model
-# crop, flip,         shuffle or balance,    Normalise: to `pixel_values`
+# crop, flip,         shuffle or balance,    Normalise: to pixel_values
 # RandAugment         shard, seed            Mix: MixUp or CutMix
 # ```
 #
+# - `resumable_loader` is lesson 08's recipe. In one process, it is a `DataLoader` with a seed.
 # - `CroppedImages` runs our three functions on threads (lesson 06). Each image gets its own random
 #   generator, so a seed reproduces a run, whichever thread finishes first.
 # - `EvaluationImages` resizes and crops the centre. It takes the training set's `names`, so that a
@@ -601,14 +602,11 @@ my_crops = recipes.CroppedImages(my_train, size=224, transform=v2.RandAugment())
 my_centres = recipes.EvaluationImages(my_test, size=224, names=my_crops.names, crop_pct=0.875)
 
 my_stages = [recipes.Normalise(), recipes.Mix(classes=len(my_crops.names))]
-for my_loader in (
-    recipes.OnDevice(recipes.resumable_loader(my_crops, 16), my_device, my_stages),
-    recipes.OnDevice(
-        recipes.resumable_loader(my_centres, 16, shuffle=False), my_device, my_stages[0]
-    ),
-):
+to_train = recipes.OnDevice(recipes.resumable_loader(my_crops, 16), my_device, my_stages)
+in_order = recipes.resumable_loader(my_centres, 16, shuffle=False)
+to_evaluate = recipes.OnDevice(in_order, my_device, recipes.Normalise())
+for my_loader in (to_train, to_evaluate):
     print({name: tuple(values.shape) for name, values in next(iter(my_loader)).items()})
-
 
 # %% [markdown]
 # `cropped_loader` is `CroppedImages` in an ordinary `DataLoader`. We time it on one thread, beside the
@@ -628,8 +626,9 @@ for kind, some in samples.items():
 
 # %% [markdown]
 # Only the stock pipeline's time includes making floats. On small JPEGs, decoding takes most of the
-# time and `draft` rarely applies, so **plain `v2` transforms on `uint8` are about as good as the
-# recipe**. Choosing the box first pays on large photographs.
+# time and `draft` rarely applies, so **plain `v2` transforms on `uint8` get most of the gain**. If your
+# files are small and tidy, they are all that you need. Choosing the box first pays on large
+# photographs.
 #
 # ## A complete fine-tune
 #
@@ -638,15 +637,6 @@ for kind, some in samples.items():
 # to save time. Evaluation must use the same size.
 
 # %%
-from feedlab.recipes import (
-    CroppedImages,
-    EvaluationImages,
-    Mix,
-    Normalise,
-    OnDevice,
-    resumable_loader,
-)
-
 on_cpu = lab.device.type == "cpu"
 SIZE, EPOCHS = 128 if on_cpu else 224, 5
 options = {} if on_cpu else {"num_workers": min(4, lab.cores), "pin_memory": True}
@@ -654,13 +644,15 @@ as_expected = {key: settings[key] for key in ("crop_pct", "interpolation")}
 
 
 def loaders():
-    crops = CroppedImages(files, labels, SIZE, transform=v2.RandAugment())
-    centres = EvaluationImages(test_files, test_labels, SIZE, names=names, **as_expected)
-    train = resumable_loader(crops, 16, sampler=balanced, **options)
-    test = resumable_loader(centres, 16, shuffle=False, **options)
-    normalise = Normalise(settings["mean"], settings["std"])
-    stages = [normalise, Mix(len(names))]
-    return OnDevice(train, lab.device, stages), OnDevice(test, lab.device, normalise)
+    crops = recipes.CroppedImages(files, labels, SIZE, transform=v2.RandAugment())
+    centres = recipes.EvaluationImages(test_files, test_labels, SIZE, names=names, **as_expected)
+    train = recipes.resumable_loader(crops, 16, sampler=balanced, **options)
+    test = recipes.resumable_loader(centres, 16, shuffle=False, **options)
+    normalise = recipes.Normalise(settings["mean"], settings["std"])
+    stages = [normalise, recipes.Mix(len(names))]
+    return recipes.OnDevice(train, lab.device, stages), recipes.OnDevice(
+        test, lab.device, normalise
+    )
 
 
 # %%
@@ -718,7 +710,7 @@ from feedlab.recipes.crop_cache import write_cache  # shown  # noqa: F401  # iso
 
 # %%
 cache_folder, ways, once = Path(tempfile.mkdtemp(dir=lab.scratch)), {}, {}
-ways["the files"], once["the files"] = CroppedImages([large] * 8, threads=1), 0
+ways["the files"], once["the files"] = recipes.CroppedImages([large] * 8, threads=1), 0
 for side in (256, 512):
     name, path, start = f"a cache at {side}", cache_folder / f"{side}.bin", time.perf_counter()
     ways[name] = recipes.CachedImages([large] * 8, path=path, side=side)

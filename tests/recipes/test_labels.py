@@ -59,6 +59,9 @@ def test_the_columns_of_a_shuffled_dataframe_stay_together(files, make, columns)
         ([30, 10], [10, 20, 30], [2, 0]),
         (["a", "A"], ["A", "a"], [1, 0]),
         ([True, False], None, [1, 0]),
+        (pd.DataFrame({"kind": ["dog", "cat"]}), None, [1, 0]),
+        (["NA", "EU"], ["EU", "NA"], [1, 0]),
+        ([[1], [0]], None, [[0.0, 1.0], [1.0, 0.0]]),
         ([0.5, 2.0], None, [0.5, 2.0]),
         ([0.5, -1.0], None, [0.5, -1.0]),
         ([["sea", "sky"], ["sky"]], None, [[1.0, 1.0], [0.0, 1.0]]),
@@ -90,6 +93,8 @@ def test_a_missing_label_is_refused_with_its_file(files, labels):
         (["cat", "emu"], ["cat", "dog"], "'emu' is not one of the classes"),
         ([0, 2], ["cat", "dog"], "2 is not one of the classes"),
         ([[0, 2], [1, 3]], None, "list them all in `names`"),
+        (["cat", "nan"], None, "may mark a missing one"),
+        (["['a', 'b']", "['a']"], None, "may be several"),
         ([0, 1, 2], None, "2 files, but 3 labels"),
     ],
 )
@@ -134,5 +139,9 @@ def test_a_table_with_an_unlabelled_row_is_refused(files, recipe):
 def test_a_folder_or_a_missing_path_is_not_a_list_of_files(files):
     with pytest.raises(TypeError, match="load_splits"):
         recipes.cropped_loader("photos")
+    with pytest.raises(TypeError, match="a value for each row, not dict"):
+        recipes.cropped_loader(files, dict.fromkeys(files, "cat"))
+    with pytest.raises(ValueError, match="side of a square"):
+        recipes.cropped_loader(files, size=(32, 48))
     with pytest.raises(ValueError, match="Row 1 has no file"):
         recipes.cropped_loader(pd.Series([files[0], None]))

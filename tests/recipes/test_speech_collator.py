@@ -102,6 +102,8 @@ def test_unusable_clips_are_all_named_before_training(collators, tmp_path, capsy
         recipes.usable_clips(rows, collators[WAV2VEC2])
     kept = recipes.usable_clips(rows, collators[WAV2VEC2], skip_unusable=True)
     assert (kept["text"][:], kept["seconds"][:]) == (["yes"], [1.0])
+    frame = pd.DataFrame({"audio": [tmp_path / "good.wav"], "text": ["yes"]}, index=[7])
+    assert recipes.usable_clips(frame, collators[WAV2VEC2])["seconds"][:] == [1.0]
     assert "digit.wav" in capsys.readouterr().out
 
 

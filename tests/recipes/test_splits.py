@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import datasets
+import pandas as pd
 import pytest
 import torch
 
@@ -40,7 +41,8 @@ def lines(headings, row, end="\n"):
         {"Train/a/1.jpg": ["train", "a"], "Train/b/1.jpg": ["train", "b"], "Val/b/1.jpg": ["validation", "b"]},
         {"train/a/1.jpg": ["train", "a"], "train/test/1.jpg": ["train", "test"], "test/1.jpg": ["test", ""]},
         {"train/train/1.jpg": ["train", "train"], "train/bus/1.jpg": ["train", "bus"], "val/train/1.jpg": ["validation", "train"]},
-        {"a [1]/day 1/1.jpg": ["train", "a [1]"], "b/1.jpg": ["train", "b"]},
+        {"seg_train/a/1.jpg": ["train", "a"], "TestSet/b/1.jpg": ["test", "b"]},
+        {"a [1]/1.jpg": ["train", "a [1]"], "b/1.jpg": ["train", "b"]},
     ],
 )  # fmt: skip
 def test_class_folders_and_split_folders_are_told_apart(tmp_path, paths):
@@ -117,6 +119,14 @@ def test_a_table_may_give_the_splits_and_have_other_headings(tmp_path):
         ({**FLAT, "x.csv": "", "y.csv": ""}, "Name the `table`"),
         ({"x/1.jpg": JPEG, "y/1.jpg": JPEG, "x.csv": "file,label\n1.jpg,a\n"}, "fit each of"),
         ({"train/a/1.jpg": JPEG, "extra/a/1.jpg": JPEG}, "beside"),
+        ({"batch 1/1.jpg": JPEG, "batch 2/2.jpg": JPEG, "meta/x.csv": ""}, r"x\.csv hold the labels"),
+        ({"train/a/1.jpg": JPEG, "val/a/2.jpg": JPEG, "labels.xlsx": ""}, r"labels\.xlsx hold the labels"),
+        ({"cat/train/1.jpg": JPEG, "cat/test/1.jpg": JPEG}, "'cat' or 'test'.*table=False"),
+        ({"cat/1.jpg": JPEG, "dog/2.jpg": JPEG, "x.csv": "file,label\ncat/1.jpg,cat\ncat/2.jpg,cat\n"}, "such as 'cat/2.jpg'"),
+        ({"day1/a.jpg": JPEG, "x.csv": "file,label\nday2/a.jpg,cat\n"}, "such as 'day2/a.jpg'"),
+        ({**FLAT, "x.csv": "file,label\na.jpg,cat\nb c.jpg,#N/A\n"}, "missing one.*`names`"),
+        ({**FLAT, "x.csv": "file,label\na.jpg,cat\nb c.jpg,dog\né.jpg,cat|dog\n"}, "several labels"),
+        ({**FLAT, "x.csv": "a.jpg|cat\n"}, "row of headings"),
         ({"notes.txt": ""}, "no images"),
     ],
 )  # fmt: skip
@@ -154,7 +164,7 @@ def test_describe_counts_every_class_and_names_what_cannot_be_read(tmp_path, cap
     said = capsys.readouterr().out
     assert all(
         part in said
-        for part in ["train: 3 rows", "[('bus', 1), ('train', 2)]", "('RGB', (32, 24)): 2", "2.jpg"]
+        for part in ["train: 3 rows", "[('bus', 1), ('train', 2)]", "{'RGB': 2}", "2.jpg"]
     )
     with pytest.raises(ValueError, match=r"(?s)1 file.*2\.jpg"):
         recipes.check_files(recipes.load_splits(tmp_path)["train"])
@@ -180,7 +190,7 @@ def test_a_fifth_of_each_class_is_held_out_where_there_is_no_split_for_it(tmp_pa
 @pytest.mark.parametrize(
     ("paths", "cause"),
     [
-        (["all/a/1.jpg", "all/b/1.jpg"], "only class"),
+        (["all/1.jpg", "all/2.jpg"], "only class"),
         (["1.jpg", "2.jpg"], "no label"),
         (["train/a/1.jpg", "train/b/1.jpg", "val/c/1.jpg"], r"has the classes \['c'\]"),
         (["a/1.jpg", "b/1.jpg"], "too few"),
@@ -217,3 +227,58 @@ def test_a_folder_in_the_hubs_layout_is_read(name, columns):
     assert {
         *map(frozenset, recipes.load_splits(feedlab.sample_path(name)).column_names.values())
     } == {frozenset(columns)}
+
+
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [
+        ("Set", ["train", "val"]),
+        ("Usage", ["Training", "Validation"]),
+        ("is_valid", ["False", "True"]),
+    ],
+)
+def test_a_split_is_found_under_other_headings(tmp_path, heading, values):
+    make(
+        tmp_path,
+        {
+            **FLAT,
+            "x.csv": f"file,label,{heading}\na.jpg,train,{values[0]}\né.jpg,test,{values[1]}\n",
+        },
+    )
+    assert placed(tmp_path) == {"a.jpg": ["train", "train"], "é.jpg": ["validation", "test"]}
+
+
+def test_a_column_that_was_named_is_never_ignored(tmp_path):
+    make(tmp_path, ["batch 1/1.jpg", "batch 2/2.jpg"])
+    with pytest.raises(ValueError, match="column was named"):
+        recipes.load_splits(tmp_path, label_column="species")
+    make(tmp_path, {"x.csv": "file,label\n1.jpg,a\n"})
+    with pytest.raises(ValueError, match="no column 'lable'"):
+        recipes.load_splits(tmp_path, label_column="lable")
+    assert recipes.load_splits(tmp_path, text_column="label")["train"].column_names == [
+        "text",
+        "image",
+    ]
+
+
+def test_table_false_takes_the_classes_from_the_top_folders(tmp_path):
+    make(tmp_path, {"a/day 1/1.jpg": JPEG, "b/1.jpg": JPEG, "credits.csv": "file,author\n"})
+    assert placed(tmp_path, table=False) == {
+        "a/day 1/1.jpg": ["train", "a"],
+        "b/1.jpg": ["train", "b"],
+    }
+
+
+def test_what_pandas_writes_reads_back(tmp_path):
+    rows = pd.DataFrame(
+        {"label": [10, 2, None], "text": ['say "no"', '"yes"', "so"]}, index=list(FLAT)
+    )
+    rows.to_csv(make(tmp_path, FLAT) / "x.tsv", sep="\t")
+    read = recipes.load_splits(tmp_path, file_column="")["train"]
+    assert (read.features["label"].names, read["label"][:], read["text"][:]) == (
+        ["2", "10"],
+        [1, 0, -1],
+        list(rows.text),
+    )
+    named = recipes.load_splits(tmp_path, file_column="", names=list("abcdefghijk"))["train"]
+    assert named["label"][:] == [10, 2, -1]

@@ -70,8 +70,8 @@ class CroppedImages(DecodedImages):
         flip: bool = True,
         **options: Any,
     ) -> None:
-        super().__init__(files, labels, threads, **options)
-        self.size, self.scale, self.flip = size, scale, flip
+        super().__init__(files, labels, size, threads, **options)
+        self.scale, self.flip = scale, flip
 
     def crop(self, file: Any, rng: random.Random) -> torch.Tensor:
         with opened(file) as image:

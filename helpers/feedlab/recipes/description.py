@@ -2,13 +2,15 @@
 
 import os
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from . import audio, images
 from .samples import Files, first_few
 from .sources import Unreadable
 from .splits import load_splits
+
+MOST_KINDS = 8  # enough for all the modes that a dataset is likely to have
 
 
 def describe(
@@ -21,7 +23,7 @@ def describe(
     for split, rows in load_splits(source, name, **options).items():
         print(f"{split}: {len(rows):,} rows")
         for column, feature in rows.features.items():
-            if column in KIND_OF:
+            if column in FACTS_OF:
                 print(f"  {column}: {_kinds(Files(rows, column), sample)}")
             elif hasattr(feature, "names"):
                 counts = Counter(rows[column][:])
@@ -36,26 +38,30 @@ def describe(
 
 def _kinds(files: Files, sample: int) -> str:
     chosen = random.Random(0).sample(range(len(files)), min(sample, len(files)))
-    kinds, errors = Counter[Any](), []
+    kinds, errors = defaultdict[str, Counter[Any]](Counter), []
     for file in files.take(chosen):
         try:
-            kinds[KIND_OF[files.column](file)] += 1
+            for fact, value in FACTS_OF[files.column](file).items():
+                kinds[fact][value] += 1
         except (Unreadable, OSError) as error:
             errors.append(error)
-    unreadable = f", and {len(errors)} unreadable:{first_few(errors)}" if errors else ""
-    return f"among {len(chosen)} rows, {dict(kinds.most_common(4))}{unreadable}"
+    lines = [
+        f"\n    {fact}: {dict(counts.most_common(MOST_KINDS))}" for fact, counts in kinds.items()
+    ]
+    unreadable = f"\n    {len(errors)} unreadable:{first_few(errors)}" if errors else ""
+    return f"among {len(chosen)} rows{''.join(lines)}{unreadable}"
 
 
-def _kind_of_image(file: Any) -> tuple[str, tuple[int, int]]:
+def _facts_of_image(file: Any) -> dict[str, Any]:
     with images.opened(file) as image:
         mode = f"{image.mode}, over 8 bits" if images.is_deep(image) else image.mode
-        return mode, images.upright(image).size
+        return {"modes": mode, "commonest sizes": images.upright(image).size}
 
 
-def _kind_of_clip(file: Any) -> str:
+def _facts_of_clip(file: Any) -> dict[str, Any]:
     with audio.opened(file) as recording:
         channels = max(block.shape[1] for block in recording.blocks)
-    return f"{recording.rate} Hz, {channels} channel(s)"
+    return {"sampling rates": recording.rate, "channels": channels}
 
 
-KIND_OF = {"image": _kind_of_image, "audio": _kind_of_clip}
+FACTS_OF = {"image": _facts_of_image, "audio": _facts_of_clip}

@@ -5,15 +5,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Literal
 
+from .file_names import find_listed
 from .sources import AUDIO_SUFFIXES, IMAGE_SUFFIXES
-from .tables import Columns, Row, find_listed, read_table
+from .tables import OTHER_TABLES, SPLITS, Columns, Row, read_table, split_named
 
 Table = str | os.PathLike[str] | Literal[False] | None
-SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+TABLES = (".csv", ".tsv")
 
 
 def kind_of(file: Path) -> str | None:
@@ -21,47 +18,58 @@ def kind_of(file: Path) -> str | None:
     return "image" if suffix in IMAGE_SUFFIXES else "audio" if suffix in AUDIO_SUFFIXES else None
 
 
-def media_in(folder: Path) -> list[Path]:
-    """The images or else the clips below a folder, whichever are more, without hidden ones."""
+def files_in(folder: Path) -> list[Path]:
+    """Every file below a folder, without the hidden ones."""
     found = []
     for here, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir"))]
-        found += [Path(here, name) for name in files if not name.startswith(".")]
-    kinds = Counter(filter(None, map(kind_of, found)))
+        found += [Path(here, name) for name in files if not name.startswith((".", "~$"))]
+    return sorted(found)
+
+
+def media_among(files: list[Path]) -> list[Path]:
+    """The images or else the clips, whichever are more."""
+    kinds = Counter(filter(None, map(kind_of, files)))
     commonest = max(sorted(kinds), key=kinds.__getitem__, default="none")
-    return sorted(file for file in found if kind_of(file) == commonest)
+    return [file for file in files if kind_of(file) == commonest]
 
 
 def list_folder(
-    folder: Path, media: list[Path], table: Table, columns: Columns, split: str | None = None
+    folder: Path, files: list[Path], table: Table, columns: Columns, split: str | None = None
 ) -> list[Row]:
     """A row for each sample, from the folder's tables or else from its class folders."""
-    if tables := _tables_in(folder, table):
+    media = media_among(files)
+    if tables := _tables_in(folder, files, table):
         rows = [row for one in tables for row in _listed(one, folder, media, columns, split)]
-    elif split is None and (splits := _split_folders(folder, media)):
-        rows = [
-            row
-            for part, files in splits.items()
-            for row in list_folder(part, files, table, columns, SPLITS[part.name.lower()])
-        ]
+    elif split is None and (parts := _split_folders(folder, media)):
+        _check_for_tables([f for f in files if _top(f, folder) not in parts], table)
+        rows = []
+        for part in parts:
+            own = [file for file in files if _top(file, folder) == part]
+            rows += list_folder(part, own, table, columns, split_named(part.name))
     else:
-        places = [(file, file.relative_to(folder).parts) for file in media]
-        rows = [{"file": str(f), "label": parts[0] if parts[1:] else ""} for f, parts in places]
+        _check_for_tables(files, table)
+        rows = _by_class_folders(folder, media, table, columns, split or "train")
     if twice := [file for file, count in Counter(row["file"] for row in rows).items() if count > 1]:
         raise ValueError(
-            f"{len(twice):,} file(s) are listed twice, such as {twice[0]}. Keep one row."
+            f"{len(twice):,} file(s) are listed twice, such as {twice[0]}. A file must be one "
+            "sample: delete the repeated rows, or cut a recording into its parts."
         )
-    return [{"split": split or "train", **row} for row in rows]
+    return rows
 
 
-def _tables_in(folder: Path, table: Table) -> list[Path]:
+def _top(file: Path, folder: Path) -> Path:
+    """The entry of `folder` that is or holds the file."""
+    return folder / file.parts[len(folder.parts)]
+
+
+def _tables_in(folder: Path, files: list[Path], table: Table) -> list[Path]:
     if table is False:
         return []
     if table is not None:
         given = Path(table).expanduser()
         return [(given if given.exists() else folder / given).resolve()]
-    found = [f for f in sorted(folder.iterdir()) if f.suffix.lower() in (".csv", ".tsv")]
-    found = [file for file in found if not file.name.startswith(".")]
+    found = [file for file in files if file.suffix.lower() in TABLES and file.parent == folder]
     if any(SPLITS.get(file.stem.lower()) == "train" for file in found):
         return [file for file in found if file.stem.lower() in SPLITS]
     if len(found) > 1:
@@ -69,22 +77,49 @@ def _tables_in(folder: Path, table: Table) -> list[Path]:
     return found
 
 
-def _split_folders(folder: Path, media: list[Path]) -> dict[Path, list[Path]]:
-    """Each split's folder with its files. It is empty if the subfolders are classes."""
-    parts: dict[Path, list[Path]] = {}
-    for file in media:
-        parts.setdefault(folder / file.relative_to(folder).parts[0], []).append(file)
-    named = [part for part in parts if part.name.lower() in SPLITS]
-    if len(named) == len(parts):
+def _check_for_tables(files: list[Path], table: Table) -> None:
+    """The labels may be in a table that we would not look at, and the folders mere batches."""
+    unread = [file for file in files if file.suffix.lower() in (*TABLES, *OTHER_TABLES)]
+    if unread and table is None:
+        raise ValueError(
+            f"Does {unread[0]} hold the labels? If so, name it, as a CSV file, as the `table`. To "
+            "take the classes from the folders instead, pass table=False."
+        )
+
+
+def _split_folders(folder: Path, media: list[Path]) -> list[Path]:
+    """The folder of each split. There are none if the subfolders are classes."""
+    parts = sorted({_top(file, folder) for file in media})
+    splits = {split_named(part.name) if part.is_dir() else None for part in parts}
+    if None not in splits and len(splits) == len(parts):
         return parts
     # A class may be called "train", but it holds files, and not folders of classes.
-    if any(file.parent != part for part in named for file in parts[part]):
-        others = [part.name for part in parts if part not in named]
+    for file in media:
+        if (part := _top(file, folder)).name.lower() in SPLITS and file.parent != part:
+            others = [other.name for other in parts if other.name.lower() not in SPLITS]
+            raise ValueError(
+                f"{folder} has the split {part.name!r} beside {others[:5]}. Move those away, or "
+                "give the split's own folder."
+            )
+    return []
+
+
+def _by_class_folders(
+    folder: Path, media: list[Path], table: Table, columns: Columns, split: str
+) -> list[Row]:
+    if any(named is not None for named in columns) and split != "test":
+        raise ValueError(f"A column was named, but {folder} has no CSV file. Name the `table`.")
+    places = [(file, file.relative_to(folder).parts) for file in media]
+    if table is None and (nested := next((parts for _, parts in places if len(parts) > 2), None)):
         raise ValueError(
-            f"{folder} has the split {named[0].name!r} beside {others[:5]}. Move those away, or "
-            "give the split's own folder."
+            f"Is the class of {Path(folder, *nested)} {nested[0]!r} or {nested[-2]!r}? For the "
+            "first, pass table=False. Otherwise give the folder that holds the class folders, or "
+            "list the files in a `table`."
         )
-    return {}
+    return [
+        {"file": str(file), "label": parts[0] if parts[1:] else "", "split": split}
+        for file, parts in places
+    ]
 
 
 def _listed(
@@ -97,15 +132,16 @@ def _listed(
     own = [file for file in media if split and _split_of_folder(file, folder) == split]
     files = find_listed([row["file"] for row in rows], table, folder, own or media)
     by_folder = [_split_of_folder(file, folder) for file in files]
+    in_split_folders = all(by_folder)
     for row, file, of_folder in zip(rows, files, by_folder, strict=True):
-        stated = row.get("split", split or (of_folder if all(by_folder) else None) or "train")
-        if stated.lower() not in SPLITS:
+        stated = row.get("split", split or (in_split_folders and of_folder) or "train")
+        if not (known := split_named(stated)):
             raise ValueError(f"{table} gives {file.name} the split {stated!r}. Use {list(SPLITS)}.")
-        row.update(file=os.path.normpath(file), split=SPLITS[stated.lower()])
+        row.update(file=os.path.normpath(file), split=known)
     return rows
 
 
 def _split_of_folder(file: Path, folder: Path) -> str | None:
     """The split whose folder holds the file, if one does."""
     parts = file.relative_to(folder).parts if file.is_relative_to(folder) else ()
-    return SPLITS.get(parts[0].lower()) if parts[1:] else None
+    return split_named(parts[0]) if parts[1:] else None

@@ -1,13 +1,15 @@
 """Labels as people hold them, turned into the one tensor that a loss takes."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import torch
 
 Names = Sequence[Any] | None
+MARKS_FOR_NONE = ("#n/a", "n/a", "na", "<na>", "nan", "null", "-1", "?")
 
 
 def encode_labels(
@@ -38,8 +40,14 @@ def encode_labels(
 
 def as_list(values: Any) -> list[Any]:
     """By position: a pandas column is indexed by its labels, which a shuffle leaves in place."""
-    if hasattr(values, "columns"):  # iterating over a DataFrame would give its headings
-        values = values.to_numpy()
+    if isinstance(values, Mapping | str) or not hasattr(values, "__iter__"):
+        raise TypeError(f"Expected a list with a value for each row, not {type(values).__name__}.")
+    return _rows_of(values.to_numpy() if hasattr(values, "columns") else values)
+
+
+def _rows_of(values: Any) -> list[Any]:
+    if getattr(values, "shape", ())[1:] == (1,):  # a table of one column
+        values = values[:, 0]
     return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
@@ -55,13 +63,20 @@ def is_missing(label: Any) -> bool:
 def class_names(labels: Iterable[str]) -> list[str]:
     """The different labels, sorted, with numbers in their own order."""
     names = sorted(set(labels), key=lambda name: (int(name) if name.isdecimal() else -1, name))
-    spellings: dict[str, str] = {}
+    first_spelling = {name.casefold(): name for name in reversed(names)}
     for name in names:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise ValueError(
-                f"The labels {other!r} and {name!r} differ only in case. Spell them alike or, if "
-                "they are two classes, list all the classes in `names`."
-            )
+        parts = re.split(r"\s*[|,; ]\s*", name.casefold())
+        if (other := first_spelling[name.casefold()]) != name:
+            doubt = f"and {other!r} differ only in case. Spell them alike"
+        elif name.casefold() in MARKS_FOR_NONE:
+            doubt = "may mark a missing one. Take those rows out"
+        elif re.fullmatch(r"\[.*\]", name) or (
+            parts[1:] and all(p in first_spelling for p in parts)
+        ):
+            doubt = "may be several labels. Give a dataset a list for each row"
+        else:
+            continue
+        raise ValueError(f"The label {name!r} {doubt} or, if it is a class, list all in `names`.")
     return names
 
 
@@ -88,9 +103,7 @@ def _class_numbers(labels: list[Any], names: list[Any] | None) -> tuple[list[int
 def _several(rows: list[list[Any]], names: list[Any] | None) -> tuple[torch.Tensor, list | None]:
     flat = [label for row in rows for label in row]
     is_table = len({len(row) for row in rows}) == 1 and not any(isinstance(x, str) for x in flat)
-    if is_table and len(rows[0]) == 1:  # a table of one column
-        return encode_labels(flat, names, lambda number: f"row {number}")
-    if is_table and (names is None or len(names) == len(rows[0])):
+    if is_table and len(rows[0]) > 1 and (names is None or len(names) == len(rows[0])):
         if set(flat) <= {0, 1} or any(isinstance(label, float) for label in flat):
             return torch.tensor(rows, dtype=torch.float32), names  # a column for each class
         if names is None:

@@ -24,7 +24,7 @@ class Normalise:
 
     def __call__(self, batch: Batch) -> Batch:
         rest = dict(batch)
-        pixels = rest.pop("pixels")
+        pixels = _take(rest, "pixels", "After a processor, leave Normalise out")
         if pixels.dtype != torch.uint8:
             raise ValueError(f"`pixels` must be uint8, not {pixels.dtype}. Was it scaled already?")
         self.levels = self.levels.to(pixels.device)  # kept there, since a copy makes the CPU wait
@@ -50,5 +50,12 @@ class Mix:
 
     def __call__(self, batch: Batch) -> Batch:
         rest = dict(batch)
-        images, soft_labels = self.mix(rest.pop("pixel_values"), rest.pop("labels"))
+        images = _take(rest, "pixel_values", "Put Normalise before Mix")
+        images, soft_labels = self.mix(images, _take(rest, "labels", "Give the dataset its labels"))
         return {"pixel_values": images, "soft_labels": soft_labels, **rest}
+
+
+def _take(batch: Batch, column: str, remedy: str) -> torch.Tensor:
+    if column not in batch:
+        raise ValueError(f"This stage needs `{column}`, and the batch has {list(batch)}. {remedy}.")
+    return batch.pop(column)

@@ -4,6 +4,7 @@ An epoch has one order, which all ranks work out alike. A step takes the next sa
 order, and shares them out. So the whole position is one number: how many samples have been seen.
 """
 
+import math
 import zlib
 from collections.abc import Iterable, Iterator, Sized
 from itertools import accumulate, chain, islice, pairwise
@@ -31,7 +32,7 @@ def steps_of_size(left: range, batch_size: int, ranks: int, even_end: bool) -> I
 
 def share_out(samples: range, ranks: int) -> Step:
     """One part for each rank. Their sizes differ by at most one."""
-    ends = [-(-len(samples) * rank // ranks) for rank in range(ranks + 1)]
+    ends = [math.ceil(len(samples) * rank / ranks) for rank in range(ranks + 1)]
     return [samples[start:stop] for start, stop in pairwise(ends)]
 
 

@@ -45,14 +45,14 @@ class ThreadedImages(DecodedImages):
         **options: Any,
     ) -> None:
         check_fit(fit)
-        super().__init__(files, labels, threads, **options)
-        self.size, self.fit = (size, size), fit
+        super().__init__(files, labels, size, threads, **options)
+        self.fit = fit
 
     def decode(self, file: Any, rng: random.Random) -> torch.Tensor:
         with opened(file) as image:
-            image.draft("RGB", self.size)  # does nothing to other formats than JPEG
+            image.draft("RGB", (self.size, self.size))  # does nothing to other formats than JPEG
             pixels = as_tensor(upright(eight_bits(image, self.white, self.background)))
-        return fitted(pixels, self.size, self.fit)
+        return fitted(pixels, (self.size, self.size), self.fit)
 
 
 def threaded_loader(
@@ -96,12 +96,12 @@ class EvaluationImages(DecodedImages):
         interpolation: str = "bilinear",
         **options: Any,
     ) -> None:
-        super().__init__(files, labels, threads, names=names, **options)
+        super().__init__(files, labels, size, threads, names=names, **options)
         if names is None and self.names is not None:
             raise ValueError(
                 "These labels have names. Pass the training set's `.names` as `names`."
             )
-        self.size, self.shorter = size, int(size / crop_pct)
+        self.shorter = int(size / crop_pct)
         self.interpolation = F.InterpolationMode(interpolation)
 
     def decode(self, file: Any, rng: random.Random) -> torch.Tensor:

@@ -83,8 +83,8 @@ def labels_for(files: Files, given: Any, labels: Any, names: Names) -> tuple[Any
         if stored := getattr(getattr(feature, "feature", feature), "names", None):
             labels = labels if names is None else [_by_name(label, stored) for label in labels]
             names = stored if names is None else names
-    if len(files) != len(labels):
-        raise ValueError(f"There are {len(files)} files, but {len(labels)} labels.")
+    if len(files) != (count := len(as_list(labels))):
+        raise ValueError(f"There are {len(files)} files, but {count} labels.")
     return encode_labels(labels, names, files.name_of)
 
 
@@ -126,12 +126,13 @@ class Samples(Dataset):
 
 
 class DecodedImages(Samples):
-    """Image files, decoded on threads into uint8 `pixels`. A subclass gives them their size."""
+    """Image files, decoded on threads into uint8 `pixels`. A subclass makes each square."""
 
     def __init__(
         self,
         files: Any,
         labels: Any,
+        size: int,
         threads: int | None,
         *,
         transform: Transform | None = None,
@@ -140,7 +141,9 @@ class DecodedImages(Samples):
         background: Any = "white",
     ) -> None:
         super().__init__(files, labels, names)
-        self.threads, self.transform = threads, transform
+        if not hasattr(size, "__index__") or size < 1:
+            raise ValueError(f"size must be one whole number, the side of a square, not {size!r}.")
+        self.size, self.threads, self.transform = int(size), threads, transform
         self.white, self.background = white, background
 
     def decode(self, file: Any, rng: random.Random) -> torch.Tensor:
@@ -188,8 +191,8 @@ def first_few(lines: Sequence[Any]) -> str:
     return "".join(f"\n  {line}" for line in [*lines[:MOST_NAMED], *more])
 
 
-def check_files(table: Any, **decoding: Any) -> None:
-    """Decode each image of a table once, so that a bad file stops a run before it has begun.
+def check_files(*tables: Any, **decoding: Any) -> None:
+    """Decode each image of these tables once, so that a bad file stops a run before it begins.
 
     `decoding` is `white` and `background`. On several ranks, all must call this.
     """
@@ -200,5 +203,6 @@ def check_files(table: Any, **decoding: Any) -> None:
             image.draft("RGB", (1, 1))  # a JPEG is still read to its end, with far less work
             eight_bits(image, **decoding).load()
 
-    if errors := [error for error in map_over_ranks(Files(table, "image"), decode) if error]:
+    results = [result for one in tables for result in map_over_ranks(Files(one, "image"), decode)]
+    if errors := [error for error in results if error]:
         raise Unreadable(f"{len(errors):,} file(s) cannot be used:{first_few(errors)}")

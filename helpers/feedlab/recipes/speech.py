@@ -13,6 +13,7 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from .audio import read_audio, seconds_of
+from .labels import as_list
 from .ranks import rank_and_ranks, seeded
 from .samples import Files, Transform, first_few, map_over_ranks, undecoded
 from .sources import name_of
@@ -149,7 +150,7 @@ def word_errors(transcripts: Sequence[str], heard: Sequence[str]) -> tuple[int, 
     import jiwer
 
     def plain(texts: Sequence[str]) -> list[str]:
-        return [without_punctuation(text, "'").casefold() for text in texts]
+        return [without_punctuation(text, "'").casefold() for text in as_list(texts)]
 
     counts = jiwer.process_words(plain(transcripts), plain(heard))
     missed = counts.substitutions + counts.deletions
@@ -162,6 +163,10 @@ def usable_clips(table: Any, collator: SpeechCollator, *, skip_unusable: bool = 
     Rows that do not suit it are named in an error. With `skip_unusable` they are named and left
     out. On several ranks, all must call this.
     """
+    if hasattr(table, "iloc"):
+        from datasets import Dataset
+
+        table = Dataset.from_pandas(table.astype({"audio": str}), preserve_index=False)
     table = undecoded(table, "audio")
     files, problems = Files(table, "audio"), {}
     lengths = map_over_ranks(files, seconds_of)

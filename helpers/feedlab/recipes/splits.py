@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,9 @@ from typing import Any
 import datasets
 from datasets import ClassLabel, Dataset, DatasetDict
 
-from .folders import SPLITS, Table, kind_of, list_folder, media_in
+from .folders import Table, files_in, kind_of, list_folder, media_among
 from .labels import class_names, is_missing
-from .tables import HEADINGS, Columns, Row
+from .tables import HEADINGS, SPLITS, Columns, Row
 
 FEATURES = {"image": datasets.Image, "audio": datasets.Audio}
 
@@ -32,9 +33,13 @@ def load_splits(
     `source` is a folder of class folders, a folder with a CSV or TSV `table`, a saved or Parquet
     dataset, or a Hub id with its configuration `name`. A row with no class has the label -1.
     """
+    if not isinstance(source, str | os.PathLike) or hasattr(table, "columns"):
+        raise TypeError("Give paths here. Give a DataFrame's columns to a dataset directly.")
     folder, columns = Path(source).expanduser(), Columns(file_column, label_column, text_column)
-    if folder.is_dir() and (media := media_in(folder := folder.resolve())):
-        listed = list_folder(folder, media, table, columns)
+    files = files_in(folder.resolve())
+    media, packed = media_among(files), [f for f in files if f.suffix in (".parquet", ".arrow")]
+    if len(media) > len(packed):  # a packed dataset's card may have a picture
+        listed = list_folder(folder.resolve(), files, table, columns)
         splits = _from_rows(listed, kind_of(Path(listed[0]["file"])) or kind_of(media[0]))
     else:
         splits = {SPLITS.get(s.lower(), s): rows for s, rows in _packed(source, name).items()}
@@ -104,8 +109,11 @@ def with_shared_classes(splits: Any, names: Sequence[str] | None = None) -> Data
         return DatasetDict(splits)
     labels = {split: _labels_as_text(rows) for split, rows in splits.items()}
     found = {label for held in labels.values() for label in held if label is not None}
-    if names is not None and (unknown := sorted(found - set(names))):
-        raise ValueError(f"The labels {unknown[:5]} are not among the `names`.")
+    if names is not None and found - set(names):  # they may be the classes' numbers
+        by_number: Any = {None: None, **{str(number): name for number, name in enumerate(names)}}
+        if not found <= set(by_number):
+            raise ValueError(f"The labels {sorted(found - set(names))[:5]} are not in `names`.")
+        labels = {split: [by_number[label] for label in held] for split, held in labels.items()}
     classes, shared = ClassLabel(names=list(names or class_names(found))), DatasetDict()
     for split, rows in splits.items():
         numbers = [-1 if label is None else classes.str2int(label) for label in labels[split]]
@@ -120,7 +128,12 @@ def _labels_as_text(rows: Dataset) -> list[str | None]:
     names, labels = getattr(rows.features["label"], "names", None), rows.with_format(None)["label"]
     if any(isinstance(label, list) for label in labels[:1]):
         raise ValueError("A row has several labels. Give its column to a dataset as `labels`.")
-    return [None if is_missing(x) else names[x] if names else str(x).strip() for x in labels[:]]
+    return [None if is_missing(x) else names[x] if names else _as_text(x) for x in labels[:]]
+
+
+def _as_text(label: Any) -> str:
+    """pandas saves whole numbers as 1.0 if their column has a gap."""
+    return re.sub(r"^(\d+)\.0$", r"\1", str(label).strip())
 
 
 def train_and_validation(
@@ -131,6 +144,8 @@ def train_and_validation(
     `target` is "label" or "text". With neither split, `share` of the training rows are held out,
     of each class if there are classes.
     """
+    if not 0 < share < 1:
+        raise ValueError(f"share must be between 0 and 1, not {share}.")
     splits = with_shared_classes(splits)
     if "train" not in splits:
         raise ValueError(f"There is no split 'train' among {list(splits)}.")

@@ -2,11 +2,9 @@
 
 import csv
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 Row = dict[str, str]
@@ -20,7 +18,14 @@ HEADINGS = {
     "label": ("label", "labels", "class", "classname", "category", "target"),
     "text": ("text", "sentence", "transcript", "transcription"),
     "split": ("split",),
+    "is_valid": ("isvalid",),  # fastai's way to give the split
 }  # fmt: skip
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+OTHER_TABLES = (".xlsx", ".xls", ".ods", ".jsonl", ".parquet")
 LINES_OF_TITLE = 10  # that may stand above the headings
 
 
@@ -32,8 +37,17 @@ class Columns(NamedTuple):
     text: str | None = None
 
 
+def split_named(name: str) -> str | None:
+    """The split that a name such as "Val", "seg_train" or "PublicTest" stands for."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
+    splits = {SPLITS[word.lower()] for word in words if word.lower() in SPLITS}
+    return splits.pop() if len(splits) == 1 else None
+
+
 def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Row]:
     """Each row's `file`, and its `label`, `text` and `split` where the table has those."""
+    if table.suffix.lower() in OTHER_TABLES:
+        raise ValueError(f'Only CSV and TSV tables are read. Save {table} as "CSV UTF-8".')
     try:
         with table.open(encoding="utf-8-sig", newline="") as file:
             lines = file.readlines()
@@ -47,22 +61,22 @@ def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Ro
             if "file" in (places := _places(table, headings, columns)):
                 if needs_targets:
                     _check_targets(table, headings, places, columns)
-                return [
-                    _row(table, reader.line_num, cells, len(headings), places)
-                    for cells in reader
-                    if any(map(str.strip, cells))
-                ]
+                cells = [_cells(table, reader.line_num, row, len(headings)) for row in reader]
+                return _rows([row for row in cells if any(row)], places)
     raise ValueError(
-        f"No heading in {table} names the files: it begins {''.join(lines[:1]).strip()!r}. Say "
-        "which does with `file_column`. If this is not the `table` to follow, name another."
+        f"Found no heading for the files in {table}, which begins {''.join(lines[:1]).strip()!r}. "
+        "It needs a row of headings, between commas, semicolons or tabs. Name the files' heading "
+        'as the `file_column` ("" for an empty one), or name another `table`.'
     )
 
 
 def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int]:
     simple, places = [_simplified(heading) for heading in headings], {}
+    claimed = {_simplified(named) for named in columns if named is not None}
     for role, usual in HEADINGS.items():
         named = getattr(columns, role, None)
-        found = [name for name in ([_simplified(named)] if named else usual) if name in simple]
+        names = [name for name in usual if name not in claimed] if named is None else [named]
+        found = [name for name in map(_simplified, names) if name in simple]
         if "file" in places and len(found) > 1:
             raise ValueError(f"{table} has the columns {headings}. Choose the `{role}_column`.")
         if found:
@@ -73,8 +87,10 @@ def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int
 def _check_targets(
     table: Path, headings: list[str], places: Mapping[str, int], columns: Columns
 ) -> None:
-    wanted = {role for role in ("label", "text") if getattr(columns, role)} or {"label", "text"}
-    if not wanted & set(places):
+    for role in ("label", "text"):
+        if (named := getattr(columns, role)) is not None and role not in places:
+            raise ValueError(f"{table} has no column {named!r}. It has {headings}.")
+    if not {"label", "text"} & set(places):
         raise ValueError(
             f"{table} has the columns {headings}. Name one as the `label_column` or `text_column`. "
             "To take the classes from the folders instead, pass table=False."
@@ -82,50 +98,33 @@ def _check_targets(
 
 
 def _simplified(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", heading).casefold()
+    return re.sub(r"[\s_-]", "", str(heading)).casefold()
 
 
-def _row(table: Path, line: int, cells: list[str], width: int, places: Mapping[str, int]) -> Row:
+def _cells(table: Path, line: int, cells: list[str], width: int) -> list[str]:
     if any(cells[width:]) or any("\n" in cell for cell in cells):
         raise ValueError(
             f"The row that ends on line {line} of {table} does not fit under its {width} headings. "
             "Put quotation marks around a text with a comma, and double those inside it."
         )
-    return {role: (cells[at].strip() if at < len(cells) else "") for role, at in places.items()}
+    return [_unquoted(cell.strip()) for cell in cells[:width]] + [""] * (width - len(cells))
 
 
-def find_listed(names: Sequence[str], table: Path, folder: Path, present: list[Path]) -> list[Path]:
-    """The file that each name stands for. All the names are read in one and the same way."""
-    names = [name.replace("\\", "/") for name in names]
-    for base in (folder, table.parent, folder.parent):
-        if all((base / name).is_file() for name in names):
-            return [base / name for name in names]
-    # Otherwise they may lie in one subfolder, lack their suffix, or be typed in another case.
-    by_place = defaultdict[Path, dict[str, list[Path]]](lambda: defaultdict(list))
-    for file in present:
-        for base in (base for base in file.parents if base.is_relative_to(folder)):
-            for form in (file, file.with_suffix("")):
-                by_place[base][_folded(form.relative_to(base).as_posix())].append(file)
-    readings = [[known.get(_folded(name), []) for name in names] for known in by_place.values()]
-    anywhere = defaultdict[str, list[Path]](list)
-    for file in present:
-        for name in (file.name, file.stem):
-            anywhere[_folded(name)].append(file)
-    if all(len(files) == 1 for files in anywhere.values()):  # no two files share a name
-        readings.append([anywhere.get(_folded(PurePosixPath(name).name), []) for name in names])
-    whole = {tuple(files[0] for files in r) for r in readings if all(len(f) == 1 for f in r)}
-    if len(whole) > 1:
-        places = sorted(str(files[0].parent) for files in whole)
-        raise ValueError(f"The names in {table} fit each of {places}. Give one as the folder.")
-    if not whole:
-        best = max(readings, key=lambda reading: sum(map(bool, reading)))
-        lost = [name for name, files in zip(names, best, strict=True) if len(files) != 1]
-        raise FileNotFoundError(
-            f"{len(lost):,} name(s) in {table} match no single file in {folder}, such as "
-            f"{lost[0]!r}. Correct or delete their rows, or name the right `file_column`."
-        )
-    return list(whole.pop())
+def _unquoted(cell: str) -> str:
+    """pandas and spreadsheets do quote a TSV's cell if it has a quotation mark, doubled."""
+    is_quoted = '""' in cell and re.fullmatch('"([^"]|"")*"', cell)
+    return cell[1:-1].replace('""', '"') if is_quoted else cell
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name.removeprefix("./")).casefold()
+def _rows(cells: list[list[str]], places: dict[str, int]) -> list[Row]:
+    for at, column in enumerate(zip(*cells, strict=True)):  # a split's column has many headings
+        values = set(column)
+        if at not in places.values() and len(values) < 5 and all(map(split_named, values)):
+            places = {"split": at, **places}
+    rows = [{role: row[at] for role, at in places.items()} for row in cells]
+    for row in rows:
+        if "is_valid" in row:
+            row.setdefault(
+                "split", "valid" if row["is_valid"].lower() in ("true", "1") else "train"
+            )
+    return rows
