@@ -46,7 +46,10 @@ def load_model(options: argparse.Namespace, is_whisper: bool) -> torch.nn.Module
 
 def main(options: argparse.Namespace) -> None:
     run = recipes.Run(options, skips_layers=True)
-    collator = recipes.SpeechCollator(options.checkpoint, language=options.language)
+    # Without its leading space, a first word would have other tokens than Whisper has learnt.
+    collator = recipes.SpeechCollator(
+        options.checkpoint, language=options.language, leading_space=True
+    )
     splits = recipes.load_splits(
         options.source,
         options.name,

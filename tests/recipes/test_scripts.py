@@ -28,7 +28,7 @@ JOBS = {
     "tiny wav2vec2": ("speech", tiny_models.ctc, [*SPEECH, "--lr", 0.01, "--seconds", 8, "--accumulate", 2, "--epochs", 2], 95, 15),
     "Swin": ("images", SWIN, [*SKY, "--batch-size", 8, "--epochs", 1, "--workers", 1], 225, 12),
     "wav2vec2": ("speech", tiny_models.WAV2VEC2, [*SPEECH, "--seconds", 8, "--epochs", 1], 95, 6),
-    "Whisper": ("speech", tiny_models.WHISPER, [*SPEECH, "--language", "english", "--batch-size", 4, "--freeze-encoder", "--lr", 1e-4, "--epochs", 1], 96, 10),
+    "Whisper": ("speech", tiny_models.WHISPER, [*SPEECH, "--language", "english", "--batch-size", 4, "--freeze-encoder", "--epochs", 1], 96, 10),
 }  # fmt: skip
 
 

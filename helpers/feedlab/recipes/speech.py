@@ -36,7 +36,8 @@ class SpeechCollator:
 
     "audio" is a path, or a value of an undecoded column. `normalise` gets each text: by default a
     CTC model's texts get its letter case, and lose the punctuation that it lacks. `transform` gets
-    each mono clip, at the model's rate. `options` go to the processor, such as `language`.
+    each mono clip, at the model's rate. `leading_space` starts Whisper's texts with a space, as
+    in its pretraining. `options` go to the processor, such as `language`.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class SpeechCollator:
         normalise: Callable[[str], str] | None = None,
         *,
         transform: Transform | None = None,
+        leading_space: bool = False,
         **options: Any,
     ) -> None:
         config = transformers.AutoConfig.from_pretrained(checkpoint)
@@ -59,11 +61,12 @@ class SpeechCollator:
         self.extractor, self.tokenizer = self.processor.feature_extractor, self.processor.tokenizer
         self.checkpoint, self.config, self.rate = checkpoint, config, self.extractor.sampling_rate
         self.normalise, self.transform = normalise or self.spelt_for_the_model, transform
+        self.leading_space = leading_space
         self.prompt = {key: options[key] for key in ("language", "task") if key in options}
 
     def spelt_for_the_model(self, text: str) -> str:
         if self.is_whisper:
-            return text.strip()
+            return " " * self.leading_space + text.strip()
         vocabulary = self.tokenizer.get_vocab()
         text = without_punctuation(text, {*SPOKEN_MARKS, *vocabulary})
         letters = "".join(token for token in vocabulary if len(token) == 1)
@@ -120,7 +123,7 @@ class SpeechCollator:
         """The transcripts that a batch's labels spell."""
         rows = [[token for token in row if token != IGNORED] for row in labels.tolist()]
         if self.is_whisper:
-            return self.tokenizer.batch_decode(rows, skip_special_tokens=True)
+            return self._whispers_texts(rows)
         return self.tokenizer.batch_decode(rows, group_tokens=False)  # or HELLO would read HELO
 
     def transcribe(self, model: Any, batch: Mapping[str, torch.Tensor]) -> list[str]:
@@ -128,13 +131,16 @@ class SpeechCollator:
         inputs = {name: values for name, values in batch.items() if name != "labels"}
         if self.is_whisper:
             inputs.setdefault("attention_mask", torch.ones_like(inputs["input_features"][:, 0]))
-            tokens = model.generate(**inputs, **self.prompt)
-            return self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
+            return self._whispers_texts(model.generate(**inputs, **self.prompt))
         best = model(**inputs).logits.argmax(-1).tolist()
         if "attention_mask" in inputs:  # such a model was never trained on the padding's frames
             frames = model._get_feat_extract_output_lengths(inputs["attention_mask"].sum(-1))
             best = [row[:count] for row, count in zip(best, frames.tolist(), strict=True)]
         return self.tokenizer.batch_decode(best)
+
+    def _whispers_texts(self, tokens: Any) -> list[str]:
+        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+        return [text.strip() for text in self.tokenizer.batch_decode(tokens, **options)]
 
 
 @cache
