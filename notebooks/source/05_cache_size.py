@@ -366,9 +366,11 @@ from torch.utils.data import DataLoader
 import feedlab
 from feedlab.recipes import load_splits, store_small, to_model_range
 
+my_device = feedlab.setup().device
 my_splits = load_splits(feedlab.sample_path("sky"))  # or your own folder, or a Hub id
 my_stored = store_small(my_splits["test"], (256, 256))
-my_pixels = to_model_range(next(iter(DataLoader(my_stored, batch_size=8)))["pixels"], "cpu")
+my_batch = next(iter(DataLoader(my_stored, batch_size=8)))
+my_pixels = to_model_range(my_batch["pixels"], my_device)
 print(
     my_stored.features["pixels"], f"takes {my_stored.data.nbytes / len(my_stored):,.0f} bytes a row"
 )

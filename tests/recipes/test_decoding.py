@@ -268,6 +268,11 @@ def test_a_voice_memo_needs_no_ffmpeg_program(container, codec, tmp_path, monkey
     assert torch.fft.rfft(read_audio(row), 16000).abs().argmax() == 440
 
 
+def test_a_title_in_another_encoding_does_no_harm():
+    old_tag = (b"TAG" + "été".encode("latin-1")).ljust(128, b"\0")
+    assert len(read_audio(tone(16000, "MP3") + old_tag)) == 16000
+
+
 def test_a_memo_that_is_cut_short_is_refused():
     content = encoded_by_ffmpeg("ipod", "aac", seconds=5)
     with pytest.raises(ValueError, match=r"memo\.m4a.*Replace the file"):

@@ -172,10 +172,12 @@ def _with_pyav(file: BinaryIO, name: str) -> Iterator[Recording]:
         if frames < stated - CODEC_SLACK:
             raise Unreadable(name, CUT_SHORT)
 
+    # Before version 19, PyAV raises on a title that is not in UTF-8, unless it is told not to.
+    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     cause = "Its format is unknown" if first_bytes(file) else "It is empty"
     try:
         options = {"format_whitelist": CONTAINERS}
-        container: Any = av.open(file, "r", container_options=options, metadata_errors="ignore")
+        container: Any = av.open(file, "r", container_options=options, **lenient)
     except (av.FFmpegError, OSError):
         raise UnknownFormat(name, f"{cause}. {REPLACE}, or convert it to WAV.") from None
     with container:

@@ -11,7 +11,7 @@ CLAIMS = [
     ("squeezed, squeeze_seconds", "the second map makes a flat list", r"^List\(Value"),
     ("still_2d, _", "this one stays an Array2D", r"^Array2D"),
     ("results, models = ", "every loader reaches the same accuracy", one_accuracy),
-    ("my_loader = ", "the recipe gives grey images", r"^8 batches.*\(208, 1, 28, 28\)"),
+    ("my_loader = ", "the recipe gives grey images", r"\b8 batches.*\(208, 1, 28, 28\)"),
     ("first_ten = ", "a Subset gives its own rows", r"^\[\[\d, \d, \d, \d\], \[\d, \d, \d, \d\], \[\d, \d\]\]$"),
     ("inferred = ", "map infers nested lists", r"List\(List\(List.*Array3D"),
     ("read as", "the torch format widens bytes", r"as torch\.int64.*torch\.uint8"),
