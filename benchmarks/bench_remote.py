@@ -75,7 +75,7 @@ def measure(scratch: Path) -> Report:
     decode = recipes.centre_square
     decoding = {
         "loose, one at a time": lambda: [
-            decode({"jpg": http.cat_file(u), "cls": 0}) for u in loose
+            decode({"jpg": http.cat_file(u), "cls": b"0"}) for u in loose
         ],
         "shards, lesson 14's recipe": lambda: drain(recipes.shard_loader(shards, BATCH)),
     }

@@ -747,7 +747,8 @@ for side in (256, 375, 512, 1024):
 
 # %% [markdown]
 # So the model trains on blurred crops, and is then evaluated on sharp ones. **A small cache costs
-# accuracy.** ACCURACY
+# accuracy.** In the course's benchmark (`docs/performance.md`), a side of 256 cost about four points.
+# At 512, the loss was too small to measure. So that is the default, for crops of 224.
 #
 # Twice the side takes four times the disk space. Use a cache when the loader is the bottleneck, and
 # you train for more epochs than the break-even point. If your classes differ in fine texture,

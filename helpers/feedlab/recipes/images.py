@@ -107,8 +107,9 @@ def upright(image: Image.Image) -> Image.Image:
 
 def as_tensor(image: Image.Image, mode: str = "RGB") -> torch.Tensor:
     """uint8 `(C, H, W)`. In memory a pixel's values stay together, which makes resizing quick."""
-    values = np.array(image if image.mode == mode else image.convert(mode))
-    return torch.from_numpy(np.atleast_3d(values)).permute(2, 0, 1)
+    content = bytearray((image if image.mode == mode else image.convert(mode)).tobytes())
+    values = torch.frombuffer(content, dtype=torch.uint8)
+    return values.view(image.height, image.width, len(mode)).permute(2, 0, 1)
 
 
 def is_deep(image: Image.Image) -> bool:

@@ -29,7 +29,10 @@ class Normalise:
             raise ValueError(f"`pixels` must be uint8, not {pixels.dtype}. Was it scaled already?")
         self.levels = self.levels.to(pixels.device)  # kept there, since a copy makes the CPU wait
         mean, std = self.levels
-        return {"pixel_values": pixels.float().sub_(mean).div_(std), **rest}
+        # A GPU's convolutions prefer channels last, but a CPU does this arithmetic slowly there.
+        layout = torch.contiguous_format if pixels.is_cpu else torch.preserve_format
+        floats = pixels.to(torch.float32, memory_format=layout)
+        return {"pixel_values": floats.sub_(mean).div_(std), **rest}
 
 
 class Mix:

@@ -43,7 +43,9 @@ def sum_over_ranks(*counts: Any) -> list[float]:
 @contextmanager
 def seeded(*place: Any, device: torch.device | None = None) -> Iterator[None]:
     """Seeds Python, NumPy and PyTorch from `place`, and restores their states afterwards."""
-    seeds, python, numpy = random.Random(repr(place)), random.getstate(), np.random.get_state()
+    seeds, python = random.Random(repr(place)), random.getstate()
+    numpy: Any = list(np.random.get_state())
+    numpy[1] = numpy[1].tolist()  # NumPy restores its state far quicker from a list
     gpus = [torch.empty(0, device=device).device.index] if device and device.type == "cuda" else []
     with torch.random.fork_rng(gpus):
         random.seed(seeds.getrandbits(32))
