@@ -35,7 +35,8 @@ article details { margin: .4em 0 }
 PAGES = {
     "Set it up": ["setup", "colab"],
     "Look it up": [
-        "decisions", "errors", "glossary", "own-data", "diagnose", "feedlab", "performance",
+        "decisions", "recipes", "errors", "glossary", "own-data", "diagnose", "feedlab",
+        "performance",
     ],
     "Teach it": ["teaching", "lesson-notes", "authoring"],
 }  # fmt: skip
@@ -66,7 +67,7 @@ def write_sources(folder: Path) -> None:
     shutil.copytree(ROOT / "docs", folder / "docs")
     for name in ("data", "notebooks", "_static"):
         (folder / name).mkdir()
-    for name in ("LICENSE", "data/CREDITS.md", "data/sky-credits.csv"):
+    for name in ("CHANGELOG.md", "LICENSE", "data/CREDITS.md", "data/sky-credits.csv"):
         shutil.copy(ROOT / name, folder / name)
     for source in SOURCES:
         nbformat.write(lesson_page(source.name[:2]), folder / "notebooks" / f"{source.stem}.ipynb")
@@ -74,7 +75,7 @@ def write_sources(folder: Path) -> None:
     home = re.sub(r"\[([^]]+)\]\(notebooks/solutions\)", r"`\1`, and folded on these pages", home)
     home += contents("Lessons", [f"notebooks/{source.stem}" for source in SOURCES])
     home += "".join(contents(title, [f"docs/{n}" for n in names]) for title, names in PAGES.items())
-    home += contents("Credits", ["data/CREDITS"])
+    home += contents("About", ["CHANGELOG", "data/CREDITS"])
     for name, text in [("index.md", home), ("conf.py", SETTINGS), ("_static/site.css", STYLE)]:
         (folder / name).write_text(text, encoding="utf-8")
 
