@@ -15,7 +15,8 @@ from safetensors.torch import load_file
 import feedlab
 import tiny_models
 from editions import ROOT
-from feedlab.recipes.training import schedule
+from feedlab.recipes.training import _checksum, schedule
+from sample_files import make
 
 WATCHED = ROOT / "tests/support/watched_script.py"
 SPEECH = [ROOT / "data/speech", "--table", ROOT / "data/transcripts/english.csv", "--skip-unusable"]
@@ -121,6 +122,15 @@ def test_it_never_writes_into_a_folder_that_is_not_its_own(tmp_path):
     assert "other data or another model" in job.alone("theirs").stderr
     assert "holds other files" in job.alone("pretrained").stderr
     assert file.read_bytes() == before
+
+
+def test_a_run_knows_its_data_in_another_folder_and_tells_it_from_other_files(tmp_path):
+    layouts = {"one": ["a/1.jpg", "b/2.jpg"], "moved": ["a/1.jpg", "b/2.jpg"], "renamed": ["a/1.jpg", "b/3.jpg"], "classes": ["a/1.jpg", "c/2.jpg"]}  # fmt: skip
+    tables = [
+        feedlab.recipes.load_splits(make(tmp_path / name, paths)) for name, paths in layouts.items()
+    ]
+    one, moved, *others = (_checksum(splits["train"]) for splits in tables)
+    assert one == moved and one not in others
 
 
 def test_the_schedule_warms_up_and_then_only_falls():
