@@ -10,7 +10,7 @@ from feedlab.kernel.checkpoints import fetch as fetch
 from feedlab.kernel.lab import setup as setup
 from feedlab.kernel.progress import progress as progress
 from feedlab.kernel.ranks import torchrun as torchrun
-from feedlab.loading.folders import LeftOutWarning as LeftOutWarning
+from feedlab.loading.notes import LeftOutWarning as LeftOutWarning
 from feedlab.loading.samples import hub_layout as hub_layout
 from feedlab.loading.samples import load as load
 from feedlab.loading.samples import sample_path as sample_path

@@ -15,7 +15,7 @@ import torch
 from PIL import Image, ImageFile
 
 import feedlab
-from feedlab.loading.folders import vetting
+from feedlab.loading.files import checks
 from sample_files import (
     INPUTS,
     JPEG,
@@ -211,7 +211,7 @@ def test_a_phones_largest_photograph_loads_and_can_be_indexed(tmp_path):
 
 def test_large_images_are_decoded_one_at_a_time(tmp_path, monkeypatch):
     make(tmp_path, {f"{n}.png": saved(Image.new("RGBA", (40, 40))) for n in range(8)})
-    monkeypatch.setattr(vetting, "LARGE_PIXELS", 1000)
+    monkeypatch.setattr(checks, "LARGE_PIXELS", 1000)
     decode, running, most = ImageFile.ImageFile.load, set(), []
 
     def slowly(image):
@@ -277,8 +277,8 @@ def test_the_folder_is_never_written_to_and_a_change_reaches_map(tmp_path):
 
 def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
     first = load(make(tmp_path, ["a/1.jpg", "a/2.jpg"]))[0]["train"]
-    judge, judged = vetting._judge, []
-    monkeypatch.setattr(vetting, "_judge", lambda f, s: judged.append(Path(f).name) or judge(f, s))
+    judge, judged = checks._judge, []
+    monkeypatch.setattr(checks, "_judge", lambda f, s: judged.append(Path(f).name) or judge(f, s))
     assert load(tmp_path)[0]["train"]._fingerprint == first._fingerprint
     assert len(load(make(tmp_path, ["a/3.jpg"]))[0]["train"]) == 3
     assert judged == ["3.jpg"]
@@ -298,7 +298,7 @@ def test_parquet_files_in_a_folder_with_brackets(tmp_path):
 
 
 def test_a_long_scan_shows_progress(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(vetting, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(checks, "QUIET_SECONDS", 0)
     load(make(tmp_path, ["1.jpg", "2.jpg"]))
     assert "Checking files" in capsys.readouterr().err
 

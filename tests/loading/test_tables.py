@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedlab.loading.folders.notes import Notes
-from feedlab.loading.folders.options import Options
-from feedlab.loading.folders.tables import sheets
-from feedlab.loading.folders.tables.following import follow
-from feedlab.loading.folders.tables.matching import Finder
+from feedlab.loading.notes import Notes
+from feedlab.loading.options import Options
+from feedlab.loading.tables import formats
+from feedlab.loading.tables.file_index import Finder
+from feedlab.loading.tables.rows import follow
 from sample_files import advised, load, make, placed, said
 
 FILES = ["photos/été 1.jpg", "photos/2.jpg"]
@@ -248,9 +248,9 @@ def test_only_the_start_of_a_large_unrelated_table_is_read(headings, tmp_path, m
     with (tmp_path / "log.csv").open("w") as file:
         file.write(f"{headings}\n" + "".join(f"{n + 3},x\n" for n in range(20_000)))
         file.truncate(200_000_000)
-    decode, sizes = sheets.UnicodeDammit, []
+    decode, sizes = formats.UnicodeDammit, []
     monkeypatch.setattr(
-        sheets, "UnicodeDammit", lambda b, **o: sizes.append(len(b)) or decode(b, **o)
+        formats, "UnicodeDammit", lambda b, **o: sizes.append(len(b)) or decode(b, **o)
     )
     loaded, _, notes = load(tmp_path)
     assert (loaded.report.counts, notes) == ({"train": {"cat": 1, "dog": 1}}, "")
@@ -270,7 +270,7 @@ def test_matching_a_table_takes_steps_in_proportion_to_its_rows(file, cell, tmp_
         paths = [file.format(n=n) for n in range(count)]
         frame = pd.DataFrame({"file": [cell.format(n=n) for n in range(count)], "label": "a"})
         with cProfile.Profile() as profile:
-            sheet, finder = sheets.from_frame(frame, "table"), Finder(tmp_path, paths)
+            sheet, finder = formats.from_frame(frame, "table"), Finder(tmp_path, paths)
             stated = follow([sheet], finder, Options(), Notes())
         assert list(stated.entries) == paths
         return pstats.Stats(profile).total_calls

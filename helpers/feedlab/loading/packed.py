@@ -15,11 +15,11 @@ from datasets.info import DatasetInfosDict
 from datasets.table import embed_table_storage
 
 from feedlab.base.paths import datasets_cache_dir
-from feedlab.loading.folders.doubts.about_labels import mostly_alone
-from feedlab.loading.folders.entries import as_text, class_names
-from feedlab.loading.folders.names import MEDIA, SPLITS, splits_of
-from feedlab.loading.folders.notes import Notes, advice
-from feedlab.loading.folders.options import Options
+from feedlab.loading.doubts.about_labels import mostly_alone
+from feedlab.loading.entries import as_text, class_names
+from feedlab.loading.names import MEDIA, SPLITS, splits_of
+from feedlab.loading.notes import Notes, advice
+from feedlab.loading.options import Options
 from feedlab.loading.report import Loaded, reported
 from feedlab.recipes import audio, images
 from feedlab.recipes.sources import Unreadable

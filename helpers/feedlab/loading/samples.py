@@ -25,10 +25,10 @@ from feedlab.base.paths import (
 )
 from feedlab.base.scratch import replacing
 from feedlab.loading import galaxies, packed, prompts, scenes
-from feedlab.loading.folders import load_folder
-from feedlab.loading.folders.notes import Notes, advice
-from feedlab.loading.folders.options import Column, LabelOf, Options, SplitOf
-from feedlab.loading.folders.vetting import ARCHIVES
+from feedlab.loading.files.checks import ARCHIVES
+from feedlab.loading.loose import load_folder
+from feedlab.loading.notes import Notes, advice
+from feedlab.loading.options import Column, LabelOf, Options, SplitOf
 from feedlab.loading.report import Loaded, reported
 from feedlab.loading.scales import check_white
 from feedlab.recipes.images import Colour

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from feedlab.base.paths import cache_dir
-from feedlab.loading.folders.notes import Notes
+from feedlab.loading.notes import Notes
 
 LITTER = {
     "$recycle.bin", "@eadir", "__macosx", "__pycache__", "desktop.ini", "ehthumbs.db", "icon\r",

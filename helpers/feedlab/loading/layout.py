@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
-from feedlab.loading.folders.names import GENERIC, folder_of, split_named, splits_of, tidy
+from feedlab.loading.names import GENERIC, folder_of, split_named, splits_of, tidy
 
 FILES_PER_STRAY = 3  # a wrapper may hold a preview or two, but not a third of the files
 

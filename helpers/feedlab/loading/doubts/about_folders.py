@@ -5,12 +5,12 @@ import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from feedlab.loading.folders.doubts.about_labels import mostly_alone
-from feedlab.loading.folders.entries import Entry
-from feedlab.loading.folders.layout import Layout
-from feedlab.loading.folders.names import MASKS, folder_of, split_named, splits_of, stem_of
-from feedlab.loading.folders.notes import Choice, Notes, argument, some, split_line
-from feedlab.loading.folders.options import Options
+from feedlab.loading.doubts.about_labels import mostly_alone
+from feedlab.loading.entries import Entry
+from feedlab.loading.layout import Layout
+from feedlab.loading.names import MASKS, folder_of, split_named, splits_of, stem_of
+from feedlab.loading.notes import Choice, Notes, argument, some, split_line
+from feedlab.loading.options import Options
 
 FACE_MASKS = re.compile(r"(no|non|not|without|un)[ _-]?mask", re.I)  # there, `mask` is a class
 MASK_ENDING = re.compile(r"(.+)([_.-](mask|seg|segmentation|gt|label))(_\d+)?", re.I)

@@ -9,8 +9,8 @@ import soundfile
 from feedlab.base.paths import digest
 from feedlab.base.scratch import replacing
 from feedlab.loading import scales
-from feedlab.loading.folders.notes import Notes, some
-from feedlab.loading.folders.vetting import FileFacts, folder_cache, in_threads
+from feedlab.loading.files.checks import FileFacts, folder_cache, in_threads
+from feedlab.loading.notes import Notes, some
 from feedlab.loading.scales import Scale
 from feedlab.recipes import audio, images
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from feedlab.loading.folders.entries import Entry, as_text
-from feedlab.loading.folders.names import splits_of, stem_of
-from feedlab.loading.folders.notes import Choice, Notes, advice, argument
-from feedlab.loading.folders.options import Options
-from feedlab.loading.folders.tables import columns
-from feedlab.loading.folders.tables.matching import Finder
-from feedlab.loading.folders.tables.sheets import Sheet, from_frame
+from feedlab.loading.entries import Entry, as_text
+from feedlab.loading.names import splits_of, stem_of
+from feedlab.loading.notes import Choice, Notes, advice, argument
+from feedlab.loading.options import Options
+from feedlab.loading.tables import columns
+from feedlab.loading.tables.file_index import Finder
+from feedlab.loading.tables.formats import Sheet, from_frame
 
 MISSING = re.compile(r"#?n/a|#[\w/]+[!?]|(?-i:NaN)", re.I)
 WHOLE_NUMBER = re.compile(r"-?\d+([.,]0{1,2}|(\.\d+)?E\+\d\d)")

@@ -18,8 +18,8 @@ from tqdm.auto import tqdm
 
 from feedlab.base.paths import cache_dir, digest
 from feedlab.base.scratch import replacing
-from feedlab.loading.folders.names import is_document, suffix_of
-from feedlab.loading.folders.notes import Notes
+from feedlab.loading.names import is_document, suffix_of
+from feedlab.loading.notes import Notes
 from feedlab.loading.scales import span_of
 from feedlab.recipes import audio, images
 from feedlab.recipes.sources import UnknownFormat, Unreadable

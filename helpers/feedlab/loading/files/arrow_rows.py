@@ -9,9 +9,9 @@ from datasets import Audio, ClassLabel, Dataset, Features, Image, NamedSplit
 
 from feedlab.base.paths import digest
 from feedlab.base.scratch import replacing
-from feedlab.loading.folders.entries import Entry, class_names
-from feedlab.loading.folders.names import SPLITS
-from feedlab.loading.folders.vetting import FileFacts, folder_cache
+from feedlab.loading.entries import Entry, class_names
+from feedlab.loading.files.checks import FileFacts, folder_cache
+from feedlab.loading.names import SPLITS
 
 
 def build(

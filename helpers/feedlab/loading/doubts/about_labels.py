@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 
-from feedlab.loading.folders.entries import Entry, class_names
-from feedlab.loading.folders.layout import Layout
-from feedlab.loading.folders.names import MEDIA, NUMBER, split_named
-from feedlab.loading.folders.notes import Notes, some
-from feedlab.loading.folders.options import Options
-from feedlab.loading.folders.tables.following import Stated
+from feedlab.loading.entries import Entry, class_names
+from feedlab.loading.layout import Layout
+from feedlab.loading.names import MEDIA, NUMBER, split_named
+from feedlab.loading.notes import Notes, some
+from feedlab.loading.options import Options
+from feedlab.loading.tables.rows import Stated
 
 MAYBE_MISSING = {"NA", "nan", "NULL", "null", "None", "<NA>", "NaT", "\\N"}
 FEWEST_TO_JUDGE = 20  # among fewer rows, a class for each is just a small table

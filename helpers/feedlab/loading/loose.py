@@ -2,21 +2,21 @@
 
 from pathlib import Path
 
-from feedlab.loading.folders.building import build
-from feedlab.loading.folders.converting import usable_paths
-from feedlab.loading.folders.doubts import about_folders, about_labels, about_lists
-from feedlab.loading.folders.entries import Entry
-from feedlab.loading.folders.layout import Layout
-from feedlab.loading.folders.listing import list_files
-from feedlab.loading.folders.names import tidy
-from feedlab.loading.folders.notes import Notes, some
-from feedlab.loading.folders.options import Options, as_list
-from feedlab.loading.folders.placing import merge_spellings, place
-from feedlab.loading.folders.tables.finding import Unused, find_tables
-from feedlab.loading.folders.tables.following import Stated, follow
-from feedlab.loading.folders.tables.matching import Finder
-from feedlab.loading.folders.vetting import vet
+from feedlab.loading.assignment import merge_spellings, place
+from feedlab.loading.doubts import about_folders, about_labels, about_tables
+from feedlab.loading.entries import Entry
+from feedlab.loading.files.arrow_rows import build
+from feedlab.loading.files.checks import vet
+from feedlab.loading.files.inventory import list_files
+from feedlab.loading.files.plain_copies import usable_paths
+from feedlab.loading.layout import Layout
+from feedlab.loading.names import tidy
+from feedlab.loading.notes import Notes, some
+from feedlab.loading.options import Options, as_list
 from feedlab.loading.report import Loaded, reported
+from feedlab.loading.tables.file_index import Finder
+from feedlab.loading.tables.rows import Stated, follow
+from feedlab.loading.tables.search import Unused, find_tables
 from feedlab.recipes.images import Colour
 
 
@@ -70,9 +70,9 @@ def _doubt(
     notes: Notes,
 ) -> None:
     """Only what `load` decided for itself is doubted, and what follows from a doubt is not."""
-    about_lists.doubt_unused(unused, entries, stated, options, notes)
+    about_tables.doubt_unused(unused, entries, stated, options, notes)
     if stated.tables:
-        about_lists.doubt_columns(entries, stated, options, notes)
+        about_tables.doubt_columns(entries, stated, options, notes)
     all_listed = all(entry.path in stated.entries for entry in entries)
     files_settled = all_listed or options.split or options.ignore in ([], ())
     if not files_settled and about_folders.doubt_files(entries, layout, options, notes):
@@ -86,7 +86,7 @@ def _doubt(
     if not (options.split or stated.splits_from or layout.split_folders):
         about_folders.doubt_splits(root, entries, notes)
     if not (options.settles_labels or stated.tables or any(entry.label for entry in entries)):
-        about_lists.doubt_annotations(paths, entries, notes)
+        about_tables.doubt_annotations(paths, entries, notes)
 
 
 def _files_from(entries: list[Entry], stated: Stated) -> str:

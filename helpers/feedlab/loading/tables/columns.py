@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from feedlab.loading.folders.entries import as_text
-from feedlab.loading.folders.names import MASKS, MEDIA, NUMBER, split_named
-from feedlab.loading.folders.notes import Notes, advice
-from feedlab.loading.folders.options import Column, Options
-from feedlab.loading.folders.tables.matching import ENDING, Finder, folded
-from feedlab.loading.folders.tables.sheets import Sheet, key
+from feedlab.loading.entries import as_text
+from feedlab.loading.names import MASKS, MEDIA, NUMBER, split_named
+from feedlab.loading.notes import Notes, advice
+from feedlab.loading.options import Column, Options
+from feedlab.loading.tables.file_index import ENDING, Finder, folded
+from feedlab.loading.tables.formats import Sheet, key
 
 # Headings in order of preference, compared without case, spaces or punctuation.
 FILE_HEADINGS = (

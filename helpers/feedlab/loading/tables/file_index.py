@@ -7,8 +7,8 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from feedlab.loading.folders.names import MASKS, MEDIA, folder_of, is_document, split_named, tidy
-from feedlab.loading.folders.notes import some
+from feedlab.loading.names import MASKS, MEDIA, folder_of, is_document, split_named, tidy
+from feedlab.loading.notes import some
 
 DRIVE = re.compile(r"[A-Za-z]:|//")
 ENDING = re.compile(r"\.([a-z][a-z0-9]*|0)$")  # an extension, or the end of an id saved as 12.0

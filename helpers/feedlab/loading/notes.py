@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from feedlab.loading.folders.names import tidy
+from feedlab.loading.names import tidy
 
 FILES_SHOWN = 20  # a screenful
 EXAMPLES_SHOWN = 4  # enough to recognise a kind of name

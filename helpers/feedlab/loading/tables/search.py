@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from feedlab.loading.folders.names import MEDIA, folder_of, splits_of, stem_of, suffix_of
-from feedlab.loading.folders.options import Options, as_list
-from feedlab.loading.folders.tables import columns, sheets
-from feedlab.loading.folders.tables.matching import Finder
-from feedlab.loading.folders.tables.sheets import Sheet
+from feedlab.loading.names import MEDIA, folder_of, splits_of, stem_of, suffix_of
+from feedlab.loading.options import Options, as_list
+from feedlab.loading.tables import columns, formats
+from feedlab.loading.tables.file_index import Finder
+from feedlab.loading.tables.formats import Sheet
 
 LISTS = {".csv", ".json", ".jsonl", ".parquet", ".tsv", ".txt"}
 METADATA = re.compile(r"(.*/)?metadata\.(csv|tsv|jsonl)", re.I)
@@ -37,12 +37,12 @@ def find_tables(
     def read(file: str, head: bool = False) -> Sheet:
         empty = Sheet(file, None if Path(file).is_absolute() else folder_of(file))
         score = columns.heading_score(options)
-        return sheets.read_sheet(root / file, empty, finder.knows, score, head=head)
+        return formats.read_sheet(root / file, empty, finder.knows, score, head=head)
 
     if isinstance(options.table, str | os.PathLike | list | tuple):
         return [read(file) for told in as_list(options.table) for file in _locate(root, told)], []
     if options.table is not None:
-        return [sheets.from_frame(options.table, "the table")], []
+        return [formats.from_frame(options.table, "the table")], []
     if options.label and options.split and not options.edit_table:
         return [], []
     named = [read(path) for path in paths if METADATA.fullmatch(path)]
@@ -119,7 +119,7 @@ def _file_column(sheet: Sheet, finder: Finder, options: Options) -> str | None:
         told = columns.column_called(sheet, options.file_column)
         return told if told and any(map(finder.knows, sheet.columns[told])) else None
     for name in columns.file_columns(sheet, finder):
-        named = any(sheets.names_a_file(cell, finder.knows) for cell in sheet.columns[name])
+        named = any(formats.names_a_file(cell, finder.knows) for cell in sheet.columns[name])
         if named or name in columns.file_headings(sheet):
             return name
     return None
@@ -142,19 +142,19 @@ def _folder_names(finder: Finder) -> set[str]:
 
 
 def _starts_a_list(file: Path) -> bool:
-    return sheets.read_text(file, head=True)[0].lstrip().startswith("[")
+    return formats.read_text(file, head=True)[0].lstrip().startswith("[")
 
 
 def _why_it_matters(file: Path, finder: Finder) -> str:
     """For what is no table, or names no file in a column of its own."""
     try:
-        text = sheets.read_text(file, head=True)[0] if file.suffix != ".parquet" else ""
+        text = formats.read_text(file, head=True)[0] if file.suffix != ".parquet" else ""
     except OSError as error:
         return f"cannot be opened ({error.strerror})"
     if text.lstrip().startswith("{") and re.search(r'"(images|annotations)":\s*\[\s*\{', text):
         return COCO
     words = set(re.split(r"""[\s,;"'\[\]]+""", text))
-    named = (w for w in words if len(w) >= sheets.SHORTEST_ID and finder.knows(w))
+    named = (w for w in words if len(w) >= formats.SHORTEST_ID and finder.knows(w))
     if any(MEDIA.fullmatch(word) or "/" in word or file.suffix != ".json" for word in named):
         return MENTIONS
     return "is named as if it gave splits" if re.search("split|partition", file.stem, re.I) else ""

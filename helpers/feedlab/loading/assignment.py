@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from feedlab.loading.folders.entries import Entry, as_text
-from feedlab.loading.folders.layout import Layout, arrange
-from feedlab.loading.folders.names import MEDIA, splits_of, tidy
-from feedlab.loading.folders.notes import Notes, advice, split_line
-from feedlab.loading.folders.options import Options, SplitOf
-from feedlab.loading.folders.tables.following import Stated
-from feedlab.loading.folders.vetting import FileFacts
+from feedlab.loading.entries import Entry, as_text
+from feedlab.loading.files.checks import FileFacts
+from feedlab.loading.layout import Layout, arrange
+from feedlab.loading.names import MEDIA, splits_of, tidy
+from feedlab.loading.notes import Notes, advice, split_line
+from feedlab.loading.options import Options, SplitOf
+from feedlab.loading.tables.rows import Stated
 
 
 def place(

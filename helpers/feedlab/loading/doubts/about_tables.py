@@ -6,14 +6,14 @@ from os.path import commonprefix
 from pathlib import PurePosixPath
 from typing import Any
 
-from feedlab.loading.folders.entries import Entry
-from feedlab.loading.folders.names import SPLITS, splits_of, stem_of, suffix_of
-from feedlab.loading.folders.notes import Choice, Notes, argument, some
-from feedlab.loading.folders.options import Options
-from feedlab.loading.folders.tables import columns
-from feedlab.loading.folders.tables.finding import Unused
-from feedlab.loading.folders.tables.following import Stated
-from feedlab.loading.folders.tables.sheets import key
+from feedlab.loading.entries import Entry
+from feedlab.loading.names import SPLITS, splits_of, stem_of, suffix_of
+from feedlab.loading.notes import Choice, Notes, argument, some
+from feedlab.loading.options import Options
+from feedlab.loading.tables import columns
+from feedlab.loading.tables.formats import key
+from feedlab.loading.tables.rows import Stated
+from feedlab.loading.tables.search import Unused
 
 LIKE_LABELS = re.compile(r"label|class|categ|species|breed|diagnos|emotion|genre|target|tags")
 LIKE_SPLITS = re.compile(r"partition|subset|usage|is(train|val|test).*")

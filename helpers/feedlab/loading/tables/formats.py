@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from bs4.dammit import UnicodeDammit
 
-from feedlab.loading.folders.names import MEDIA, tidy
+from feedlab.loading.names import MEDIA, tidy
 
 HEAD_BYTES = 64_000  # hundreds of rows, which is enough to tell what a table is about
 HEAD_ROWS = 500  # the same, for Parquet
