@@ -8,6 +8,7 @@ dependencies:
   - accelerate>=1.13
   - aiohttp>=3.9
   - av>=14
+  - braceexpand>=0.1.7
   - beautifulsoup4>=4.12
   - datasets>=4.0
   - dill>=0.3.8
@@ -41,5 +42,6 @@ dependencies:
   - tqdm>=4.66
   - transformers>=5.9
   - typer  # transformers needs it, and pip would otherwise fetch it
+  - webdataset>=1.0
   - pip:
       - -e .

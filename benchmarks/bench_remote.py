@@ -9,12 +9,14 @@ from typing import Any
 
 import datasets
 import fsspec
+import webdataset
 
 import feedlab
 from feedlab import recipes
-from harness import ROOT, Report, available, drain, race
+from harness import ROOT, Report, drain, race
 
 LATENCY, BANDWIDTH, SHARDS, BATCH = 0.03, 25e6, 4, 32
+SMALL_SAMPLES = 10_000
 
 
 def write_store(store: Path) -> list[str]:
@@ -31,6 +33,23 @@ def write_store(store: Path) -> list[str]:
     return [f"{number}.jpg" for number in range(len(files))]
 
 
+def parsing(scratch: Path) -> Report:
+    """Small samples on the local disk, where the tar reader's own work is all the time."""
+    shards = [str(scratch / f"small-{shard}.tar") for shard in range(SHARDS)]
+    for shard in shards:
+        with webdataset.TarWriter(shard, encoder=False) as tar:
+            for number in range(SMALL_SAMPLES // SHARDS):
+                tar.write({"__key__": str(number), "jpg": bytes(10_000), "cls": b"0"})
+    stream = datasets.load_dataset("webdataset", data_files=shards, streaming=True)["train"]
+    loader = recipes.shard_loader(shards, BATCH, size_of)
+    ways = {
+        "`datasets`": lambda: drain(stream.decode(False)),
+        "`webdataset`": lambda: drain(webdataset.WebDataset(shards, shardshuffle=False)),
+        "lesson 14's recipe": lambda: drain(loader),
+    }
+    return race(f"{SMALL_SAMPLES:,} samples of 10 kB on the local disk", ways, 3)
+
+
 def size_of(sample: dict[str, Any]) -> int:
     return len(sample["jpg"])
 
@@ -42,25 +61,23 @@ def measure(scratch: Path) -> Report:
     http = fsspec.filesystem("http")
     stream = datasets.load_dataset("webdataset", data_files=shards, streaming=True)["train"]
 
+    sizes, images = (
+        recipes.shard_loader(shards, BATCH, size_of),
+        recipes.shard_loader(shards, BATCH),
+    )
+
     def on_threads() -> Iterable[int]:
         with ThreadPoolExecutor(16) as pool:
             return [*map(len, pool.map(http.cat_file, loose))]
-
-    def webdataset() -> Any:
-        from webdataset import WebDataset
-
-        return lambda: map(size_of, WebDataset(shards, shardshuffle=False))
 
     ways = {
         "loose, one at a time": lambda: (len(http.cat_file(url)) for url in loose),
         "loose, 16 threads": on_threads,
         "shards, `datasets`": lambda: (len(row["jpg"]["bytes"]) for row in stream.decode(False)),
-        **available({"shards, `webdataset`": webdataset}),
-        "shards, lesson 14's recipe": lambda: (
-            size
-            for batch in recipes.shard_loader(shards, BATCH, size_of)
-            for size in batch.tolist()
+        "shards, `webdataset`": lambda: map(
+            size_of, webdataset.WebDataset(shards, shardshuffle=False)
         ),
+        "shards, lesson 14's recipe": lambda: (size for batch in sizes for size in batch.tolist()),
     }
     wanted, requests = sorted((store / name).stat().st_size for name in names), {}
     for name, way in ways.items():
@@ -77,6 +94,7 @@ def measure(scratch: Path) -> Report:
         "loose, one at a time": lambda: [
             decode({"jpg": http.cat_file(u), "cls": b"0"}) for u in loose
         ],
-        "shards, lesson 14's recipe": lambda: drain(recipes.shard_loader(shards, BATCH)),
+        "shards, lesson 14's recipe": lambda: drain(images),
     }
-    return {"requests": requests, **reading, **race("With decoding", decoding, 3)}
+    decoded = race("With decoding", decoding, 3)
+    return {"requests": requests, **reading, **decoded, **parsing(scratch)}

@@ -31,7 +31,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        part: [workflow, clone, heavy, teach, wheel, conda, colab]
+        part: [workflow, clone, heavy, s3, teach, wheel, conda, colab]
     steps:
       - uses: actions/checkout@v4
         with:

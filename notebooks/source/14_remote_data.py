@@ -10,9 +10,9 @@
 #
 # - tell whether latency or bandwidth is the bottleneck, and choose the right fix;
 # - pack files into shards that shuffle well, and that workers and ranks can share;
-# - recover from a failed request, and decide when to make a local copy.
+# - recover from a failed request or a stopped run, and decide when to make a local copy.
 #
-# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 01, 06 and 08. It needs
+# **About 50 minutes**, and 25 more for "Going further". It builds on lessons 01, 06 and 08. It needs
 # no network.
 
 # %%
@@ -31,6 +31,7 @@ import fsspec
 import matplotlib.pyplot as plt
 import numpy as np
 from datasets.distributed import split_dataset_by_node
+from torch.utils.data import DataLoader
 
 import feedlab
 from feedlab import break_even, check, expect_error, quiz, request_timeline, show_images
@@ -80,8 +81,8 @@ print(f"{len(files)} files, {total_bytes / 1e6:.1f} MB")
 #                   ↑ you ask       ↑ the first byte                ↑ the last byte
 # ```
 #
-# The next cell starts a real HTTP server. Only this machine can reach it, and it stops when the
-# kernel stops. **The distance is simulated:** the server waits before each response, and limits the
+# The next cell starts a real HTTP server. Only this machine can reach it, through an address with a
+# random part, and it stops when the kernel stops. **The distance is simulated:** the server waits before each response, and limits the
 # rate at which it sends. Later, change the two numbers and run the lesson again.
 
 # %%
@@ -326,8 +327,50 @@ shards = write_shards("mixed", random.Random(0).sample(range(len(files)), len(fi
 # %% [markdown]
 # ## Shards, workers and ranks
 #
-# Every worker of every rank is a **reader**, and each reader should have shards of its own.
-# `split_dataset_by_node` gives a rank its part of a stream. We have four shards.
+# The datasets of earlier lessons had `__getitem__`, and the loader told each worker which indices to
+# fetch. A stream has no indices. In PyTorch it is an **`IterableDataset`**: a class whose `__iter__`
+# yields the samples. Each worker gets a copy of it, and runs that copy's `__iter__` from the start.
+#
+# So the stream itself must divide the work. **`get_worker_info()`** tells it where it is running. In a
+# worker, the result has that worker's `id`, counted from 0, and `num_workers`. In the main process
+# it is `None`.
+
+# %%
+# %%writefile "{lab.scratch}/tar_names.py"
+import tarfile
+
+from torch.utils.data import IterableDataset, get_worker_info
+
+
+class ImageNames(IterableDataset):
+    def __init__(self, paths, divide):
+        self.paths, self.divide = paths, divide
+
+    def __iter__(self):
+        worker, mine = get_worker_info(), self.paths
+        if self.divide and worker is not None:
+            mine = self.paths[worker.id :: worker.num_workers]
+        for path in mine:
+            with tarfile.open(path) as tar:
+                yield from (name for name in tar.getnames() if name.endswith(".jpg"))
+
+
+# %%
+from tar_names import ImageNames
+
+for divide in (False, True):
+    stream = ImageNames(sorted(store.glob("mixed-*.tar")), divide)
+    names = list(DataLoader(stream, batch_size=None, num_workers=min(2, lab.cores)))
+    print(f"{divide=}: {len(names)} samples, of which {len(set(names))} are different")
+
+# %% [markdown]
+# If the stream does not divide its shards, an epoch has every sample once for each worker, and
+# nothing reports it. The streams of `datasets` divide theirs for you. A worker that gets no shard
+# does nothing.
+#
+# Ranks must divide the shards too. Every worker of every rank is a **reader**, and each reader should
+# have shards of its own. `split_dataset_by_node` gives a rank its part of a stream. We have four
+# shards.
 
 # %%
 quiz("14-ranks")
@@ -342,8 +385,6 @@ for ranks in (2, 4, 5):
 # When the number of shards is a multiple of the number of ranks, each rank fetches only its own
 # shards. Otherwise, every rank fetches *all* the shards, and discards the samples of the other
 # ranks. The result is correct, so you notice only the extra traffic and its cost.
-#
-# Workers behave differently. Within a rank, a worker that gets no shard does nothing.
 #
 # So make many more shards than readers, and choose a number with many divisors, such as 256. Give
 # the shards equal numbers of samples too. If one rank has fewer batches, it finishes first, and the
@@ -475,6 +516,84 @@ break_even({"stream": (0, whole_shards.seconds), "copy first": (copying.seconds,
 # ```python
 # shutil.unpack_archive("/content/drive/MyDrive/photos.tar", "/content/photos")
 # ```
+
+# %% [markdown]
+# ## The recipe
+#
+# Ranks must make equal numbers of steps, but whole shards seldom give them equal shares.
+# `shard_loader` solves that with the number of samples in each shard. It shuffles the shards, puts
+# them in a row, and cuts the row into equal parts:
+#
+# ```text
+# shards, shuffled   |   3   |      0      |  4  |    1    |   2   |
+# equal shares       |        rank 0          |       rank 1       |
+#                                             ↑ only shard 4 is fetched twice
+# ```
+#
+# A rank's workers then divide its part, as in exercise 2. Each prefetches its next shard, so it holds
+# two or three in memory, besides the shuffle buffer.
+#
+# To get the counts, the loader reads every shard once, and keeps the results for later runs. If your
+# dataset has an index of them, pass that as `counts`.
+#
+# It reads any URL that fsspec supports. For `s3://` install `s3fs`, and for `gs://` install `gcsfs`.
+# By default, a sample is an image with a `.cls` file. For other samples, give your own `decode`. The
+# loader shards by itself, so it refuses `accelerator.prepare`.
+
+# %% tags=["recipe"]
+import tarfile
+
+import feedlab
+from feedlab.recipes import shard_loader
+
+my_shard = feedlab.setup().scratch / "mine-0000.tar"  # the next lines pack an example
+my_shard.with_name("label.txt").write_text("0")
+with tarfile.open(my_shard, "w") as my_tar:
+    for my_key, my_jpeg in enumerate(sorted(feedlab.sample_path("sky").glob("test/galaxy/*.jpg"))):
+        my_tar.add(my_jpeg, f"{my_key}.jpg")
+        my_tar.add(my_shard.with_name("label.txt"), f"{my_key}.cls")
+
+my_urls = [my_shard]  # or a pattern, such as "s3://bucket/train-{000..255}.tar"
+my_loader = shard_loader(my_urls, batch_size=8, buffer=1000)  # to evaluate: shuffle=False
+{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
+
+
+# %% [markdown]
+# We try it on this lesson's shards, with workers, and with a request that fails twice.
+
+# %%
+from feedlab.recipes import shard_loader
+
+loader = shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores))
+server.fail(shards[2], times=2)
+with server.recording() as traffic:
+    batches = list(loader)
+seen = Counter(label for batch in batches for label in batch["labels"].tolist())
+print(f"{seen.total()} samples, with the right count of each class: {seen == Counter(labels)}")
+print(traffic)
+show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["labels"][:6]))
+
+# %% [markdown]
+# The counts also let the loader work out its whole order without reading anything. So it can
+# **resume**: given the `state_dict` of a stopped run, it fetches only the shards that still have
+# unseen samples. We stop one loader three quarters through an epoch, and let another finish.
+
+# %%
+stopped, resumed = (shard_loader(shards, 4, buffer=4) for _ in range(2))
+before = [batch for _, batch in zip(range(3 * len(stopped) // 4), stopped)]
+resumed.load_state_dict(stopped.state_dict())
+with server.recording() as traffic:
+    after = list(resumed)
+different = {image.numpy().tobytes() for batch in before + after for image in batch["pixels"]}
+print(f"{len(before)} + {len(after)} batches, with {len(different)} of {len(files)} images")
+print("the rest of the epoch took", traffic)
+
+# %% [markdown]
+# In mid-epoch, this needs the same numbers of ranks and workers, and the loader refuses others.
+# Lesson 15 is about resuming a whole run.
+
+# %% [markdown]
+# ## Going further
 #
 # ### Exercise 3: copy it once
 #
@@ -514,50 +633,7 @@ def local_copy(url, folder, download):
 check("14-copy", local_copy)
 
 # %% [markdown]
-# ## The recipe
-#
-# `shard_loader` reads tar shards from any URL that fsspec supports. For `s3://` install `s3fs`, and
-# for `gs://` install `gcsfs`. Each reader has its own shards, and prefetches the next shard while it
-# yields samples from the current one. So each reader holds two or three shards in memory, besides
-# the shuffle buffer.
-#
-# The loader divides the shards among the ranks by itself, so it refuses `accelerator.prepare`. To
-# train on several ranks you must give `steps`, the number of batches in one epoch of one rank. A
-# reader that reaches the end of its shards then starts again, so that all ranks finish together.
-#
-# By default, a sample is an image with a `.cls` file. For other samples, give your own `decode`.
-
-# %% tags=["recipe"]
-import tarfile
-
-import feedlab
-from feedlab.recipes import shard_loader
-
-my_shard = feedlab.setup().scratch / "mine-0000.tar"  # or your own URLs, in place of the next lines
-my_shard.with_name("label.txt").write_text("0")
-with tarfile.open(my_shard, "w") as my_tar:
-    for my_key, my_jpeg in enumerate(sorted(feedlab.sample_path("sky").glob("test/galaxy/*.jpg"))):
-        my_tar.add(my_jpeg, f"{my_key}.jpg")
-        my_tar.add(my_shard.with_name("label.txt"), f"{my_key}.cls")
-
-my_loader = shard_loader([my_shard], batch_size=8, buffer=1000)
-{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
-
-
-# %% [markdown]
-# We try it on this lesson's shards, with workers, and with a request that fails twice.
-
-# %%
-server.fail(shards[2], times=2)
-with server.recording() as traffic:
-    batches = list(shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores)))
-seen = Counter(label for batch in batches for label in batch["labels"].tolist())
-print(f"{seen.total()} samples, with the right count of each class: {seen == Counter(labels)}")
-print(traffic)
-show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["labels"][:6]))
-
-# %% [markdown]
-# ## Going further: one sample out of a shard
+# ### One sample out of a shard
 #
 # A **range request** asks for a part of a file. If you have an index of each sample's position, you
 # can read a shard in any order. Each sample then needs its own request, with its own latency. That
@@ -609,6 +685,7 @@ check("14-index", tar_index)
 # - Latency is the bottleneck for small files, and bandwidth for large ones. Count requests as well
 #   as bytes.
 # - Threads overlap the latencies of many requests. Shards need fewer requests.
+# - Each worker runs a stream from its start, so the stream must divide its shards.
 # - Shuffle before you pack. Make equal shards, and many more of them than readers.
 # - Retry a failed request with backoff. Never skip it silently.
 # - If the data fits on the local disk and you read it more than once, copy it.

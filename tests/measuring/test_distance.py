@@ -55,10 +55,25 @@ def test_it_fails_as_often_as_it_is_told(server):
     assert get(url) == CONTENT
 
 
-@pytest.mark.parametrize("name", ["missing", "", "..%2Fbeside.txt"])
-def test_only_the_folders_files_are_served(server, name):
+@pytest.mark.parametrize(
+    "name", ["missing", "", "..%2Fbeside.txt", ".env", "%2Eenv", ".git/config", "link", "a%00b"]
+)
+def test_only_the_folders_visible_files_are_served(server, name):
+    (server.folder / ".git").mkdir()
+    for hidden in (".env", ".git/config"):
+        (server.folder / hidden).write_text("mine")
+    (server.folder / "link").symlink_to(".env")
     with pytest.raises(HTTPError, match="404"):
-        get(f"http://127.0.0.1:{server.server_port}/{name}")
+        get(f"{server.address}/{name}")
+
+
+def test_the_port_and_a_files_name_are_not_enough_to_read_it(server, tmp_path):
+    other, name = serve(tmp_path, latency=0), server.url("é #1.bin").rpartition("/")[2]
+    with server.recording() as traffic:
+        for start in ("", f"/{other.key}", f"/{server.key[:-1]}"):
+            with pytest.raises(HTTPError, match="404"):
+                get(f"http://127.0.0.1:{server.server_port}{start}/{name}")
+    assert not traffic.requests
 
 
 def test_bad_settings_are_refused(tmp_path):

@@ -12,7 +12,7 @@ from feedlab import recipes
 from feedlab.cli import main
 
 MANUAL = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
-OTHERS = {"accelerate", "av", "datasets", "fsspec", "jiwer", "nvidia", "pandas", "pycocotools", "pyinstrument", "soundfile", "transformers"}  # fmt: skip
+OTHERS = {"accelerate", "av", "datasets", "fsspec", "jiwer", "nvidia", "pandas", "pycocotools", "pyinstrument", "soundfile", "transformers", "webdataset"}  # fmt: skip
 
 
 @pytest.mark.parametrize("name", recipes.__all__)

@@ -10,7 +10,7 @@ import fsspec
 import pytest
 import torch
 
-from feedlab import recipes
+from feedlab.recipes import shard_loader
 from sample_shards import number_of, numbered_shards
 
 pytestmark = pytest.mark.s3
@@ -61,9 +61,13 @@ def test_every_sample_comes_from_the_bucket(storage_options, start, tmp_path):
     for file in numbered_shards(tmp_path, [5, 7, 4]):
         urls.append(f"s3://shards/{file.name}")
         fsspec.filesystem("s3", **storage_options).put_file(file, urls[-1])
-    shard_loader = recipes.shard_loader
     workers = {"num_workers": 2, "multiprocessing_context": start} if start else {}
     loader = shard_loader(urls, 4, number_of, storage_options=storage_options, **workers)
     assert sorted(torch.cat(list(loader)).tolist()) == list(range(16))
+    everything = shard_loader("s3://shards/*.tar", 4, storage_options=storage_options)
+    assert len(everything) == 4  # the parent's own connection still works after the fork
+    client = fsspec.filesystem("s3", config_kwargs={"signature_version": "s3v4"}, **storage_options)
+    signed = shard_loader([*map(client.sign, urls)], 4, number_of, **workers)
+    assert sorted(torch.cat(list(signed)).tolist()) == list(range(16))
     with pytest.raises(FileNotFoundError):
         list(shard_loader(["s3://shards/missing.tar"], 4, storage_options=storage_options))

@@ -1,12 +1,13 @@
 """Tar shards in the WebDataset convention."""
 
 import io
+import random
 import tarfile
 
 
 def write_shard(path, members):
     with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
-        for name, content in members.items():
+        for name, content in members.items() if isinstance(members, dict) else members:
             member = tarfile.TarInfo(name)
             member.size = len(content)
             tar.addfile(member, io.BytesIO(content))
@@ -24,3 +25,7 @@ def numbered_shards(folder, counts):
 
 def number_of(sample):
     return int(sample["cls"])
+
+
+def with_a_draw(sample):
+    return number_of(sample) + random.random()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -58,7 +59,8 @@ class Server(ThreadingHTTPServer):
     def __init__(self, folder: Path) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self.folder, self.latency, self.bandwidth = folder, 0.0, float("inf")
-        self.address = f"http://{LOOPBACK}:{self.server_port}"
+        self.key = secrets.token_urlsafe(16)  # every user of a machine can reach its loopback
+        self.address = f"http://{LOOPBACK}:{self.server_port}/{self.key}"
         self.failures: dict[str, int] = {}
         self.recordings: list[Traffic] = []
         self.lock, self._link_free_at = threading.Lock(), 0.0
@@ -68,9 +70,25 @@ class Server(ThreadingHTTPServer):
         inside = (self.folder / name).resolve().relative_to(self.folder)
         return f"{self.address}/{quote(inside.as_posix())}"
 
+    def name_in(self, url: str) -> str | None:
+        """The file's name within the folder, if the address has this server's key."""
+        key, _, name = unquote(urlsplit(url).path).lstrip("/").partition("/")
+        return name if secrets.compare_digest(key.encode(), self.key.encode()) else None
+
+    def file_called(self, name: str) -> Path | None:
+        """None if it is missing, hidden or outside the folder, or is a link to such a file."""
+        with suppress(OSError, ValueError):
+            file = (self.folder / name).resolve()
+            parts = [*Path(name).parts, *file.relative_to(self.folder).parts]
+            if file.is_file() and not any(part.startswith(".") for part in parts):
+                return file
+        return None
+
     def fail(self, url: str, times: int = 1) -> None:
         """Answer the next `times` requests for the content of this address with error 503."""
-        self.failures[_name_in(url)] = times
+        if (name := self.name_in(url)) is None:
+            raise ValueError(f"{url} is not an address on this server. Make one with `url`.")
+        self.failures[name] = times
 
     @contextmanager
     def recording(self) -> Iterator[Traffic]:
@@ -92,10 +110,6 @@ class Server(ThreadingHTTPServer):
         return crossed
 
 
-def _name_in(url: str) -> str:
-    return unquote(urlsplit(url).path).lstrip("/")
-
-
 class _Handler(BaseHTTPRequestHandler):
     server: Server
     protocol_version = "HTTP/1.1"  # keeps connections open, as a real store does
@@ -106,27 +120,27 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        asked = time.perf_counter()
+        asked, name = time.perf_counter(), self.server.name_in(self.path)
+        if name is None:
+            return self._refuse(HTTPStatus.NOT_FOUND)
         time.sleep(self.server.latency)
         now = time.perf_counter()
-        request = Request(self.command, _name_in(self.path), asked, now, now)
+        request = Request(self.command, name, asked, now, now)
         for traffic in self.server.recordings:
             traffic.requests.append(request)
-        file = (self.server.folder / request.name).resolve()
+        file = self.server.file_called(name)
         with self.server.lock:
             if broken := self.command == "GET" and self.server.failures.get(request.name, 0) > 0:
                 self.server.failures[request.name] -= 1
-        if broken:
-            self._refuse(request, HTTPStatus.SERVICE_UNAVAILABLE)
-        elif not (file.is_relative_to(self.server.folder) and file.is_file()):
-            self._refuse(request, HTTPStatus.NOT_FOUND)
+        if broken or file is None:
+            request.failed = True
+            self._refuse(HTTPStatus.SERVICE_UNAVAILABLE if broken else HTTPStatus.NOT_FOUND)
         else:
             self._send(request, file)
 
     do_HEAD = do_GET
 
-    def _refuse(self, request: Request, status: HTTPStatus) -> None:
-        request.failed = True
+    def _refuse(self, status: HTTPStatus) -> None:
         self.send_response(status)
         self.send_header("Content-Length", "0")
         self.end_headers()
@@ -140,11 +154,13 @@ class _Handler(BaseHTTPRequestHandler):
             else:
                 wanted = whole[first : None if last is None else last + 1]
             if not wanted:
-                return self._refuse(request, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
+                request.failed = True
+                return self._refuse(HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
         self.send_response(HTTPStatus.PARTIAL_CONTENT if part else HTTPStatus.OK)
         if part:
             self.send_header("Content-Range", f"bytes {wanted[0]}-{wanted[-1]}/{len(whole)}")
         self.send_header("Accept-Ranges", "bytes")
+        self.send_header("ETag", f'"{file.stat().st_mtime_ns}"')
         self.send_header("Content-Length", str(len(wanted)))
         self.end_headers()
         with file.open("rb") as content:
@@ -168,7 +184,8 @@ def serve(
     """Serve a folder's files on this machine alone, as if from far away, until Python exits.
 
     Each request waits `latency` seconds, and all share `bandwidth` bytes a second. Another call
-    for the same folder changes those settings, and keeps the addresses.
+    for the same folder changes those settings, and keeps the addresses. They have a random part,
+    so that other users cannot guess them. Hidden files are not served.
     """
     path = Path(folder).resolve()
     if not path.is_dir():

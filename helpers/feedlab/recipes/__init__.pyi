@@ -52,6 +52,7 @@ from .resized import EvaluationImages as EvaluationImages
 from .resized import ThreadedImages as ThreadedImages
 from .resized import threaded_loader as threaded_loader
 from .samples import check_files as check_files
+from .shard_files import count_samples as count_samples
 from .shards import centre_square as centre_square
 from .shards import shard_loader as shard_loader
 from .sources import Unreadable as Unreadable

@@ -46,8 +46,8 @@ def resumable_loader(
     """
     if (batch_size is None) == (batch_sampler is None):
         raise ValueError("Give either a `batch_size` or a `batch_sampler`.")
-    if batch_size is not None and not (hasattr(batch_size, "__index__") and batch_size > 0):
-        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
+    if batch_size is not None:
+        check_batch_size(batch_size)
     if batch_sampler is not None and (sampler is not None or drop_last):
         raise ValueError("A `batch_sampler` takes the place of `sampler` and `drop_last`.")
     if not options.get("in_order", True):
@@ -71,6 +71,11 @@ def resumable_loader(
     )
     _check_sampler(plan)
     return ResumableLoader(dataset, plan, collate_fn or collate_for(dataset), options)
+
+
+def check_batch_size(batch_size: Any) -> None:
+    if not (hasattr(batch_size, "__index__") and batch_size > 0):
+        raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
 
 
 def _indexed_by_position(dataset: Any) -> Any:
@@ -162,7 +167,7 @@ class ResumableLoader(ShardsItself):
             batches,
             batch_size=None,
             sampler=plan,
-            collate_fn=_unchanged,
+            collate_fn=unchanged,
             generator=torch.Generator(),  # or each pass would advance the global generator
             **options,
         )
@@ -234,7 +239,7 @@ class ResumableLoader(ShardsItself):
         return self.plan
 
 
-def _unchanged(batch: Any) -> Any:
+def unchanged(batch: Any) -> Any:
     return batch
 
 

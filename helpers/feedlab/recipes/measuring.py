@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import DataLoader, Sampler
 
 from .device import OnDevice
-from .plan import Plan
+from .plan import Position
 
 GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)
 LAYERS = (DataLoader, OnDevice, Sampler)
@@ -40,7 +40,7 @@ def left_as_it_was(layers: Iterable[Any]) -> Iterator[None]:
     with torch.random.fork_rng(list(gpus)), ExitStack() as restore:
         for layer in [random, np.random, *layers]:
             _remember(layer, restore)
-            if isinstance(layer, Plan):  # or there might be no batches left to look at
+            if isinstance(layer, Position):  # or there might be no batches left to look at
                 layer.begin(layer.epoch)
             if isinstance(layer, DataLoader) and "_iterator" in vars(layer):
                 layer._iterator = None  # persistent workers must be neither started nor advanced

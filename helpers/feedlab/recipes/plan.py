@@ -67,7 +67,19 @@ class Indices(list):
     place: tuple[int, ...]  # what its random draws are seeded by
 
 
-class Plan(DistributedSampler):
+class Position:
+    """Where a loader stands. `is_over` says that a pass was left just after its last batch."""
+
+    def begin(self, epoch: int) -> None:
+        self.epoch, self.done, self.is_over = epoch, 0, False
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of that epoch, unless the position is inside it already."""
+        if epoch != self.epoch or self.is_over:
+            self.begin(epoch)
+
+
+class Plan(Position, DistributedSampler):
     """Yields this rank's batches for the rest of the epoch. The loader moves its position.
 
     It is a DistributedSampler so that a framework such as Lightning adds none of its own.
@@ -91,11 +103,8 @@ class Plan(DistributedSampler):
         self.begin(0)
 
     def begin(self, epoch: int) -> None:
-        self.epoch, self.seen, self.done, self.is_over = epoch, 0, 0, False
-
-    def set_epoch(self, epoch: int) -> None:
-        if epoch != self.epoch or self.is_over:  # a position inside this epoch is kept
-            self.begin(epoch)
+        super().begin(epoch)
+        self.seen = 0
 
     @property
     def order(self) -> Order:

@@ -1,146 +1,142 @@
-"""Stream samples from tar shards in WebDataset's layout, from any address that fsspec reads."""
+"""Batches from tar shards in WebDataset's layout: each sample once, on equal steps, resumable."""
 
-import io
-import os
-import random
-import re
-import tarfile
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-import fsspec.asyn
 import torch
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torch.utils.data import DataLoader
 
 from .images import Colour, as_tensor, eight_bits, opened, upright
-from .loader import ShardsItself
+from .loader import ShardsItself, check_batch_size, unchanged
+from .plan import Position
 from .ranks import rank_and_ranks
 from .resized import fitted
+from .shard_files import Counts, Parts, count_samples, counts_from_index
+from .shard_plan import ShardPlan
+from .shard_reader import Decoder, Encoded, LeftOver, Reader, Shards
 from .sources import IMAGE_SUFFIXES
+from .storage import Storage, without_secrets
 
-Parts = dict[str, Any]
-
-if hasattr(os, "register_at_fork"):  # or an older fsspec hangs in a forked worker
-    os.register_at_fork(after_in_child=fsspec.asyn.reset_lock)
-
-
-def fetch(url: Any, storage_options: dict[str, Any], tries: int = 8) -> bytes:
-    """A file's bytes. It retries for about 13 seconds, and never skips."""
-    storage, path = fsspec.url_to_fs(url, **storage_options)
-    attempt = 0
-    while True:
-        try:
-            return storage.cat_file(path)
-        except (FileNotFoundError, PermissionError):
-            raise
-        except Exception as error:  # each kind of storage has errors of its own
-            if attempt == tries - 1 or getattr(error, "status", None) in (401, 403):
-                raise OSError(f"Cannot fetch {url}: {error}") from error
-        time.sleep(0.1 * 2**attempt)
-        attempt += 1
-
-
-def samples_in(content: bytes) -> Iterator[Parts]:
-    """A tar file's samples, such as {"__key__": "0007", "jpg": bytes, "cls": bytes}."""
-    tar: Any = tarfile.open(fileobj=io.BytesIO(content))  # noqa: SIM115 (it is only memory)
-    samples: dict[str, Parts] = {}
-    for member in tar:
-        if member.isfile() and (name := re.fullmatch(r"((?:.*/)?[^./]+)\.([^/]+)", member.name)):
-            samples.setdefault(name[1], {})[name[2].lower()] = member
-    tar.fileobj.seek(tar.offset)
-    if tar.fileobj.read(512) != bytes(512):  # tarfile takes a cut for the end of the archive
-        raise tarfile.ReadError("the zeros that end a tar file are missing")
-    for key, parts in samples.items():
-        yield {"__key__": key, **{end: tar.extractfile(m).read() for end, m in parts.items()}}
-
-
-def shuffled(samples: Iterable[Parts], size: int, rng: random.Random) -> Iterator[Parts]:
-    buffer = []
-    for sample in samples:
-        buffer.append(sample)
-        if len(buffer) > size:
-            yield buffer.pop(rng.randrange(len(buffer)))
-    yield from rng.sample(buffer, len(buffer))
+WORKER_OPTIONS = ("timeout", "worker_init_fn", "multiprocessing_context", "prefetch_factor")
 
 
 def centre_square(sample: Parts, white: float | None = None, background: Colour = "white") -> Parts:
     """uint8 `pixels` (3, 224, 224), with the ends of the longer side cut off, and `labels`."""
-    name = f"{sample.get('__key__')} in {sample.get('__shard__', 'a shard')}"
+    name = f"{sample.get('__key__')} in {sample.get('__url__', 'a shard')}"
     ends = [end for end in sample if f".{end}" in IMAGE_SUFFIXES]
     if not ends or "cls" not in sample:
         raise ValueError(f"{name} has {list(sample)}, not an image and a `cls`. Give a `decode`.")
     if not sample["cls"].strip().isdigit():
         raise ValueError(f"{name} has the label {sample['cls']!r}, which is no class number.")
-    with opened({"bytes": sample[ends[0]], "path": name}) as image:
+    photograph = min(ends, key=lambda end: end not in ("jpg", "jpeg"))  # and not its PNG mask
+    with opened({"bytes": sample[photograph], "path": name}) as image:
         pixels = as_tensor(upright(eight_bits(image, white, background)))
     return {"pixels": fitted(pixels, (224, 224), "crop"), "labels": int(sample["cls"])}
 
 
-class Shards(IterableDataset):
-    """This rank's shards, shared out among its workers."""
+class ShardLoader(Position, ShardsItself):
+    """What `shard_loader` returns."""
 
-    def __init__(
-        self,
-        urls: Sequence[Any],
-        decode: Callable[[Parts], Any],
-        batch_size: int,
-        buffer: int,
-        steps: int | None,
-        storage_options: dict[str, Any],
-    ) -> None:
-        self.urls, self.storage_options = list(urls), storage_options
-        self.decode, self.batch_size, self.buffer, self.steps = decode, batch_size, buffer, steps
-        self.find_rank()
-
-    def find_rank(self) -> None:
-        """Called in the main process, since a spawned worker is in no process group."""
-        self.rank, self.ranks = rank_and_ranks()
-        if self.ranks > 1 and self.buffer and not self.steps:
-            raise ValueError("Give `steps`, so that all ranks train on as many batches.")
-        if len(self.urls) < self.ranks:
-            raise ValueError(f"{len(self.urls)} shard(s) are too few for {self.ranks} rank(s).")
-
-    def read(self, urls: list[Any], rng: random.Random) -> Iterator[Parts]:
-        urls, empty = rng.sample(urls, len(urls)) if self.buffer else urls, True
-        with ThreadPoolExecutor(1) as thread:
-            coming: Any = thread.submit(fetch, urls[0], self.storage_options)
-            for url, following in zip(urls, [*urls[1:], None], strict=True):
-                content = coming.result()
-                coming = following and thread.submit(fetch, following, self.storage_options)
-                shard = str(url).partition("?")[0]  # a signed address ends in a secret
-                try:
-                    for sample in samples_in(content):
-                        empty = False
-                        yield {**sample, "__shard__": shard}
-                except (tarfile.TarError, EOFError) as error:
-                    raise OSError(f"{shard} is damaged or cut short: {error}") from error
-        if empty:
-            raise ValueError(f"There are no samples in {urls}.")
-
-    def __iter__(self) -> Iterator[Any]:
-        info, of_this_rank = get_worker_info(), self.urls[self.rank :: self.ranks]
-        worker, workers = (info.id, min(info.num_workers, len(of_this_rank))) if info else (0, 1)
-        if worker >= workers:  # there is no shard left for this worker
-            return iter(())
-        rng = random.Random(int(torch.randint(2**62, ())) + self.rank)  # new in each epoch
-        mine = of_this_rank[worker::workers]
-        passes = (self.read(urls, rng) for urls in (repeat(mine) if self.steps else [mine]))
-        if self.buffer:
-            passes = (shuffled(samples, self.buffer, rng) for samples in passes)
-        most = len(range(worker, self.steps, workers)) * self.batch_size if self.steps else None
-        return map(self.decode, islice(chain.from_iterable(passes), most))
-
-
-class ShardLoader(ShardsItself):
     dataset: Shards
 
-    def __iter__(self) -> Any:
-        self.dataset.find_rank()
-        return super().__iter__()
+    def __init__(self, shards: Shards, plan: ShardPlan, seed: int, options: dict) -> None:
+        super().__init__(shards, plan.batch_size, drop_last=plan.drop_last, **options)
+        self.plan, self.seed = plan, seed
+        self.place: tuple[int, ...] = ()  # of the batch that was delivered last
+        self.begin(0)
+
+    def __len__(self) -> int:
+        return len(self.plan.batch_sizes(*rank_and_ranks()))
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        if self.is_over:  # the last pass was left just after its last batch
+            self.begin(self.epoch + 1)
+        epoch, (rank, _), steps = self.epoch, rank_and_ranks(), len(self)
+        for step, batch in enumerate(self._batches(), self.done):
+            self.place = self.seed, epoch, rank, step
+            if self.plan.training:
+                if (self.epoch, self.done) != (epoch, step):
+                    raise RuntimeError("The loader's position changed during this pass.")
+                self.done, self.is_over = step + 1, step + 1 == steps
+            yield batch
+        if self.plan.training:
+            self.begin(epoch + 1)
+
+    def _batches(self) -> Iterator[Any]:
+        """The workers' own batches, and then those that are made of what they have left over."""
+        (rank, ranks), done = rank_and_ranks(), self.done
+        sizes = self.plan.batch_sizes(rank, ranks)
+        if done == len(sizes):
+            return
+        lanes = self.plan.lanes(rank, ranks, self.num_workers or 1, f"{self.seed} {self.epoch}")
+        reader = Reader(self.dataset, lanes, sizes, self.plan.buffer, done)
+        decoder = Decoder(self.dataset.decode, self.collate_fn, (self.seed, self.epoch, rank))
+        left_over = {}
+        for batch in self._in_workers(reader, len(lanes), collate_fn=decoder.__getitem__):
+            if isinstance(batch, LeftOver):
+                left_over[batch.lane] = batch.samples
+            else:
+                yield batch
+        samples = (sample for lane in sorted(left_over) for sample in left_over[lane])
+        steps = range(sum(len(lane.steps) for lane in lanes), len(sizes))
+        last = [Encoded(list(islice(samples, sizes[step])), step) for step in steps]
+        last = [encoded for encoded in last if encoded.step >= done]
+        yield from self._in_workers(decoder, len(last), sampler=last, collate_fn=unchanged)
+
+    def _in_workers(self, dataset: Any, most_workers: int, **options: Any) -> DataLoader:
+        if workers := min(self.num_workers, most_workers):
+            options |= {name: getattr(self, name) for name in WORKER_OPTIONS}
+        return DataLoader(
+            dataset,
+            batch_size=None,
+            num_workers=workers,
+            pin_memory=self.pin_memory,
+            generator=torch.Generator(),  # or each pass would advance the global generator
+            **options,
+        )
+
+    @property
+    def progress(self) -> float:
+        """The share of this epoch that has been delivered, from 0 to 1."""
+        return self.done / len(self)
+
+    def state_dict(self) -> dict[str, int]:
+        """The position. It is the same on all ranks, so rank 0's serves every rank."""
+        return {"seed": self.seed, "epoch": self.epoch, "done": self.done, **self._layout()}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        layout, epoch, done = self._layout(), state["epoch"], state["done"]
+        changed = [f"{n} was {state[n]}, is {now}" for n, now in layout.items() if state[n] != now]
+        if changed and 0 < done < state["steps"]:
+            raise ValueError(
+                f"This state was saved in mid-epoch, on another layout ({'; '.join(changed)}). "
+                f"Finish the epoch as it was begun, or repeat it with set_epoch({epoch}) in place "
+                "of loading the state."
+            )
+        self.seed = state["seed"]
+        self.begin(epoch)
+        self.done = len(self) if done == state["steps"] else done
+
+    def _layout(self) -> dict[str, int]:
+        """All that the order of an epoch depends on, besides the seed."""
+        if not self.plan.training:
+            raise ValueError(
+                "This loader is for evaluation, and has no position to save or load. To train "
+                "in the stored order, pass training=True."
+            )
+        names = [Path(without_secrets(url)).name for url in self.dataset.urls]  # a bucket may move
+        return {
+            "ranks": rank_and_ranks()[1],
+            "workers": self.num_workers or 1,
+            "batch_size": self.plan.batch_size,
+            "buffer": self.plan.buffer,
+            "steps": len(self),
+            "checksum of the shards": zlib.crc32(repr([names, self.dataset.counts]).encode()),
+        }
 
 
 def shard_loader(
@@ -149,20 +145,45 @@ def shard_loader(
     decode: Callable[..., Any] = centre_square,
     *,
     buffer: int = 1000,
+    seed: int = 0,
+    counts: Counts | None = None,
     steps: int | None = None,
-    storage_options: dict[str, Any] | None = None,
+    shuffle: bool = True,
+    training: bool | None = None,
+    drop_last: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
     white: float | None = None,
     background: Colour = "white",
     **options: Any,
-) -> DataLoader:
-    """Batches from WebDataset tar shards, in a new order in each epoch. `buffer=0` keeps the order.
+) -> ShardLoader:
+    """A DataLoader that takes this rank's share of tar shards. Give all ranks the same arguments.
 
-    `decode` turns one sample's bytes into tensors: put your own transform there. `white` and
-    `background` are for the default one. `storage_options`, such as keys, go to fsspec, and
-    `options` to the DataLoader.
+    `urls` may be patterns, such as "train-{000..127}.tar". Without `counts`, the shards are read
+    once to count their samples. `decode` turns one sample's bytes into tensors: put your own
+    transform there. `storage_options` go to fsspec, and `options` to the DataLoader.
+
+    An epoch has each sample once, or else `steps` full batches. A pass that is left early goes on
+    where it stopped, and so does a loader that is given its `state_dict`.
+
+    `shuffle=False` or `buffer=0` is for evaluation, unless you set `training`: each pass starts at
+    the beginning, and ranks may make unequal steps.
     """
-    urls = [urls] if isinstance(urls, str | os.PathLike) else urls
+    check_batch_size(batch_size)
+    buffer = int(buffer) if shuffle else 0
+    training = bool(buffer or steps) if training is None else training
+    if buffer < 0 or (steps is not None and steps < 1):
+        raise ValueError(f"Got {buffer=} and {steps=}: give a buffer from 0, and steps from 1.")
+    if drop_last and not training:
+        raise ValueError("An evaluation must not drop samples. To train, pass training=True.")
+    if not options.get("in_order", True) or options.get("generator") is not None:
+        raise ValueError("With in_order=False or a `generator`, a position cannot be saved.")
+    storage = Storage(storage_options)
+    urls = storage.expand(urls)
+    counts = count_samples(urls, storage_options) if counts is None else counts
+    counts = counts_from_index(counts, urls)
+    if not sum(counts):
+        raise ValueError(without_secrets(f"There are no samples in {urls[:3]}."))
     if decode is centre_square:
         decode = partial(centre_square, white=white, background=background)
-    shards = Shards(urls, decode, batch_size, buffer, steps, storage_options or {})
-    return ShardLoader(shards, batch_size, **options)
+    plan = ShardPlan(counts, int(batch_size), buffer, steps, training, drop_last)
+    return ShardLoader(Shards(urls, counts, decode, storage), plan, int(seed), options)
