@@ -9,7 +9,6 @@ dependencies:
   - aiohttp>=3.9
   - av>=14
   - braceexpand>=0.1.7
-  - beautifulsoup4>=4.12
   - datasets>=4.0
   - dill>=0.3.8
   - filelock>=3.12

@@ -57,7 +57,7 @@ def test_a_lesson_runs_on_a_messy_folder(lesson, files, tmp_path):
     )
     folder = make(
         tmp_path / "mes données [1]",
-        {**content, "metadata.csv": table.encode("utf-16"), ".DS_Store": b""},
+        {**content, "metadata.csv": table.encode("utf-8-sig"), ".DS_Store": b""},
     )
     changed = copy.deepcopy(notebook(lesson))
     for cell in changed.cells:

@@ -14,7 +14,7 @@ class Layout:
     """`right` has the split and class of each sample. `others` are tables, masks and the like.
 
     `steps` has a pair for each warning that a user must act on: words that name the cause, and the
-    end of the advised line to follow, before any keep_unlisted.
+    end of the advised line to follow.
     With no steps, the folder loads rightly as it is.
     """
 
@@ -45,6 +45,8 @@ def table(headings, pattern, ns=range(8)):
 
 
 HELD, LATER = range(8, 12), range(12, 16)
+VOICE_HEADINGS = "client_id\tpath\tsentence\tup_votes\tdown_votes\tage\tlocale\tsegment"
+VOICE_ROW = 'c{third}\tcommon_voice_{n}.mp3\t"Say {n}," she said.\t2\t0\t\ten\t'
 COCO = json.dumps({"images": [{"id": n, "file_name": f"{n:012}.jpg"} for n in range(8)], "annotations": []})  # fmt: skip
 
 LAYOUTS = {
@@ -56,33 +58,33 @@ LAYOUTS = {
         files("train/{pet}/images/{pet}_{n}.JPEG") | files("val/images/val_{n}.JPEG", "validation") | files("test/images/test_{n}.JPEG", "test", ""),
         {"val/val_annotations.txt": table("", "val_{n}.JPEG\t{pet}\t0\t{third}\t44\t62"), "wnids.txt": "cat\ndog\n", "words.txt": "cat\tCat\n"}
         | {f"train/{pet}/{pet}_boxes.txt": table("", "{pet}_{n}.JPEG\t0\t1\t2\t3", range(bit, 8, 2)) for bit, pet in enumerate(PETS)},
-        [("val_annotations.txt mentions these files", "label_column=1")],
+        [("val_annotations.txt seems to describe these files", "label_column=1")],
     ),
     "ImageNet's validation set": Layout(
         files("ILSVRC2012_val_{n:08}.JPEG", "validation", "6{bit}"), {"val.txt": table("", "ILSVRC2012_val_{n:08}.JPEG 6{bit}")},
-        [("val.txt mentions", "label_column=1")],
+        [("val.txt seems to", "label_column=1")],
     ),
     "GTSRB": Layout(
         files("Final_Training/Images/0000{bit}/00000_0000{n}.ppm", label="{bit}") | files("Final_Test/Images/0000{n}.ppm", "test", "{bit}"),
         {f"Final_Training/Images/0000{bit}/GT-0000{bit}.csv": table("Filename;Width;ClassId", "00000_0000{n}.ppm;3{third};{bit}", range(bit, 8, 2)) for bit in (0, 1)}
         | {"Final_Test/Images/GT-final_test.csv": table("Filename;Width;ClassId", "0000{n}.ppm;3{third};{bit}")},
-        [("mentions these files", "label_column='classid'")],
+        [("describe these files", "label_column='classid'")],
     ),
     "GTSRB on Kaggle": Layout(
         files("Train/{bit}/0000{bit}_{n}.png", label="{bit}") | files("Test/0000{n}.png", "test", "{bit}"),
         {"Train.csv": table("Width,ClassId,Path", "3{third},{bit},Train/{bit}/0000{bit}_{n}.png"), "Test.csv": table("Width,ClassId,Path", "3{third},{bit},Test/0000{n}.png")}
         | {"Meta.csv": table("Path,ClassId", "Meta/{n}.png,{n}", range(2))} | extra("Meta/{n}.png", ns=range(2)),
-        [("Train.csv mentions", "label_column='classid'")],
+        [("gives no labels", "label_column='classid'")],
     ),
     "Speech Commands": Layout(
         files("{pet}/a{n}_nohash_0.wav") | files("{pet}/a{n}_nohash_0.wav", "validation", ns=HELD) | files("{pet}/a{n}_nohash_0.wav", "test", ns=LATER),
         {"validation_list.txt": table("", "{pet}/a{n}_nohash_0.wav", HELD), "testing_list.txt": table("", "{pet}/a{n}_nohash_0.wav", LATER), "_background_noise_/tap.wav": None},
-        [("_list.txt mentions", "label_column=False"), ("not named like classes", "ignore='_background_noise_'")],
+        [("_list.txt seems to", "label_column=False"), ("not named like classes", "ignore='_background_noise_'")],
     ),
     "a Kaggle competition": Layout(
         files("train/{n}.png") | files("test/{n}.png", "test", ""),
         {"train.csv": table("id,species", "{n},{pet}"), "test.csv": table("id", "{n}"), "sample_submission.csv": table("id,species", "{n},cat")},
-        [("train.csv mentions", "label_column='species'")],
+        [("gives no labels", "label_column='species'")],
     ),
     "Kaggle, with the test files unlisted": Layout(
         files("train_images/a{n}.jpg") | files("test_images/b{n}.jpg", "test", ""), {"train.csv": table("image_id,label", "a{n}.jpg,{pet}")},
@@ -101,17 +103,17 @@ LAYOUTS = {
     "CUB": Layout(
         files("images/00{bit}.{Pet}/{Pet}_000{n}_79.jpg", label="00{bit}.{Pet}"),
         {"images.txt": table("", "{n} 00{bit}.{Pet}/{Pet}_000{n}_79.jpg"), "train_test_split.txt": table("", "{n} {half}"), "image_class_labels.txt": table("", "{n} {bit}")},
-        [("train_test_split.txt is named as if it gave splits", "table=[]")],
+        [("train_test_split.txt seems to", "table=[]")],
     ),
     "Food-101": Layout(
         files("images/{pet}/100{n}.jpg") | files("images/{pet}/100{n}.jpg", "test", ns=HELD),
         {"meta/train.txt": table("", "{pet}/100{n}"), "meta/test.txt": table("", "{pet}/100{n}", HELD), "meta/classes.txt": "cat\ndog\n", "meta/train.json": '{"cat": ["cat/1000"]}'},
-        [("meta/train.txt mentions", "label_column=False")],
+        [("meta/train.txt", "label_column=False")],
     ),
     "Oxford pets": Layout(
-        files("images/{Pet}_{n}.jpg", label="{Pet}") | files("images/{Pet}_{n}.jpg", "test", "{Pet}", HELD),
+        files("images/{Pet}_{n}.jpg", label="") | files("images/{Pet}_{n}.jpg", "test", "", HELD),
         extra("annotations/trimaps/{Pet}_{n}.png", ns=range(12)) | {"annotations/trainval.txt": table("", "{Pet}_{n} {bit} 1 1"), "annotations/test.txt": table("", "{Pet}_{n} {bit} 1 1", HELD)},
-        [("trainval.txt mentions", "label_column=False"), ("look like masks", "'annotations'"), ("names begin with", "[0]")],
+        [("trainval.txt", "label_column=False"), ("look like masks", "'annotations'")],
     ),
     "ESC-50": Layout(
         files("audio/1-1003{n}-A-{bit}.wav"), {"meta/esc50.csv": table("filename,fold,target,category,src_file", "1-1003{n}-A-{bit}.wav,1,{bit},{pet},1003{n}")}
@@ -123,25 +125,27 @@ LAYOUTS = {
     "LibriSpeech": Layout(
         files("dev-clean/8{bit}/12{half}/8{bit}-12{half}-000{n}.flac", label="8{bit}"),
         {f"dev-clean/8{n % 2}/12{n // 2}/8{n % 2}-12{n // 2}.trans.txt": table("", "8{bit}-12{half}-000{n} SOME WORDS", (n, n + 4)) for n in range(4)},
-        [("hold further folders", "path.parents[1].name")],
+        [("hold further folders", "parts[1]")],
     ),
     "Common Voice": Layout(
-        files("clips/common_voice_{n}.mp3", label="") | files("clips/common_voice_{n}.mp3", "validation", "", HELD),
-        {f"{name}.tsv": table("client_id\tpath\tsentence", "c{third}\tcommon_voice_{n}.mp3\tSay {n}.", ns) for name, ns in [("train", range(8)), ("dev", HELD), ("validated", range(12))]},
-        [("train.tsv mentions", "label_column=False")],
+        files("clips/common_voice_{n}.mp3", label="") | files("clips/common_voice_{n}.mp3", "validation", "", HELD) | files("clips/common_voice_{n}.mp3", "test", "", LATER),
+        {f"{name}.tsv": table(VOICE_HEADINGS, VOICE_ROW, ns) for name, ns in [("train", range(8)), ("dev", HELD), ("test", LATER), ("validated", range(16)), ("other", ()), ("invalidated", ())]}
+        | {"clip_durations.tsv": table("clip\tduration[ms]", "common_voice_{n}.mp3\t20", range(16))},
+    ),
+    "LJ Speech": Layout(
+        files("wavs/LJ001-000{n}.wav", label=""), {"metadata.csv": table("", 'LJ001-000{n}|"Say {n}, then|"Say it, then')}, [("no row of headings", "label_column=False")]
     ),
     "Pascal VOC": Layout(
         files("VOC2012/JPEGImages/2007_00{n}.jpg", label=""),
         extra("VOC2012/SegmentationClass/2007_00{n}.png") | extra("VOC2012/SegmentationObject/2007_00{n}.png") | extra("VOC2012/Annotations/2007_00{n}.xml", "<annotation/>"),
-        [("look like masks", "'SegmentationObject']"), ("place for files", "path: None")],
+        [("look like masks", "'SegmentationObject']"), ("there is only one", "path: None")],
     ),
     "YOLO": Layout(
         files("images/train/{n}.jpg", label="") | files("images/val/{n}.jpg", "validation", "", HELD),
         extra("labels/train/{n}.txt", "{bit} 0.5 0.5 0.2 0.2") | extra("labels/val/{n}.txt", "{bit} 0.5 0.5 0.2 0.2", HELD),
-        [("annotation file", "path: None")],
     ),
-    "COCO": Layout(files("train2017/{n:012}.jpg", label=""), {"annotations/instances_train2017.json": COCO}, [("is a COCO file", "table=[]")]),
-    "COCO beside class folders": Layout(files("train/{pet}/{n:012}.jpg") | files("val/{pet}/1{n}.jpg", "validation"), {"train/_annotations.coco.json": COCO}, [("is a COCO file", "table=[]")]),
+    "COCO": Layout(files("train2017/{n:012}.jpg", label=""), {"annotations/instances_train2017.json": COCO}, [("train2017.json seems to", "table=[]")]),
+    "COCO beside class folders": Layout(files("train/{pet}/{n:012}.jpg") | files("val/{pet}/1{n}.jpg", "validation"), {"train/_annotations.coco.json": COCO}),
     "MVTec": Layout(
         files("{pet}/train/good/00{n}.png") | files("{pet}/test/bent/00{n}.png", "test"), extra("{pet}/ground_truth/bent/00{n}_mask.png"),
         [("look like masks", "ignore='ground_truth'")],
@@ -152,11 +156,34 @@ LAYOUTS = {
         files("train/images/{n}.jpg", label="") | files("test/images/{n}.jpg", "test", ""), extra("train/masks/{n}.png") | extra("test/masks/{n}.png"),
         [("look like masks", "ignore='masks'")],
     ),
-    "dogs versus cats": Layout(files("train/{pet}.{n}.jpg") | files("test1/{n}.jpg", "test", ""), steps=[("names begin with", "[0]")]),
+    "CIFAR-10 on Kaggle": Layout(
+        files("train/{n}.png", ns=range(1, 9)) | files("test/{n}.png", "test", "", range(1, 17)),
+        {"trainLabels.csv": table("id,label", "{n},{pet}", range(1, 9)), "sampleSubmission.csv": table("id,label", "{n},cat", range(1, 17))},
+        [("16 in test", "keep_unlisted=True")],
+    ),
+    "images and test, with the same ids": Layout(
+        files("images/{n}.jpg") | files("test/{n}.jpg", "test", ""), {"train.csv": table("id,label", "{n},{pet}")}, [("8 in test", "keep_unlisted=True")]
+    ),
+    "images and test, each with its table": Layout(
+        files("images/{n}.jpg") | files("test/{n}.jpg", "test", ""), {"train.csv": table("id,label", "{n},{pet}"), "test.csv": table("id", "{n}")}
+    ),
+    "images and test, with one table of labels": Layout(
+        files("images/a{n}.jpg") | files("test/b{n}.jpg", "test", ""), {"labels.csv": table("id,label", "a{n},{pet}")}, [("8 in test", "keep_unlisted=True")]
+    ),
+    "ids without their zeros": Layout(files("images/{n:05}.jpg", ns=range(12)), {"labels.csv": table("id,label", "{n},{pet}", range(12))}),
+    "a test table with one unknown heading": Layout(
+        files("train/a{n}.jpg") | files("test/b{n}.jpg", "test", ""), {"train.csv": table("name,label", "a{n}.jpg,{pet}"), "test.csv": table("name", "b{n}.jpg")}
+    ),
+    "a lone folder, and a list with no headings": Layout(files("scans/a{n}.jpg"), {"list.txt": table("", "a{n}.jpg {pet}")}, [("list.txt seems to", "label_column=1")]),
+    "a lone folder, and a list of ids": Layout(files("scans/{n}.jpg"), {"truth.csv": table("", "{n},{pet}")}, [("truth.csv seems to", "label_column=1")]),
+    "a validation table of files in train": Layout(
+        files("train/{n}.jpg") | files("train/{n}.jpg", "validation", ns=HELD) | files("test/{n}.jpg", "test", "", range(12)),
+        {"train.csv": table("id,label", "{n},{pet}"), "val.csv": table("id,label", "{n},{pet}", HELD), "test.csv": table("id", "{n}", range(12))},
+    ),
     "CelebA": Layout(
         files("img_align_celeba/00000{n}.jpg", label="{bit}") | files("img_align_celeba/00000{n}.jpg", "test", "{bit}", HELD),
         {"list_attr_celeba.csv": table("image_id,Smiling", "00000{n}.jpg,{bit}", range(12)), "list_eval_partition.csv": table("image_id,partition", "00000{n}.jpg,0") + table("", "00000{n}.jpg,2", HELD)},
-        [("mentions these files", "label_column='smiling'"), ("may give splits", "}))")],
+        [("describe these files", "label_column='smiling'"), ("may give splits", "}))")],
     ),
     "Places365": Layout({f"{c[0]}/{c}/{n}.jpg": ["train", c] for c in ("abbey", "alley", "barn") for n in range(2)}, steps=[("hold further folders", "path.parent.name")]),
     "unzipped twice": Layout(files("{pet}/{n}.jpg"), extra("flowers/{pet}/{n}.jpg"), [("second copy", "ignore='/flowers'")]),
@@ -169,7 +196,7 @@ LAYOUTS = {
     ),
     "a table in the held-out folder": Layout(files("train/{pet}/a{n}.jpg") | files("val/b{n}.jpg", "validation"), {"val/metadata.csv": table("file_name,label", "b{n}.jpg,{pet}")}),
     "a table in each of 30 folders": Layout(files("day{n}/1.jpg", ns=range(30)), extra("day{n}/labels.csv", "file,label\n1.jpg,{pet}", range(30))),
-    "another heading in each of 30 folders": Layout(files("day{n}/1.jpg", ns=range(30)), extra("day{n}/seen.csv", "file,species\n1.jpg,{pet}", range(30)), [("mentions these", "'species'")]),
+    "another heading in each of 30 folders": Layout(files("day{n}/1.jpg", ns=range(30)), extra("day{n}/seen.csv", "file,species\n1.jpg,{pet}", range(30)), [("describe these", "'species'")]),
     "a row number beside the file": Layout(files("{n}.jpg"), {"metadata.csv": "id,photo,label\n" + "".join(f"{7 - n},{n}.jpg,{PETS[n % 2]}\n" for n in range(8))}),
     "two columns of numbers": Layout(
         files("{n}.jpg"), {"metadata.csv": "id,photo,label\n" + "".join(f"{7 - n},{n},{PETS[n % 2]}\n" for n in range(8))}, [("name files", "file_column='photo'")]
@@ -182,12 +209,12 @@ LAYOUTS = {
     "a folder for each file": Layout(files("scan {n}/1.jpg", label="", ns=range(20)), steps=[("a single file", "path: None")]),
     "splits inside a class called train": Layout({f"{c}/{s}/1.jpg": [s, c] for c in ("bus", "train") for s in ("train", "test")}),
     "splits with a prefix inside the classes": Layout(
-        files("{pet}/my_train/{n}.jpg") | files("{pet}/my_test/{n}.jpg", "test"), steps=[("not taken for splits", "), 'train')"), ("hold further folders", "parents[1].name")]
+        files("{pet}/my_train/{n}.jpg") | files("{pet}/my_test/{n}.jpg", "test"), steps=[("not taken for splits", "), 'train')"), ("hold further folders", "parts[0]")]
     ),
-    "a JSON list": Layout(files("a{n}.jpg"), {"metadata.json": json.dumps([{"file_name": f"a{n}.jpg", "label": PETS[n % 2]} for n in range(8)], indent=1)}, [("mentions these", "'label'")]),
-    "a column that the folders hide": Layout(files("site {half}/{n}.jpg"), {"metadata.csv": table("file_name,species", "{n}.jpg,{pet}")}, [("differ from 'species'", "'species'")]),
-    "a number to predict": Layout(files("{n}.jpg", label=""), {"metadata.csv": table("file_name,target", "{n}.jpg,{n}.25")}, [("a number to predict", "float})")]),
-    "whole prices": Layout(files("{n}.jpg", label="", ns=range(24)), {"metadata.csv": table("file_name,target", "{n}.jpg,{n}50", range(24))}, [("a number to predict", "float})")]),
+    "a JSON list": Layout(files("a{n}.jpg"), {"metadata.json": json.dumps([{"file_name": f"a{n}.jpg", "label": PETS[n % 2]} for n in range(8)], indent=1)}, [("describe these", "'label'")]),
+    "a column that the folders hide": Layout(files("site {half}/{n}.jpg"), {"metadata.csv": table("file_name,species", "{n}.jpg,{pet}")}, [("gives no labels", "'species'")]),
+    "a number to predict": Layout(files("{n}.jpg", label=""), {"metadata.csv": table("file_name,target", "{n}.jpg,{n}.25")}, [("a number to predict", "label_column=False")]),
+    "whole prices": Layout(files("{n}.jpg", label="", ns=range(24)), {"metadata.csv": table("file_name,target", "{n}.jpg,{n}50", range(24))}, [("a number to predict", "label_column=False")]),
     "labels joined by bars": Layout(files("{n}.jpg", label=""), {"metadata.csv": table("file_name,labels", "{n}.jpg,{pet}|x{third}")}, [("several labels", "label_column=False")]),
     "labels joined by spaces": Layout(
         files("{n}.jpg", label="", ns=range(3)), {"train.csv": "image,labels\n0.jpg,scab\n1.jpg,rust\n2.jpg,scab rust"}, [("several labels", "label_column=False")]

@@ -124,14 +124,15 @@ def test_a_stray_picture_beside_a_wrapper_is_listed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "files",
+    ("files", "doubt"),
     [
-        ["train/1.jpg", "test/1.jpg", "extra/1.jpg"],
-        ["x/a/1.jpg", "x/b/1.jpg", "y/a/1.jpg", "y/b/1.jpg"],
+        (["train/1.jpg", "test/1.jpg", "extra/1.jpg"], "were not taken for splits"),
+        (["x/a/1.jpg", "x/b/1.jpg", "y/a/1.jpg", "y/b/1.jpg"], "hold further folders"),
+        (["scans/1.jpg", "scans/2.jpg"], "there is only one"),
     ],
 )
-def test_classes_that_might_be_splits_are_announced(files, tmp_path):
-    assert "were taken for classes" in load(make(tmp_path, files))[2]
+def test_folders_that_may_be_no_classes_are_announced(files, doubt, tmp_path):
+    assert doubt in load(make(tmp_path, files))[2]
 
 
 def test_what_is_ambiguous_or_unusable_is_explained(tmp_path):

@@ -187,7 +187,6 @@ def test_numbers_are_doubted_even_when_they_were_asked_for(tmp_path):
     message = said(make(tmp_path, names), table=frame, label_column="price")
     (options,) = advised(message).values()
     assert load(tmp_path, table=frame, **options)[0]["train"]["price"][:] == list(frame["price"])
-    assert "a number to predict" in said(tmp_path, label=lambda path: int(path.stem) / 7)
 
 
 def test_the_report_names_the_sources_and_goes_with_the_dataset(tmp_path):

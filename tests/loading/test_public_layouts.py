@@ -7,7 +7,7 @@ import pytest
 
 import feedlab
 from public_layouts import LAYOUTS, Layout, files, table
-from sample_files import advised, load, placed, said
+from sample_files import advised, load, placed, said, tone
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-data.md"
 SNIPPETS = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)
@@ -18,7 +18,9 @@ EXAMPLES = {
     "speech_commands": LAYOUTS["Speech Commands"],
     "competition": LAYOUTS["a Kaggle competition"],
     "roboflow": LAYOUTS["a Roboflow export"],
-    "dogs-vs-cats": LAYOUTS["dogs versus cats"],
+    "dogs-vs-cats": Layout(files("train/{pet}.{n}.jpg") | files("test1/{n}.jpg", "test", "")),
+    "cv-corpus/en": LAYOUTS["Common Voice"],
+    "lectures": Layout({"monday.wav": ["train", ""]}, {"monday.wav": tone(seconds=9), "metadata.csv": re.search("```csv\n(.*?)```", PAGE.read_text("utf-8"), re.S)[1]}),
     "houses": Layout(files("{n}.jpg", label=""), {"prices.csv": table("photo,price", "{n}.jpg,{n}.5")}),
 }  # fmt: skip
 
@@ -35,8 +37,7 @@ def test_it_is_read_rightly_or_a_warning_leads_there(layout, place):
     for cause, ending in layout.steps:
         message = said(folder, **options)
         assert cause in message
-        endings = (ending, f"{ending}, keep_unlisted=True")
-        options |= next(told for line, told in advised(message).items() if line.endswith(endings))
+        options |= next(told for line, told in advised(message).items() if line.endswith(ending))
     loaded, _, notes = load(folder, **options)
     assert (placed(loaded, folder), notes) == (layout.right, "")
 
@@ -64,6 +65,14 @@ def test_the_examples_in_the_docs(snippet, tmp_path, monkeypatch, capsys):
     assert (data.report.left_out, data.report.warnings) == ({}, ())
     if name == "houses":
         assert data["train"]["price"][:] == [n + 0.5 for n in range(8)]
+    if name == "cv-corpus/en":
+        assert data["test"][0]["sentence"] == '"Say 12," she said.'
+    if name == "lectures":
+        assert data["train"].remove_columns("audio")[-1] == {
+            "start": 6,
+            "end": None,
+            "text": "Any questions?",
+        }
     if name == "pets":
         shown = capsys.readouterr().out.replace(str(folder.resolve()), "/home/me/pets")
         assert f"```text\n{shown}```" in PAGE.read_text("utf-8")

@@ -121,6 +121,16 @@ def test_a_folder_is_not_written_to_and_a_change_to_it_is_seen(tmp_path):
     assert len(feedlab.load(folder)["train"]) == 55
 
 
+@pytest.mark.slow
+def test_a_sample_sets_name_never_means_a_folder(tmp_path, monkeypatch):
+    make(tmp_path, ["scenes/1.jpg"])
+    monkeypatch.chdir(tmp_path)
+    assert "the sample set 'scenes'" in feedlab.load("scenes").report.files
+    assert [feedlab.load(own).num_rows for own in ("./scenes", Path("scenes"))] == [
+        {"train": 1}
+    ] * 2
+
+
 def test_a_bad_source_is_explained(tmp_path):
     with pytest.raises(FileNotFoundError, match="Did you mean 'fashion'"):
         feedlab.load("fasion")

@@ -2,6 +2,7 @@ import cProfile
 import csv
 import io
 import pstats
+import re
 
 import pandas as pd
 import pytest
@@ -11,8 +12,9 @@ from hypothesis import strategies as st
 from feedlab.loading.notes import Notes
 from feedlab.loading.options import Options
 from feedlab.loading.tables import formats
-from feedlab.loading.tables.file_index import Finder
-from feedlab.loading.tables.rows import follow
+from feedlab.loading.tables.file_index import FileIndex
+from feedlab.loading.tables.rows import read_rows
+from public_layouts import CLIP, LAYOUTS
 from sample_files import advised, load, make, placed, said
 
 FILES = ["photos/été 1.jpg", "photos/2.jpg"]
@@ -21,7 +23,7 @@ RIGHT = {FILES[0]: ["train", "pêche, blanche"], FILES[1]: ["train", "<b>$x$</b>
 
 @given(
     separator=st.sampled_from(",;\t|"),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
     line_end=st.sampled_from(["\n", "\r\n", "\r"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     titles=st.lists(
@@ -61,7 +63,24 @@ def test_a_table_gives_one_result_however_it_is_saved(
     loaded, left_out, notes = load(folder)
     assert (placed(loaded, folder), left_out) == (RIGHT, {})
     assert loaded["train"].column_names == ["image", "label"]
-    assert ("not UTF-8" in notes) == (encoding == "cp1252")
+    assert notes == ""
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["metadata.csv", "labels.csv"])
+def test_another_encoding_is_an_error_and_its_remedy_works(encoding, name, tmp_path):
+    text = pd.DataFrame({"file": FILES, "label": [RIGHT[path][1] for path in FILES]}).to_csv()
+    message = said(make(make(tmp_path, FILES), {name: text.encode(encoding)}))
+    assert message.startswith(f'{name} is not in UTF-8. Save it as "CSV UTF-8"')
+    line = re.search(r"table=.*\)", message)[0].replace("cp1252", encoding)
+    assert placed(load(tmp_path, **eval(f"dict({line})", {"pandas": pd}))[0], tmp_path) == RIGHT
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_unrelated_file_in_another_encoding_stops_nothing(encoding, tmp_path):
+    others = dict.fromkeys(["notes.txt", "costs.csv"], 'été,"prix\n1,2 €'.encode(encoding))
+    loaded, left_out, notes = load(make(make(tmp_path, ["a/x.jpg", "b/y.jpg"]), others))
+    assert (loaded.report.counts, left_out, notes) == ({"train": {"a": 1, "b": 1}}, {}, "")
 
 
 @pytest.mark.parametrize(
@@ -128,7 +147,7 @@ def test_other_tables_do_not_override_class_folders_in_silence(tmp_path):
     )
     loaded, _, notes = load(tmp_path)
     assert placed(loaded, tmp_path)["cat/one.jpg"] == ["train", "cat"]
-    assert notes.startswith("testing_list.txt mentions these files")
+    assert notes.startswith("testing_list.txt seems to describe these files")
     assert "lie in another class's folder" in load(make(tmp_path, {"metadata.csv": wrong}))[2]
 
 
@@ -158,7 +177,7 @@ def test_files_that_are_missing_unlisted_or_unlabelled_are_named(tmp_path):
         ("", "no row of headings"),
         ("a/1.jpg,cat", "no row of headings"),
         ("file_name,label\na/1.jpg,cat, big", "line 2 has more cells"),
-        ('file_name,label\na/1.jpg,"cat\nb/1.jpg,dog', "line 2: a name runs over several lines"),
+        ('file_name,label\na/1.jpg,"cat\nb/1.jpg,dog', "line 2 has a quotation mark"),
         ("file_name,label\na/1.jpg,cat\na/1.jpg,dog", "line 3 lists 'a/1.jpg' again"),
         ("file_name,label,Label\na/1.jpg,cat,dog", "two columns called 'label'"),
         ("file_name,class,category\na/1.jpg,cat,pet\nb/1.jpg,dog,pet", "could be the label"),
@@ -182,18 +201,99 @@ def test_an_ambiguous_table_names_the_cause(table, cause, tmp_path):
 ROWS = [f"{n}.jpg" for n in range(4)]
 
 
-@pytest.mark.parametrize("mark", "\t,")
+def sentences_of(folder, table):
+    loaded, left_out, notes = load(make(make(folder, ROWS), {"metadata.tsv": table}))
+    assert (left_out, notes) == ({}, "")
+    return loaded["train"]["sentence"][:]
+
+
+@pytest.mark.parametrize("mark", "\t|")
 @pytest.mark.parametrize(
-    "later", ["plain", 'says "hi"', "x" * 70_000], ids=["open", "closed", "long"]
+    "sentences",
+    [
+        ['"Stop," she said.', '"Why not?"', "It rained.", 'A ""doubled"" one'],
+        ['"One"', '"Two, three"', "Four", '"Five"'],
+        ['"Opened", and "left', "between", 'closed"', '5" of snow'],
+        ['"Opened', "between", 'closed"', "NA"],
+        ["pe\u0302che", "zero\u200bwidth", "007", "2.0"],
+    ],
 )
-def test_an_open_quote_swallows_no_rows_and_its_line_is_named(mark, later, tmp_path):
-    rows = [["file", "text", "label"], [ROWS[0], '"two\nlines"', "a"], [ROWS[1], '"Open', "b"]]
-    rows += [[path, later, "a"] for path in ROWS[2:]]
-    make(make(tmp_path, ROWS), {"metadata.tsv": "\n".join(map(mark.join, rows))})
-    loaded, left_out, notes = load(tmp_path)
-    assert loaded["train"]["text"][:] == ["two\nlines", '"Open', later, later]
-    assert (loaded["train"]["label"][:], left_out) == ([0, 1, 0, 0], {})
-    assert notes.startswith("metadata.tsv, line 4 opens a quote")
+def test_between_tabs_or_bars_a_sentence_comes_out_as_it_was_given(mark, sentences, tmp_path):
+    rows = [("path", "sentence"), *zip(ROWS, sentences, strict=True)]
+    assert sentences_of(tmp_path, "\n".join(map(mark.join, rows))) == sentences
+
+
+@pytest.mark.parametrize("mark", "\t,;")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_the_quotes_that_pandas_adds_are_removed(mark, quoting, tmp_path):
+    sentences = ['"Stop," she said.', '"Why not?"', "two\nlines", "plain; simple, clear"]
+    frame = pd.DataFrame({"path": ROWS, "sentence": sentences})
+    assert sentences_of(tmp_path, frame.to_csv(sep=mark, quoting=quoting)) == sentences
+
+
+@pytest.mark.parametrize(
+    "cells", [('"Stop," she said.', "x"), ('"Open', "x"), ('"Open', 'shut"'), ('"Open', "x" * 140_000)],
+    ids=["inside", "open", "closed by another row", "long"],
+)  # fmt: skip
+def test_between_commas_a_stray_quote_is_an_error_that_names_its_line(cells, tmp_path):
+    table = "path,sentence\n0.jpg,Fine\n1.jpg,{}\n2.jpg,{}\n".format(*cells)
+    with pytest.raises(ValueError, match="line 3 has a quotation mark"):
+        sentences_of(tmp_path, table)
+
+
+@pytest.mark.parametrize(
+    ("home", "namesakes", "name"),
+    [
+        ("train", "test", "train.csv"),
+        ("train", "test", "trainLabels.csv"),
+        ("train", "unlabelled", "train.csv"),
+        ("train/all", "test", "train/labels.csv"),
+        ("images", "test", "train.csv"),
+        ("images", "masks", "labels.csv"),
+        ("cars_train", "cars_test", "train.csv"),
+        (".", "old", "labels.csv"),
+    ],
+)
+@pytest.mark.parametrize("others", [[1], [1, 2], range(1, 9)], ids=["one", "some", "more"])
+@pytest.mark.parametrize("cell", ["{}", "{}.jpg"])
+def test_a_namesake_never_stands_in_for_a_missing_file(
+    home, namesakes, name, others, cell, tmp_path
+):
+    make(
+        tmp_path,
+        [*(f"{home}/{n}.jpg" for n in (2, 3, 4)), *(f"{namesakes}/{n}.jpg" for n in others)],
+    )
+    table = "id,label\n" + "".join(f"{cell.format(n)},c{n % 2}\n" for n in (1, 2, 3, 4))
+    loaded, left_out, _ = load(make(tmp_path, {name: table}))
+    right = {f"{home}/{n}.jpg".removeprefix("./"): ["train", f"c{n % 2}"] for n in (2, 3, 4)}
+    assert placed(loaded, tmp_path) == right
+    assert f"no such file, though {name}, line 2" in left_out[cell.format(1)]
+
+
+def test_names_that_fit_two_folders_are_an_error_with_a_line_for_each(tmp_path):
+    make(tmp_path, ["new/2.jpg", "new/3.jpg", "old/1.jpg", "old/2.jpg"])
+    message = said(make(tmp_path, {"metadata.csv": "id,label\n1,a\n2,b\n3,a"}))
+    assert [list(placed(load(tmp_path, **o)[0], tmp_path)) for o in advised(message).values()] == [
+        ["new/2.jpg", "new/3.jpg"],
+        ["old/1.jpg", "old/2.jpg"],
+    ]
+
+
+def test_a_file_with_its_own_row_is_not_also_another_spelling(tmp_path):
+    make(tmp_path, ["01.jpg", "2.jpg", "02.jpg", "A.jpg"])
+    table = "file,label\n1,x\n01,a\n2,b\n02,c\na.jpg,y\nA.jpg,d"
+    loaded, left_out, _ = load(make(tmp_path, {"metadata.csv": table}))
+    labels = {path: label for path, (_, label) in placed(loaded, tmp_path).items()}
+    assert labels == {"01.jpg": "a", "2.jpg": "b", "02.jpg": "c", "A.jpg": "d"}
+    assert list(left_out) == ["1", "a.jpg"]
+
+
+def test_the_clips_that_common_voice_puts_in_no_split_are_left_out_by_name(tmp_path):
+    layout = LAYOUTS["Common Voice"]
+    others = {f"{name}.tsv": f"path\tsentence\n{name}.mp3\tHi" for name in ("other", "invalidated")}
+    clips = {f"clips/{name}.mp3": CLIP for name in ("other", "invalidated")}
+    loaded, left_out, notes = load(make(layout.write(tmp_path), others | clips))
+    assert (placed(loaded, tmp_path), set(left_out), notes) == (layout.right, set(clips), "")
 
 
 @pytest.mark.parametrize("heading", ["split", "Set"])
@@ -221,15 +321,10 @@ def test_measures_that_happen_to_name_files_are_no_rivals_and_ids_may_be_floats(
     assert (loaded["train"]["label"][:], left_out, notes) == ([0, 1, 0, 1], {}, "")
 
 
-def test_an_empty_label_column_is_announced(tmp_path):
-    make(make(tmp_path, ROWS[:1]), {"metadata.csv": "file,label\n0.jpg,"})
-    assert "is empty, and gives no labels" in said(tmp_path)
-
-
-def test_tables_that_disagree_lead_to_those_named_after_splits(tmp_path):
+def test_tables_that_disagree_offer_to_go_on_without_either(tmp_path):
     tables = {"all.csv": "file,label\n0.jpg,b", "train.csv": "file,label\n0.jpg,a\n1.jpg,b"}
     make(make(tmp_path, ROWS[:3]), tables | {"test.csv": "file,label\n2.jpg,a"})
-    (options,) = advised(said(tmp_path)).values()
+    _, options = advised(said(tmp_path)).values()
     assert load(tmp_path, **options)[0].report.counts == {
         "train": {"a": 1, "b": 1},
         "test": {"a": 1, "b": 0},
@@ -248,10 +343,13 @@ def test_only_the_start_of_a_large_unrelated_table_is_read(headings, tmp_path, m
     with (tmp_path / "log.csv").open("w") as file:
         file.write(f"{headings}\n" + "".join(f"{n + 3},x\n" for n in range(20_000)))
         file.truncate(200_000_000)
-    decode, sizes = formats.UnicodeDammit, []
-    monkeypatch.setattr(
-        formats, "UnicodeDammit", lambda b, **o: sizes.append(len(b)) or decode(b, **o)
-    )
+    preview, sizes = formats.preview, []
+
+    def counted(*arguments):
+        sizes.append(len(text := preview(*arguments)))
+        return text
+
+    monkeypatch.setattr(formats, "preview", counted)
     loaded, _, notes = load(tmp_path)
     assert (loaded.report.counts, notes) == ({"train": {"cat": 1, "dog": 1}}, "")
     assert 0 < sum(sizes) < 200_000
@@ -270,9 +368,9 @@ def test_matching_a_table_takes_steps_in_proportion_to_its_rows(file, cell, tmp_
         paths = [file.format(n=n) for n in range(count)]
         frame = pd.DataFrame({"file": [cell.format(n=n) for n in range(count)], "label": "a"})
         with cProfile.Profile() as profile:
-            sheet, finder = formats.from_frame(frame, "table"), Finder(tmp_path, paths)
-            stated = follow([sheet], finder, Options(), Notes())
-        assert list(stated.entries) == paths
+            table, index = formats.from_frame(frame, "table"), FileIndex(tmp_path, paths)
+            stated = read_rows([table], index, Options(), Notes())
+        assert [row.path for row in stated.rows] == paths
         return pstats.Stats(profile).total_calls
 
     assert calls(1000) < 11 * calls(100)

@@ -16,10 +16,12 @@ from feedlab.loading.options import Options, SplitOf
 from feedlab.loading.tables.rows import Stated
 
 
-def place(
+def assign(
     root: Path, facts: dict[str, FileFacts], stated: Stated, options: Options, notes: Notes
 ) -> tuple[list[Entry], Layout]:
-    entries = _chosen(list(facts), stated, options, notes)
+    entries = stated.rows + _unlisted(list(facts), stated, options, notes)
+    if not any(entry.segment for entry in entries):  # segments keep the table's order
+        entries.sort(key=lambda entry: entry.path.split("/"))
     if options.split:
         entries = _split_by(options.split, root, entries, notes)
     entries = _of_one_kind(entries, facts, notes)
@@ -31,34 +33,30 @@ def place(
     entries = _split_by_folder(root, entries, layout, stated, notes)
     # In a split that has labels, a file without one would fail in the loss, mid-epoch.
     with_labels = {entry.split for entry in entries if entry.label}
-    strays = {entry.path for entry in entries if not entry.label and entry.split in with_labels}
+    strays = {entry.name for entry in entries if not entry.label and entry.split in with_labels}
     notes.leave_out(strays, "It has no class, and the others in its split have one.")
-    return [entry for entry in entries if entry.path not in strays], layout
+    return [entry for entry in entries if entry.name not in strays], layout
 
 
-def _chosen(paths: list[str], stated: Stated, options: Options, notes: Notes) -> list[Entry]:
-    """The files that the tables list, and those that they were not meant to cover."""
-    listed = stated.entries
-    if not stated.tables or all(path in listed for path in paths):
-        return [listed.get(path) or Entry(path) for path in paths]
-    labels = {entry.label for entry in listed.values()} - {""}
+def _unlisted(paths: list[str], stated: Stated, options: Options, notes: Notes) -> list[Entry]:
+    """The files to load though no table lists them, since the tables were not meant to."""
+    listed = {row.path for row in stated.rows}
+    unlisted = [path for path in paths if path not in listed]
+    if not stated.tables or not unlisted:
+        return list(map(Entry, unlisted))
+    labels = {row.label for row in stated.rows} - {""}
     layout = arrange(paths, labels)
-    places = {path: layout.place(path) for path in paths if path not in listed}
-    covered = {layout.place(path).split for path in paths if path in listed}
-    covered |= {"", *(entry.split for entry in listed.values())}
-    in_class_folders = any(place.label in labels for place in layout.places.values())
+    covered = {"", *(row.split for row in stated.rows), *(layout.place(p).split for p in listed)}
+    in_class_folders = not labels or any(p.label in labels for p in layout.places.values())
     # A table that was merely found must not overrule the user's function about which files count.
     overruled = options.table is None and (
-        options.split or (options.label and not stated.splits_from)
+        options.split or (options.label and not stated.has_splits)
     )
     entries, gained = [], Counter[str]()
-    for path in paths:
-        if path in listed:
-            entries.append(listed[path])
-            continue
-        split, label, _ = places[path]
+    for path in unlisted:
+        split, label, _ = layout.place(path)
         own_split = split not in covered
-        label = label if own_split or in_class_folders or not labels else ""
+        label = label if own_split or in_class_folders else ""
         keep = overruled or (own_split and label and in_class_folders)
         if keep if options.keep_unlisted is None else options.keep_unlisted:
             entries.append(Entry(path, label=label))
@@ -134,8 +132,8 @@ def _split_by_folder(
                 "them in a folder called train."
             )
             raise ValueError(advice(cause, ("To join them", line)))
-    blank = [stated.blank_splits[e.path] for e in open_entries if e.path in stated.blank_splits]
-    if blank and not folders:
+    blank = [entry.where for entry in open_entries if entry.table]
+    if blank and stated.split_column and not folders:
         notes.say(
             f"{len(blank):,} row(s), first {blank[0]}, leave the split blank, and went into train.",
             ("If that is right", "edit_table=lambda rows: rows.fillna({'split': 'train'})"),

@@ -2,20 +2,34 @@
 
 import numbers
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 
+class Segment(NamedTuple):
+    """A part of a recording, in seconds. None stands for the recording's own start or end."""
+
+    start: float | None = None
+    end: float | None = None
+
+
 @dataclass(slots=True)
 class Entry:
-    """A file, by its path below the folder. `extras` are a table's other cells."""
+    """A row of the dataset: a file, by its path below the folder, and what a table says of it."""
 
     path: str
     split: str = ""
     label: str = ""
-    extras: dict[str, Any] | None = None
+    extras: dict[str, Any] = field(default_factory=dict)  # the table's other cells
+    table: str = ""
+    where: str = ""  # the table and the line, for messages
+    segment: Segment | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} ({self.where})" if self.segment else self.path
 
 
 def as_text(value: Any) -> str:

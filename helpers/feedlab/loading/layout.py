@@ -74,7 +74,10 @@ def _subfolders(places: Iterable[list[str]]) -> dict[str, set[str]]:
 def _split_folders(held: dict[str, set[str]]) -> dict[str, str]:
     """The top folders that are splits, or none if they are classes such as bus, car and train."""
     splits = splits_of(held)
-    if others := [names for top, names in held.items() if top not in splits]:
+    rest = [top for top in held if top not in splits]
+    if splits and "train" not in splits.values() and re.fullmatch(GENERIC, "/".join(rest), re.I):
+        return {rest[0]: "train", **splits}  # images/ beside test/
+    if others := [held[top] for top in rest]:
         classes = set().union(*(held[top] for top in splits if splits[top] == "train"))
         flat = all(re.fullmatch(f"{GENERIC}?", name, re.I) for names in others for name in names)
         twin = len(others) == 1 and len(others[0] & classes) > 1

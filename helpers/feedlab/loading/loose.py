@@ -1,12 +1,12 @@
-"""From a folder to its splits, step by step."""
+"""Load a folder of loose images or clips as people really keep them, without writing to it."""
 
 from pathlib import Path
 
-from feedlab.loading.assignment import merge_spellings, place
+from feedlab.loading.assignment import assign, merge_spellings
 from feedlab.loading.doubts import about_folders, about_labels, about_tables
 from feedlab.loading.entries import Entry
-from feedlab.loading.files.arrow_rows import build
-from feedlab.loading.files.checks import vet
+from feedlab.loading.files.arrow_rows import as_datasets
+from feedlab.loading.files.checks import check_files
 from feedlab.loading.files.inventory import list_files
 from feedlab.loading.files.plain_copies import usable_paths
 from feedlab.loading.layout import Layout
@@ -14,9 +14,10 @@ from feedlab.loading.names import tidy
 from feedlab.loading.notes import Notes, some
 from feedlab.loading.options import Options, as_list
 from feedlab.loading.report import Loaded, reported
-from feedlab.loading.tables.file_index import Finder
-from feedlab.loading.tables.rows import Stated, follow
-from feedlab.loading.tables.search import Unused, find_tables
+from feedlab.loading.tables.file_index import FileIndex
+from feedlab.loading.tables.rows import Stated, merge_repeats, read_rows
+from feedlab.loading.tables.search import Candidate, find_tables
+from feedlab.loading.tables.segments import mark_segments
 from feedlab.recipes.images import Colour
 
 
@@ -24,10 +25,14 @@ def load_folder(
     root: Path, white: float | None, background: Colour, options: Options, notes: Notes
 ) -> Loaded:
     paths = list_files(root, as_list(options.ignore), notes)
+    # The tables come first, so that a fault in one is told before the long work of decoding.
     stated, unused = _read_tables(root, paths, options, notes)
     tables = set(stated.tables)
-    facts = vet(root, [path for path in paths if path not in tables], notes)
-    entries, layout = place(root, facts, stated, options, notes)
+    facts = check_files(root, [path for path in paths if path not in tables], notes)
+    stated.rows = [row for row in stated.rows if row.path in facts]
+    mark_segments(stated.rows, {path: f.seconds for path, f in facts.items() if f.kind == "audio"})
+    stated.rows = merge_repeats(stated, notes)
+    entries, layout = assign(root, facts, stated, options, notes)
     if not entries:
         remedy = "Give a folder that has them in class folders or lists them in metadata.csv, or "
         remedy += "a folder of Parquet files."
@@ -35,7 +40,7 @@ def load_folder(
             remedy = "The function `split` must give 'train', 'validation' or 'test' for some."
         cause = f"Found no usable images or clips in {root}. {remedy}"
         raise FileNotFoundError("\n".join([cause, *map(str, notes.warnings())]))
-    _doubt(root, paths, entries, layout, stated, unused, options, notes)
+    _doubt(root, entries, layout, stated, unused, options, notes)
     if not options.label and not (stated.label_column and stated.literal):
         merge_spellings(entries, notes)
     about_labels.doubt_training(entries, notes)
@@ -43,8 +48,8 @@ def load_folder(
     files = usable_paths(root, facts, white, background, notes)
     kind = "clip(s)" if facts[entries[0].path].kind == "audio" else "image(s)"
     return reported(
-        build(root, entries, facts, files, gap=None if stated.literal else ""),
-        files=f"{len(entries):,} {kind} in {tidy(str(root))}{_files_from(entries, stated)}",
+        as_datasets(root, entries, facts, files, gap=None if stated.literal else ""),
+        files=f"{len(facts):,} {kind} in {tidy(str(root))}{_files_from(entries, stated)}",
         labels=_labels_from(entries, stated, options),
         splits=_splits_from(layout, stated, options),
     )
@@ -52,56 +57,52 @@ def load_folder(
 
 def _read_tables(
     root: Path, paths: list[str], options: Options, notes: Notes
-) -> tuple[Stated, list[Unused]]:
-    """First, so that a fault in a table is told before the long work of decoding."""
-    finder = Finder(root, paths)
-    sheets, unused = find_tables(root, paths, finder, options)
-    return follow(sheets, finder, options, notes), unused
+) -> tuple[Stated, list[Candidate]]:
+    index = FileIndex(root, paths)
+    tables, unused = find_tables(root, paths, index, options)
+    return read_rows(tables, index, options, notes), unused
 
 
 def _doubt(
     root: Path,
-    paths: list[str],
     entries: list[Entry],
     layout: Layout,
     stated: Stated,
-    unused: list[Unused],
+    unused: list[Candidate],
     options: Options,
     notes: Notes,
 ) -> None:
     """Only what `load` decided for itself is doubted, and what follows from a doubt is not."""
-    about_tables.doubt_unused(unused, entries, stated, options, notes)
     if stated.tables:
         about_tables.doubt_columns(entries, stated, options, notes)
-    all_listed = all(entry.path in stated.entries for entry in entries)
-    files_settled = all_listed or options.split or options.ignore in ([], ())
-    if not files_settled and about_folders.doubt_files(entries, layout, options, notes):
+    about_tables.doubt_unused(unused, entries, stated, options, notes)
+    files_settled = all(e.table for e in entries) or options.split or options.ignore in ([], ())
+    if not files_settled and about_folders.doubt_files(entries, layout, notes):
         return
-    if options.label or stated.label_column:
+    if stated.label_column:
         about_labels.doubt_values(entries, stated, options, notes)
-    else:
+    if not (options.label or stated.label_column or stated.has_transcripts):
         about_folders.doubt_classes(root, entries, layout, notes)
     if stated.label_column and not stated.literal:
         about_labels.doubt_agreement(entries, layout, stated, notes)
-    if not (options.split or stated.splits_from or layout.split_folders):
+    if not (options.split or stated.has_splits or layout.split_folders):
         about_folders.doubt_splits(root, entries, notes)
-    if not (options.settles_labels or stated.tables or any(entry.label for entry in entries)):
-        about_tables.doubt_annotations(paths, entries, notes)
 
 
 def _files_from(entries: list[Entry], stated: Stated) -> str:
     if not stated.tables:
         return ""
-    listed = sum(entry.path in stated.entries for entry in entries)
-    how_many = "all" if listed == len(entries) else f"{listed:,} of them"
-    return f", {how_many} named in the column {stated.file_column!r} of {stated.name}"
+    listed = len({entry.path for entry in entries if entry.table})
+    how_many = "all" if all(entry.table for entry in entries) else f"{listed:,} of them"
+    cut = ", and cut into rows by start and end" * any(entry.segment for entry in entries)
+    return f", {how_many} named in the column {stated.file_column!r} of {stated.name}{cut}"
 
 
 def _labels_from(entries: list[Entry], stated: Stated, options: Options) -> str:
     if options.label:
         return "your function `label`"
     if stated.label_column:
-        unlisted = any(entry.label and entry.path not in stated.entries for entry in entries)
+        unlisted = any(entry.label and not entry.table for entry in entries)
         others = ", and the folders of the unlisted files" * unlisted
         edited = " after edit_table" * bool(options.edit_table)
         return f"the column {stated.label_column!r} of {stated.name}{edited}{others}"
@@ -114,6 +115,7 @@ def _splits_from(layout: Layout, stated: Stated, options: Options) -> str:
     if options.split:
         return "your function `split`"
     folders = f"the folders {some(layout.split_folders)}" if layout.split_folders else ""
-    if stated.splits_from:
-        return f"{stated.splits_from} {stated.name}" + (folders and f", or else {folders}")
+    if stated.has_splits:
+        source = f"the column {stated.split_column!r}" if stated.split_column else "the name"
+        return f"{source} of {stated.name}" + (folders and f", or else {folders}")
     return folders or "none found, so every file is in train"

@@ -193,6 +193,11 @@ def _with_labels(
 
 def pack(splits: DatasetDict, rows: int, folder: Path) -> None:
     """Write at most `rows` of each split as Parquet, with the card that the Hub would have."""
+    if any(map(_repeats_recordings, splits.values())):
+        raise ValueError(
+            "These rows are parts of long recordings, and each row of a Parquet copy would hold "
+            "its whole recording. Read the folder with feedlab.load, or cut it into clips."
+        )
     folder.mkdir()
     sizes = datasets.SplitDict()
     for split, dataset in splits.items():
@@ -205,3 +210,10 @@ def pack(splits: DatasetDict, rows: int, folder: Path) -> None:
         sizes.add(datasets.SplitInfo(split, size, len(some)))
     info = datasets.DatasetInfo(features=some.features, splits=sizes)
     DatasetInfosDict(default=info).write_to_directory(str(folder))
+
+
+def _repeats_recordings(dataset: Dataset) -> bool:
+    if not {"audio", "start"} <= set(dataset.column_names):
+        return False
+    stored, paths = dataset.data["audio"].flatten()
+    return stored.null_count == len(dataset) > len(paths.unique())

@@ -35,8 +35,6 @@ from feedlab.recipes.images import Colour
 
 SAMPLE_SETS = ("commands", "fashion", "galaxies", "prompts", "scenes", "sky", "speech")
 GENERATED = {"galaxies": galaxies.write_galaxies, "prompts": prompts.write, "scenes": scenes.write}
-# Programs that are older than these sets may mean a folder of their own by the name.
-FOLDER_COMES_FIRST = ("prompts", "scenes")
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 CALLER = 3  # a warning from a function that `load` calls points at the user's line
 
@@ -69,12 +67,14 @@ def load(
 ) -> Loaded:
     """Load a sample set by name, a folder, or a Hub id with its configuration `name`.
 
+    For a folder that has a sample set's name, write "./scenes" or give a `Path`.
+
     The result is a `DatasetDict` whose `.report` says where the files, labels and splits came
     from. The media column is called `image` or `audio` and the class column `label`, whatever the
     source calls them. Audio is left undecoded, for `read_audio`. In a folder, damaged files are
     left out and named in a `LeftOutWarning`, and `white` sets the scale of 16-bit and float images.
     Transparency is laid over `background`. A dataset that has no labels gets `default_label` for
-    every row.
+    every row. With `start` and `end` in a table, a row is that part of its recording.
 
     Where a folder can be read in several ways, a warning gives the arguments that settle it:
 
@@ -123,7 +123,7 @@ def hub_layout(
             if not Path(location).is_dir():
                 _check_on_the_hub(location)
                 return location
-            if _is_sample(source) or packed.is_packed(Path(location)):
+            if source in SAMPLE_SETS or packed.is_packed(Path(location)):
                 return str(_without_brackets(Path(location)))
         splits = _load(source, name, white, background, "unlabelled", options)
         content = [(part.cache_files, part.features) for part in splits.values()]
@@ -141,7 +141,7 @@ def _load(
 ) -> Loaded:
     check_white(white)
     location, notes = _locate(source), Notes()
-    folder, is_sample = Path(location), _is_sample(source)
+    folder, is_sample = Path(location), source in SAMPLE_SETS
     about_files = set(options.given) - packed.COLUMN_OPTIONS
     could_be_loose = folder.is_dir() and name is None and (about_files or not is_sample)
     if could_be_loose and not packed.is_packed(folder):
@@ -190,12 +190,8 @@ def _check_on_the_hub(hub_id: str) -> None:
         warnings.warn(advice(cause, *choices), stacklevel=CALLER)
 
 
-def _is_sample(source: str | os.PathLike[str]) -> bool:
-    return source in SAMPLE_SETS and not (source in FOLDER_COMES_FIRST and Path(source).is_dir())
-
-
 def _locate(source: str | os.PathLike[str]) -> str:
-    if _is_sample(source):
+    if source in SAMPLE_SETS:
         return str(sample_path(str(source)))
     path = Path(source).expanduser()
     if path.is_dir():

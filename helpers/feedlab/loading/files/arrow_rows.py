@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from datasets import Audio, ClassLabel, Dataset, Features, Image, NamedSplit
+from datasets import Audio, ClassLabel, Dataset, Features, Image, NamedSplit, Value
 
 from feedlab.base.paths import digest
 from feedlab.base.scratch import replacing
-from feedlab.loading.entries import Entry, class_names
+from feedlab.loading.entries import Entry, Segment, class_names
 from feedlab.loading.files.checks import FileFacts, folder_cache
 from feedlab.loading.names import SPLITS
 
 
-def build(
+def as_datasets(
     root: Path, entries: list[Entry], facts: dict[str, FileFacts], files: dict[str, str], gap: Any
 ) -> dict[str, Dataset]:
     """A dataset for each split. `gap` fills a table's other columns where a file has no cell."""
@@ -31,9 +31,13 @@ def build(
         numbers = {name: number for number, name in enumerate(names)}
         features["label"] = ClassLabel(names=names)
         columns["label"] = pa.array([numbers.get(entry.label, -1) for entry in entries])
+    if any(entry.segment for entry in entries):
+        times = zip(*(entry.segment or Segment() for entry in entries), strict=True)
+        for name, seconds in zip(Segment._fields, times, strict=True):
+            features[name], columns[name] = Value("float64"), pa.array(seconds, pa.float64())
     extras = {
-        name + "_" * (name in features): _column([(e.extras or {}).get(name, gap) for e in entries])
-        for name in {name: None for entry in entries for name in entry.extras or ()}
+        name + "_" * (name in features): _column([e.extras.get(name, gap) for e in entries])
+        for name in {name: None for entry in entries for name in entry.extras}
     }
     features.update(Features.from_arrow_schema(pa.table(extras).schema))
     table, splits = pa.table(columns | extras, features.arrow_schema), {}

@@ -45,9 +45,10 @@ class FileFacts(NamedTuple):
     deep: tuple[Any, ...] = ()
     large: bool = False
     huge: bool = False
+    seconds: float = 0
 
 
-def vet(root: Path, paths: list[str], notes: Notes) -> dict[str, FileFacts]:
+def check_files(root: Path, paths: list[str], notes: Notes) -> dict[str, FileFacts]:
     """The facts of each sound image or clip. They are remembered, and failures never are."""
     record = folder_cache(root) / "verdicts.json"
     known: dict[str, FileFacts] = {}
@@ -98,7 +99,8 @@ def _judge(file: str, stamp: str) -> FileFacts | None:
         try:
             with audio.opened(file) as recording:
                 frames = sum(map(len, recording.blocks))
-            return FileFacts(stamp, "audio", bool(recording.frames) or _soundfile_has(frames, file))
+            plain = bool(recording.frames) or _soundfile_has(frames, file)
+            return FileFacts(stamp, "audio", plain, seconds=frames / recording.rate)
         except UnknownFormat:
             if suffix_of(file) in Image.registered_extensions():
                 raise no_image from None

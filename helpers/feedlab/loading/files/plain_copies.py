@@ -84,8 +84,7 @@ def _usable_path(
             if facts.plain:
                 shutil.copyfile(file, draft)
             elif facts.kind == "audio":
-                samples, rate = audio.read_audio_as_stored(file)
-                soundfile.write(draft, samples.numpy(), rate, "FLOAT", format="RF64")
+                _write_wav(file, draft)
             else:
                 black, white = scale or (0, None)
                 with images.opened(file) as image:
@@ -94,3 +93,13 @@ def _usable_path(
                 image.info = {}
                 image.save(draft, "PNG", compress_level=1)
     return str(copy)
+
+
+def _write_wav(file: str, copy: Path) -> None:
+    """In mono, and block by block, since hours of samples would fill the memory."""
+    with (
+        audio.opened(file) as recording,
+        soundfile.SoundFile(copy, "w", recording.rate, 1, "FLOAT", format="RF64") as wav,
+    ):
+        for block in recording.blocks:
+            wav.write(block.mean(axis=1))

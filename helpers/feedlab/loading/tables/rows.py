@@ -1,4 +1,4 @@
-"""Follow the tables: an entry for each file that they name."""
+"""The rows of the tables, each as an entry for the file that it names."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from feedlab.loading.entries import Entry, as_text
-from feedlab.loading.names import splits_of, stem_of
+from feedlab.loading.names import SPLITS, splits_of, stem_of, tidy
 from feedlab.loading.notes import Choice, Notes, advice, argument
 from feedlab.loading.options import Options
 from feedlab.loading.tables import columns
-from feedlab.loading.tables.file_index import Finder
-from feedlab.loading.tables.formats import Sheet, from_frame
+from feedlab.loading.tables.file_index import FileIndex
+from feedlab.loading.tables.formats import Table, from_frame
+from feedlab.loading.tables.headings import TEXT_HEADINGS, among
 
 MISSING = re.compile(r"#?n/a|#[\w/]+[!?]|(?-i:NaN)", re.I)
 WHOLE_NUMBER = re.compile(r"-?\d+([.,]0{1,2}|(\.\d+)?E\+\d\d)")
@@ -21,15 +22,16 @@ WHOLE_NUMBER = re.compile(r"-?\d+([.,]0{1,2}|(\.\d+)?E\+\d\d)")
 
 @dataclass
 class Stated:
-    """What the tables state. An entry's split or label is empty where they state none."""
+    """What the tables state. A row's split or label is empty where they state none."""
 
-    tables: list[str] = field(default_factory=list)
-    entries: dict[str, Entry] = field(default_factory=dict)
+    tables: list[str]
+    rows: list[Entry] = field(default_factory=list)
     file_column: str = ""
     label_column: str = ""
-    splits_from: str = ""
+    split_column: str = ""
+    has_splits: bool = False  # in a column, or in a table's name
+    has_transcripts: bool = False
     literal: bool = False
-    blank_splits: dict[str, str] = field(default_factory=dict)  # where each such file is listed
 
     @property
     def name(self) -> str:
@@ -37,102 +39,89 @@ class Stated:
         return self.tables[0] + (f" and {more:,} other table(s)" if more else "")
 
 
-def follow(sheets: list[Sheet], finder: Finder, options: Options, notes: Notes) -> Stated:
-    stated = Stated([sheet.name for sheet in sheets], literal=any(s.literal for s in sheets))
-    if not sheets:
+def read_rows(tables: list[Table], index: FileIndex, options: Options, notes: Notes) -> Stated:
+    stated = Stated([table.name for table in tables], literal=any(t.literal for t in tables))
+    if not tables:
         needy = {"file_column", "label_column", "edit_table"} & set(options.given)
         if needy := {option for option in needy if getattr(options, option) is not False}:
             raise ValueError(f"{min(needy)} needs a table, and none was found. Pass one as table.")
         return stated
-    for sheet in sheets:
-        _check(sheet, options, notes)
-    rows = _rows(sheets, finder, options, stated, notes)
+    for table in tables:
+        _check(table, options)
+    stated.rows = list(_rows(tables, index, options, stated, notes))
     if options.edit_table:
-        edited = options.edit_table(_as_frame([entry for entry, _ in rows], stated))
-        sheets = [from_frame(edited, "the result of edit_table")]
-        told = "file_name" if "file_name" in sheets[0].columns else None
+        tables = [from_frame(options.edit_table(_as_frame(stated)), "the result of edit_table")]
+        told = "file_name" if "file_name" in tables[0].columns else None
         options = replace(options, edit_table=None, file_column=told)
-        stated = Stated(stated.tables, {}, stated.file_column, "", stated.splits_from, literal=True)
-        rows = _rows(sheets, finder, options, stated, notes)
-    repeated = [where for entry, where in rows if not _add(entry, where, stated)]
+        stated = replace(stated, label_column="", has_transcripts=False, literal=True)
+        stated.rows = list(_rows(tables, index, options, stated, notes))
     if options.names_label_column and not stated.label_column:
-        raise ValueError(columns.no_such_column(sheets[0], "label_column", options.label_column))
-    if repeated:
-        notes.say(
-            f"{len(repeated):,} row(s), first {repeated[0]}, list a file again with other cells. "
-            "The first row of each file was kept.",
-            _all_rows_as_lists(stated),
-            ("To keep the first", "edit_table=lambda rows: rows.drop_duplicates('file_name')"),
-        )
+        raise ValueError(columns.no_such_column(tables[0], "label_column", options.label_column))
     return stated
 
 
-def _check(sheet: Sheet, options: Options, notes: Notes) -> None:
-    if sheet.fault:
-        raise ValueError(sheet.fault)
-    if not sheet.has_headings and options.table is None and options.file_column is None:
+def _check(table: Table, options: Options) -> None:
+    if table.fault:
+        raise ValueError(table.fault)
+    if not table.has_headings and options.table is None and options.file_column is None:
+        cause = (
+            f"{table.name} has no row of headings with a column of file names. Start it with "
+            "the line `file_name,label`, and save it as CSV UTF-8."
+        )
         raise ValueError(
             advice(
-                f"{sheet.name} has no row of headings with a column of file names. Start it with "
-                "the line `file_name,label`, and save it as CSV UTF-8.",
+                cause,
                 ("Or, if it starts with a file and its label", "file_column=0, label_column=1"),
+                ("If it has no labels", "file_column=0, label_column=False"),
             )
-        )
-    if not sheet.encoding.startswith(("utf", "ascii")):
-        notes.say(
-            f"{sheet.name} is not UTF-8, and was read as {sheet.encoding}. If its accents look "
-            "wrong, save it as CSV UTF-8."
-        )
-    if quotes := sheet.open_quotes:
-        notes.say(
-            f"{sheet.where(min(quotes))} opens a quote and does not close it ({len(quotes):,} such "
-            "line(s) in all). The quote was read as text. If it is not text, close it."
         )
 
 
 def _rows(
-    sheets: list[Sheet], finder: Finder, options: Options, stated: Stated, notes: Notes
-) -> Iterator[tuple[Entry, str]]:
-    """Each row that names a file, and where it stands. Tells `stated` which columns were read."""
-    by_name = splits_of({stem_of(s.name) for s in sheets}, loosely=options.table is not None)
-    split_columns = [None if options.split else columns.split_column(sheet) for sheet in sheets]
-    by_cell = splits_of(
-        {as_text(c) for s, n in zip(sheets, split_columns, strict=True) if n for c in s.columns[n]}
-    )
-    for sheet, splits in zip(sheets, split_columns, strict=True):
-        files = columns.choose_file_column(sheet, finder, options.file_column, notes)
-        labels = columns.choose_label_column(sheet, options)
-        own_split = by_name.get(stem_of(sheet.name), "")
-        stated.file_column = stated.file_column or files
-        stated.label_column = stated.label_column or labels or ""
-        if not stated.splits_from and (splits or own_split):
-            stated.splits_from = f"the column {splits!r} of" if splits else "the name of"
-        for line, *cells in zip(sheet.lines, *sheet.columns.values(), strict=True):
-            row, where = dict(zip(sheet.columns, cells, strict=True)), sheet.where(line)
-            try:
-                written, label, split = (as_text(row.get(n or "")) for n in (files, labels, splits))
-                if not sheet.literal:
-                    _check_quotes(written, label, is_open=line in sheet.open_quotes)
-                    label = _label(label)
-                if split and split not in by_cell and not options.edit_table:
-                    raise ValueError(f"{split!r} is no split. Use train, validation or test.")
-                stated_split = by_cell.get(split, split) or own_split
-                path = finder.find(written, sheet.folder, stated_split) if written else None
-            except ValueError as error:
-                raise ValueError(f"{where}: {error}") from None
-            if path is None:
-                missing = f"There is no such file, though {where} lists it."
-                notes.left_out[written or where] = missing if written else "The row names no file."
-                continue
-            if splits and not stated_split:
-                stated.blank_splits[path] = where
-            extras = {n: cell for n, cell in row.items() if n not in (files, labels, splits)}
-            yield Entry(path, stated_split, label, extras or None), where
+    tables: list[Table], index: FileIndex, options: Options, stated: Stated, notes: Notes
+) -> Iterator[Entry]:
+    """Each row that names a file. Tells `stated` which columns were read."""
+    stems = {stem_of(table.name) for table in tables}
+    # A name such as trainLabels.csv tells where its files lie, even if it sets no split.
+    hinted = splits_of(stems, loosely=True)
+    named = splits_of(stems) if options.table is None else hinted
+    split_columns = [None if options.split else columns.split_column(table) for table in tables]
+    split_cells = [_names(table, name) for table, name in zip(tables, split_columns, strict=True)]
+    known = splits_of({cell for cells in split_cells for cell in cells})
+    for table, split_column, cells in zip(tables, split_columns, split_cells, strict=True):
+        file_column = columns.choose_file_column(table, index, options.file_column, notes)
+        label_column = columns.choose_label_column(table, options)
+        stem = stem_of(table.name)
+        stated.file_column = stated.file_column or file_column
+        stated.label_column = stated.label_column or label_column or ""
+        stated.split_column = stated.split_column or split_column or ""
+        stated.has_splits |= bool(split_column) or stem in named
+        stated.has_transcripts |= bool(among(table.columns, TEXT_HEADINGS))
+        names, labels = _names(table, file_column), _names(table, label_column)
+        splits = [known.get(cell, cell) or named.get(stem, "") for cell in cells]
+        paths = index.find(table, names, [known.get(c) or hinted.get(stem, "") for c in cells])
+        others = [n for n in table.columns if n not in (file_column, label_column, split_column)]
+        for row, (path, split) in enumerate(zip(paths, splits, strict=True)):
+            where = table.where(table.lines[row])
+            if split and split not in SPLITS and not options.edit_table:
+                raise ValueError(f"{where}: {split!r} is no split. Use train, validation or test.")
+            if path:
+                label = labels[row] if table.literal else _label(labels[row])
+                extras = {name: table.columns[name][row] for name in others}
+                yield Entry(path, split, label, extras, table.name, where)
+            elif names[row]:
+                notes.left_out[names[row]] = f"There is no such file, though {where} lists it."
+            else:
+                notes.left_out[where] = "The row names no file."
 
 
-def _check_quotes(*names: str, is_open: bool) -> None:
-    if any("\n" in name or "\r" in name or (is_open and name.startswith('"')) for name in names):
-        raise ValueError("a name runs over several lines. Close its quote.")
+def _names(table: Table, column: str | None) -> list[str]:
+    """A column of files, labels or splits. A spreadsheet quotes a TSV's cell that has a comma."""
+    if column is None:
+        return [""] * len(table.lines)
+    if table.literal:
+        return list(map(as_text, table.columns[column]))
+    return [tidy(re.sub(r'^"([^"]*)"$', r"\1", cell)) for cell in table.columns[column]]
 
 
 def _label(cell: str) -> str:
@@ -145,32 +134,57 @@ def _label(cell: str) -> str:
     return cell if cell.isascii() or not cell.isdecimal() else str(int(cell))
 
 
-def _add(entry: Entry, where: str, stated: Stated) -> bool:
-    """Add a row, or fill the gaps of an earlier one. False if some of its cells are dropped."""
-    earlier = stated.entries.setdefault(entry.path, entry)
-    if earlier is entry:
-        return True
-    pairs = [(earlier.label, entry.label), (earlier.split, entry.split)]
-    if any(old and new and old != new for old, new in pairs):
-        choices = [_all_rows_as_lists(stated)]
-        if len(stated.tables) > 1:
-            by_name = splits_of(map(stem_of, stated.tables))
-            first = {by_name.get(stem_of(name)): name for name in reversed(stated.tables)}
-            apart = [name for split, name in first.items() if split][::-1] or stated.tables[:1]
-            choices = [
-                ("To follow only some tables", f"table={argument(apart)}, keep_unlisted=True")
-            ]
-        cause = f"{where} lists {entry.path!r} again, with another label or split. Keep one row."
-        raise ValueError(advice(cause, *choices))
-    earlier.label, earlier.split = earlier.label or entry.label, earlier.split or entry.split
-    cells, nothing_dropped = earlier.extras or {}, True
-    for name, cell in (entry.extras or {}).items():
-        if _is_blank(cells.get(name)):
-            cells[name] = cell
-        elif not _is_blank(cell) and str(cell) != str(cells[name]):
-            nothing_dropped = False
-    earlier.extras = cells or None
-    return nothing_dropped
+def _as_frame(stated: Stated) -> Any:
+    """All the tables as one, with each file's path below the folder. Empty cells are missing."""
+    cells: dict[str, list[Any]] = {"file_name": [row.path for row in stated.rows]}
+    if stated.has_splits:
+        cells["split"] = [row.split for row in stated.rows]
+    if stated.label_column:
+        cells[stated.label_column] = [row.label for row in stated.rows]
+    for name in {name: None for row in stated.rows for name in row.extras}:
+        cells[name + "_" * (name in cells)] = [row.extras.get(name) for row in stated.rows]
+    return pd.DataFrame(
+        {n: [None if _is_blank(c) else c for c in held] for n, held in cells.items()}
+    )
+
+
+def merge_repeats(stated: Stated, notes: Notes) -> list[Entry]:
+    """One row for each file, whose gaps later rows fill. Segments of a recording all stay."""
+    first, kept, dropped = dict[str, Entry](), [], []
+    for row in stated.rows:
+        earlier = row if row.segment else first.setdefault(row.path, row)
+        if earlier is row:
+            kept.append(row)
+            continue
+        pairs = [(earlier.label, row.label), (earlier.split, row.split)]
+        if any(old and new and old != new for old, new in pairs):
+            raise ValueError(_conflict(earlier, row, stated))
+        earlier.label, earlier.split = earlier.label or row.label, earlier.split or row.split
+        filled = {name: cell for name, cell in earlier.extras.items() if not _is_blank(cell)}
+        earlier.extras = earlier.extras | row.extras | filled
+        if any(
+            not _is_blank(c) and str(c) != str(earlier.extras[n]) for n, c in row.extras.items()
+        ):
+            dropped.append(row.where)
+    if dropped:
+        notes.say(
+            f"{len(dropped):,} row(s), first {dropped[0]}, list a file again with other cells. "
+            "The first row of each file was kept.",
+            _all_rows_as_lists(stated),
+            ("To keep the first", "edit_table=lambda rows: rows.drop_duplicates('file_name')"),
+        )
+    return kept
+
+
+def _conflict(earlier: Entry, row: Entry, stated: Stated) -> str:
+    cause = f"{row.where} lists {row.path!r} again, with another label or split. Keep one row."
+    if earlier.table == row.table:
+        return advice(cause, _all_rows_as_lists(stated))
+    choices = [
+        (f"To go on without {odd}", f"table={argument([t for t in stated.tables if t != odd])}")
+        for odd in (earlier.table, row.table)
+    ]
+    return advice(cause, *choices)
 
 
 def _is_blank(cell: Any) -> bool:
@@ -178,22 +192,6 @@ def _is_blank(cell: Any) -> bool:
 
 
 def _all_rows_as_lists(stated: Stated) -> Choice:
-    keys = ["file_name", "split"] if stated.splits_from else ["file_name"]
-    grouped = f"rows.groupby({keys}, dropna=False).agg(list)"
-    return "To keep all of a file's rows, as lists", (
-        f"edit_table=lambda rows: {grouped}, label_column=False"
-    )
-
-
-def _as_frame(entries: list[Entry], stated: Stated) -> Any:
-    """All the tables as one, with each file's path below the folder. Empty cells are missing."""
-    cells: dict[str, list[Any]] = {"file_name": [entry.path for entry in entries]}
-    if stated.splits_from:
-        cells["split"] = [entry.split for entry in entries]
-    if stated.label_column:
-        cells[stated.label_column] = [entry.label for entry in entries]
-    for name in {name: None for entry in entries for name in entry.extras or ()}:
-        cells[name + "_" * (name in cells)] = [(e.extras or {}).get(name) for e in entries]
-    return pd.DataFrame(
-        {n: [None if _is_blank(c) else c for c in held] for n, held in cells.items()}
-    )
+    keys = ["file_name", "split"] if stated.has_splits else ["file_name"]
+    line = f"edit_table=lambda rows: rows.groupby({keys}, dropna=False).agg(list)"
+    return "To keep all of a file's rows, as lists", f"{line}, label_column=False"
