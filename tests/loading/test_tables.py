@@ -279,6 +279,13 @@ def test_names_that_fit_two_folders_are_an_error_with_a_line_for_each(tmp_path):
     ]
 
 
+def test_validation_rows_do_not_choose_between_train_and_another_folder(tmp_path):
+    make(tmp_path, ["train/1.jpg", "train/2.jpg", "extra/2.jpg"])
+    message = said(make(tmp_path, {"train.csv": "id,label\n1,a", "val.csv": "id,label\n2,a"}))
+    loaded, _, _ = load(tmp_path, **advised(message)["ignore='/extra'"])
+    assert placed(loaded, tmp_path)["train/2.jpg"] == ["validation", "a"]
+
+
 def test_a_file_with_its_own_row_is_not_also_another_spelling(tmp_path):
     make(tmp_path, ["01.jpg", "2.jpg", "02.jpg", "A.jpg"])
     table = "file,label\n1,x\n01,a\n2,b\n02,c\na.jpg,y\nA.jpg,d"

@@ -213,7 +213,7 @@ def pack(splits: DatasetDict, rows: int, folder: Path) -> None:
 
 
 def _repeats_recordings(dataset: Dataset) -> bool:
-    if not {"audio", "start"} <= set(dataset.column_names):
+    if "start" not in dataset.features or not isinstance(dataset.features.get("audio"), Audio):
         return False
     stored, paths = dataset.data["audio"].flatten()
     return stored.null_count == len(dataset) > len(paths.unique())

@@ -69,11 +69,12 @@ class FileIndex:
 
         @cache
         def distance(folder: str, split: str) -> tuple[bool, int] | None:
-            # Validation files are often cut from train/, but no training file lies in test/.
-            places = [split, "", "train" if home in ("", "train") else home]
-            is_mask = any(map(MASKS.fullmatch, folder.split("/")))
             lies_in = self._split_of(folder) if split else ""
-            return (is_mask, places.index(lies_in)) if lies_in in places else None
+            is_mask = any(map(MASKS.fullmatch, folder.split("/")))
+            # Validation files are often cut from train/, and test files sometimes.
+            from_train = {"train": 1 + (split == "test")} if home in ("", "train") else {}
+            steps = {"": 1, **from_train, split: 0}
+            return (is_mask, steps[lies_in]) if lies_in in steps else None
 
         rows = [(name, split or home) for name, split in zip(names, splits, strict=True)]
         distances = defaultdict[str, set[tuple[bool, int] | None]](set)

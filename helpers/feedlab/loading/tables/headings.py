@@ -8,9 +8,10 @@ from feedlab.loading.options import Options
 
 # In order of preference, and compared without case, spaces or punctuation.
 FILE_HEADINGS = (
-    "filename", "file", "filepath", "path", ".+(file|filename|path)", "imagename", "image", "img",
-    "audio", "fname", "imageid", "id",
+    "filename", "file", "filepath", "path", ".+(?:file|filename|path)", "imagename", "image",
+    "img", "audio", "fname", "imageid", "id",
 )  # fmt: skip
+FILE_HEADING = re.compile("|".join(f"({heading}s?)" for heading in FILE_HEADINGS))
 LABEL_HEADINGS = ("label", "labels", "labelname", "class", "classname", "category", "target")
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset")
 TEXT_HEADINGS = ("text", "sentence", "transcript", "transcription")
@@ -30,13 +31,13 @@ def among(names: Iterable[str], headings: Iterable[str]) -> list[str]:
 
 
 def file_rank(heading: str) -> int:
-    """Its place in FILE_HEADINGS, or else their number."""
-    fits = (n for n, known in enumerate(FILE_HEADINGS) if re.fullmatch(f"{known}s?", key(heading)))
-    return next(fits, len(FILE_HEADINGS))
+    """Its place in FILE_HEADINGS, counted from 1. Any other heading comes after them."""
+    match = FILE_HEADING.fullmatch(key(heading))
+    return (match and match.lastindex) or len(FILE_HEADINGS) + 1
 
 
 def is_file_heading(heading: str) -> bool:
-    return file_rank(heading) < len(FILE_HEADINGS) and not MEDIA.fullmatch(heading)
+    return bool(FILE_HEADING.fullmatch(key(heading))) and not MEDIA.fullmatch(heading)
 
 
 def find_headings(
