@@ -34,6 +34,7 @@ dependencies:
   - pysoundfile>=0.13
   - pytorch>=2.10
   - soxr-python>=0.5
+  - timm>=1.0
   - torchaudio>=2.10
   - torchcodec>=0.10
   - torchdata>=0.11

@@ -50,6 +50,7 @@ feedlab.diagram("pipeline", here=["decode", "transform", "collate"])
 
 # %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
+assert "start" not in splits["train"].features, "For parts of recordings, see lesson 17."
 splits.report
 
 # %% [markdown]

@@ -501,6 +501,9 @@ figure.supxlabel("time (frames)", size=10)
 plt.show()
 
 # %% [markdown]
+# These clips all have one length, and are spectrograms already. For waveforms, or for clips that
+# are padded, masks need more care: see lesson 17.
+#
 # ### Send bytes, not floats
 #
 # Every batch has to be copied from the CPU's memory to the GPU's. Decoded images have the dtype

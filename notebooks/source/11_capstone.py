@@ -53,6 +53,7 @@ splits.report
 
 # %%
 assert splits.report.counts.get("train"), "No classes to train on: see the report above."
+assert "start" not in splits["train"].features, "For parts of recordings, see lesson 17."
 names = splits["train"].features["label"].names
 column = "audio" if "audio" in splits["train"].features else "image"
 feedlab.browse(splits["train"].shuffle(seed=0))

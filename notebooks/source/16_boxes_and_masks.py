@@ -12,30 +12,36 @@
 #
 # - read a COCO file, and convert between the formats of a box;
 # - apply one transform to an image, its boxes and its masks, and test that they stay aligned;
-# - batch images that have different numbers of objects, for torchvision's detectors and for DETR.
+# - batch images that have different numbers of objects.
 #
-# **About 50 minutes**, and 15 more for "Going further". It builds on lessons 02 and 07.
+# **About 45 minutes**, and 35 more for "Going further", on semantic segmentation and on DETR. It
+# builds on lessons 02 and 07. The part on DETR downloads that model (170 MB), once.
 
 # %%
+import json
 import math
+from pathlib import Path
 
+import matplotlib.cbook
 import numpy as np
 import torch
+import transformers
 from PIL import Image
-from pycocotools.coco import COCO
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 from torch.utils.data import default_collate
 from torchvision import tv_tensors
 from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
 from torchvision.ops import box_convert, box_iou, masks_to_boxes
 from torchvision.transforms import v2
-from transformers import AutoImageProcessor
+from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 import feedlab
 from feedlab import check, expect_error, quiz, show_images, target_viewer
+from feedlab.recipes import coco_names, read_coco
 
 IMAGES = feedlab.sample_path("scenes")  # or the folder that holds your own images
 ANNOTATIONS = f"{IMAGES}/annotations.json"  # and your own COCO file
+COCO_OPTIONS = {}  # only if an error asks for them, such as {"crowds": "keep"}
 lab = feedlab.setup()
 
 # %%
@@ -56,44 +62,58 @@ feedlab.diagram("pipeline", here=["transform", "collate"])
 # ```
 
 # %%
-coco = COCO(ANNOTATIONS)
-names = {number: category["name"] for number, category in coco.cats.items()}
-objects = {n: [a for a in coco.imgToAnns[n] if not a.get("iscrowd")] for n in coco.imgs}
-image_ids = [n for n in coco.imgs if objects[n]][:20]
-print(f"{len(coco.imgs)} images, {sum(not found for found in objects.values())} with no object")
-{key: value for key, value in objects[image_ids[0]][0].items() if key != "segmentation"}
+coco = json.loads(Path(ANNOTATIONS).expanduser().read_bytes())
+for part in ("images", "annotations", "categories"):
+    first = {key: value for key, value in coco[part][0].items() if key != "segmentation"}
+    print(f"{len(coco[part]):,} {part}, such as {first}")
 
 # %% [markdown]
-# We leave out annotations with `iscrowd`, which cover a whole group of objects.
+# Tools agree on these lists, but not on the details. Three differences give wrong targets with no
+# error:
 #
+# - **Category ids.** Each export numbers its categories anew, from 0 or from 1. So the training and
+#   validation files can disagree. Match classes by their *names*.
+# - **`iscrowd`.** In the COCO dataset it marks a whole group of objects, and most code drops such
+#   annotations. But the tool CVAT sets it on every mask that you paint with a brush.
+# - **EXIF orientation** (lesson 02). Most tools turn a photograph upright before you label it, and
+#   some do not.
+#
+# `read_coco` follows the ids, finds the image files, and gives a list of *scenes*: each is an image
+# with its objects. Where your file could mean two things, it stops and asks. Put your answer in
+# `COCO_OPTIONS`.
+
+# %%
+every_scene = read_coco(ANNOTATIONS, IMAGES, **COCO_OPTIONS)
+scenes = [scene for scene in every_scene if scene.objects][:12]
+print(f"{len(every_scene)} images, {sum(not s.objects for s in every_scene)} with no object")
+[(found.name, found.box) for found in scenes[0].objects[:5]]
+
+# %% [markdown]
 # A **mask** has a 1 for each pixel of its object, and a 0 elsewhere. The file stores it as a
-# polygon or in run-length encoding (RLE), and `annToMask` converts either to an array. If your file
-# has only boxes, we use each filled box as a mask, so that the lesson still runs.
+# polygon or in run-length encoding (RLE), and `scene.masks()` converts either to a tensor. An object
+# that has only a box gets that box, filled, as its mask.
+#
+# We number the classes ourselves, by their names. Label 0 is kept for the background, as torchvision's detectors
+# expect.
 
 
 # %%
-def mask_of(annotation):
-    x, y, w, h = annotation["bbox"]
-    outline = annotation.get("segmentation") or [[x, y, x + w, y, x + w, y + h, x, y + h]]
-    return coco.annToMask({**annotation, "segmentation": outline})
+names = ["background", *coco_names(ANNOTATIONS)]
 
 
 def read(number):
     """An image, uint8 (3, H, W), and its target as plain tensors, with the boxes as in the file."""
-    found = objects[image_ids[number]]
-    with Image.open(f"{IMAGES}/{coco.imgs[image_ids[number]]['file_name']}") as opened:
-        image = v2.functional.pil_to_tensor(opened.convert("RGB"))
-    masks = torch.from_numpy(np.array([mask_of(annotation) for annotation in found]))
-    boxes = torch.tensor([a["bbox"] for a in found], dtype=torch.float32)
-    labels = torch.tensor([a["category_id"] for a in found])
-    return image, {"boxes": boxes, "masks": masks, "labels": labels}
+    scene = scenes[number]
+    boxes = torch.tensor([found.box for found in scene.objects], dtype=torch.float32)
+    labels = torch.tensor([names.index(found.name) for found in scene.objects])
+    return scene.image(), {"boxes": boxes, "masks": scene.masks(), "labels": labels}
 
 
 # %% [markdown]
 # ## Four numbers, in three formats
 #
 # ```text
-#  (x1, y1) ┌─────────┐           XYXY     x1, y1, x2, y2       torchvision's models, Pascal VOC
+#  (x1, y1) ┌─────────┐           XYXY     x1, y1, x2, y2                   torchvision's models, Pascal VOC
 #           │    ·    │ height    XYWH     x1, y1, width, height            COCO files
 #           └─────────┘ (x2, y2)  CXCYWH   the centre, width, height        YOLO and DETR, as fractions
 #              width                                                        of the image's size
@@ -124,7 +144,7 @@ def converted(number):
 
 # %%
 methods = {"XYWH, taken for XYXY": read, "converted": converted}
-target_viewer(methods, len(image_ids), names, {"box fit": box_fit})
+target_viewer(methods, len(scenes), names, {"box fit": box_fit})
 
 # %% [markdown]
 # ### Exercise 1: flip the boxes by hand
@@ -186,7 +206,7 @@ def typed(number):
 # %%
 flip = v2.RandomHorizontalFlip(p=1)
 methods = {"plain tensors": lambda n: flip(*converted(n)), "tv_tensors": lambda n: flip(*typed(n))}
-target_viewer(methods, len(image_ids), names, {"box fit": box_fit})
+target_viewer(methods, len(scenes), names, {"box fit": box_fit})
 
 # %% [markdown]
 # This is the rule for plain tensors: **the first plain tensor is treated as the image, and all
@@ -226,7 +246,7 @@ trials = {
     "tv_tensors, one call": (shift, typed),
 }
 for name, (transform, reader) in trials.items():
-    fits = [mask_fit(transform, *reader(number)) for number in range(len(image_ids))]
+    fits = [mask_fit(transform, *reader(number)) for number in range(len(scenes))]
     print(f"{name:21} mask fit {np.nanmean(fits):.2f}")
 
 # %% [markdown]
@@ -243,9 +263,17 @@ for name, (transform, reader) in trials.items():
 # %%
 quiz("16-resize")
 
+
 # %%
-photo, truth = typed(0)
-label_map = (truth["masks"] * truth["labels"][:, None, None]).amax(0, keepdim=True).byte()
+def with_label_map(number):
+    image, target = v2.Resize(None, max_size=480)(*typed(number))
+    labels = target["labels"].clamp(max=254).byte()  # a pixel is one byte, and 255 is reserved
+    return image, (target["masks"] * labels[:, None, None]).amax(0, keepdim=True)
+
+
+photo, label_map = with_label_map(0)
+
+# %%
 shrink, to_floats = v2.Resize(64), v2.ToDtype(torch.float32, scale=True)
 maps = {
     "the original": label_map,
@@ -255,8 +283,8 @@ maps = {
 }
 for name, one in maps.items():
     print(f"{name:21} classes {one.unique().tolist()}")
-palette = torch.rand(256, 3, generator=torch.Generator().manual_seed(1))
-palette[0], palette[255] = 0, 1
+palette = torch.randint(60, 240, (256, 3), generator=torch.Generator().manual_seed(1)).byte()
+palette[0], palette[255] = 0, 255
 show_images([palette[one[0].long()] for one in maps.values()], maps)
 
 # %% [markdown]
@@ -264,58 +292,12 @@ show_images([palette[one[0].long()] for one in maps.values()], maps)
 #
 # The first is in the resizing. An image is resized by **interpolation**: each new pixel is a
 # weighted average of its neighbours. The average of class 0 and class 8 is class 4, so each object
-# gets a border of wrong classes. A `Mask` is resized by **nearest-neighbour** interpolation, which
+# gets a border of wrong classes. (Only with just the classes 0 and 1 is there none between.) A `Mask` is resized by **nearest-neighbour** interpolation, which
 # only copies values.
 #
 # The second is in the rescaling. `ToTensor` and `ToDtype(scale=True)` divide a plain label map by
 # 255. Then `.long()` rounds every class down to 0, the background. The values of a `Mask` are not
 # rescaled.
-#
-# ### Pixels that have no class
-#
-# Rotation and padding add new pixels. By default a mask gets 0 there, which teaches the model that
-# those pixels are background. It is better not to train on them at all. By convention they get 255,
-# the **ignore index**, which we tell the loss function to leave out.
-
-# %%
-turn = v2.RandomRotation((30, 30), fill={tv_tensors.Mask: 255, "others": 0})
-turned_photo, turned_map = turn(photo, tv_tensors.Mask(label_map))
-scores = torch.zeros(1, max(names) + 1, *turned_map.shape[1:], requires_grad=True)
-cross_entropy(scores, turned_map.long(), ignore_index=255).backward()
-ignored, no_gradient = turned_map == 255, scores.grad.abs().sum(1) == 0
-print(f"{ignored.float().mean():.0%} of the pixels are ignored")
-print("exactly those have no gradient:", torch.equal(ignored, no_gradient))
-show_images([turned_photo, palette[turned_map[0].long()]], ["rotated", "white is ignored"])
-
-# %% [markdown]
-# ### Exercise 2: a batch of label maps
-#
-# *8 minutes · medium*
-#
-# `maps` is a list of `uint8` label maps `(H, W)` of different sizes. Return one `int64` tensor
-# `(N, H, W)`, with the largest height and the largest width among them. Each map lies in the top left
-# corner, and the rest is the ignore index, 255.
-#
-# <details><summary>Hint 1</summary>
-#
-# Begin with `torch.full(shape, 255)`, and copy each map into its corner.
-#
-# </details>
-
-
-# %%
-def pad_maps(maps):
-    ### BEGIN SOLUTION
-    height, width = (max(one.shape[side] for one in maps) for side in (0, 1))
-    padded = torch.full((len(maps), height, width), 255)
-    for place, one in zip(padded, maps):
-        place[: one.shape[0], : one.shape[1]] = one
-    return padded
-    ### END SOLUTION
-
-
-# %%
-check("16-pad", pad_maps)
 
 # %% [markdown]
 # ## Objects that are cropped away
@@ -340,7 +322,7 @@ def cropped(number):
     return v2.functional.crop(image, **window), {**target, **moved}
 
 
-busiest = max(range(len(image_ids)), key=lambda number: len(objects[image_ids[number]]))
+busiest = max(range(len(scenes)), key=lambda number: len(scenes[number].objects))
 cropped(busiest)[1]["boxes"]
 
 # %% [markdown]
@@ -368,7 +350,7 @@ counts = {
     "labels": lambda image, target: len(target["labels"]),
 }
 methods = {"only the boxes filtered": boxes_filtered, "sanitised": sanitised}
-target_viewer(methods, len(image_ids), names, counts, start=busiest)
+target_viewer(methods, len(scenes), names, counts, start=busiest)
 
 # %% [markdown]
 # In the left image, the first remaining box gets the first label, even if that label belonged to a
@@ -378,12 +360,13 @@ target_viewer(methods, len(image_ids), names, counts, start=busiest)
 # tensor, so the next transform would not move these boxes. `tv_tensors.wrap` restores the type.
 
 # %%
-some_boxes = truth["boxes"][:1]
-wrapped = tv_tensors.wrap(some_boxes, like=truth["boxes"])
-print(*(type(boxes).__name__ for boxes in (truth["boxes"], some_boxes, wrapped)), sep=" → ")
+all_boxes = typed(0)[1]["boxes"]
+some_boxes = all_boxes[:1]
+wrapped = tv_tensors.wrap(some_boxes, like=all_boxes)
+print(*(type(boxes).__name__ for boxes in (all_boxes, some_boxes, wrapped)), sep=" → ")
 
 # %% [markdown]
-# ### Exercise 3: drop the tiny objects
+# ### Exercise 2: drop the tiny objects
 #
 # *8 minutes · medium*
 #
@@ -440,23 +423,21 @@ print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4
 # %% [markdown]
 # ## The recipe
 #
-# COCO's category ids can have gaps, and can begin at 0. But torchvision's detectors reserve class 0
-# for the background. So `detection_loader` numbers the classes from 1, and keeps their names in
-# `dataset.names`. Its batches are dicts, so lesson 07's `OnDevice` can move them to the GPU.
-#
-# Some labelling tools turn a photograph as its EXIF tag says, and some do not. The recipe tells
-# which from the width and height in the COCO file. Where those cannot tell, as for a half turn, it
-# asks you for `labelled_upright`.
+# `detection_loader` puts these steps together. `names` lists the classes that get the labels 1, 2 and
+# so on. Find them once, in the training file, and **give every split the same list**. The batches are
+# dicts, so lesson 07's `OnDevice` can move them to the GPU.
 
 # %% tags=["recipe"]
 from torchvision.transforms import v2
 
 import feedlab
-from feedlab.recipes import detection_loader
+from feedlab.recipes import coco_names, detection_loader
 
 my_images = feedlab.sample_path("scenes")  # or the folder that holds your own images
+my_file = f"{my_images}/annotations.json"
+my_names = coco_names(my_file)
 my_transform = v2.Compose([v2.RandomIoUCrop(), v2.RandomHorizontalFlip()])
-my_loader = detection_loader(my_images / "annotations.json", my_images, my_transform, batch_size=4)
+my_loader = detection_loader(my_file, my_images, my_transform, names=my_names, batch_size=4)
 my_batch = next(iter(my_loader))
 for my_image, my_target in zip(my_batch["pixels"], my_batch["targets"]):
     print(tuple(my_image.shape), [my_loader.dataset.names[n] for n in my_target["labels"]])
@@ -466,20 +447,16 @@ for my_image, my_target in zip(my_batch["pixels"], my_batch["targets"]):
 # Now we draw its results, with an augmentation that detectors are often trained with. Move both sliders.
 
 # %%
-augment = v2.Compose(
-    [v2.RandomZoomOut(side_range=(1, 2)), v2.RandomIoUCrop(), v2.RandomHorizontalFlip()]
-)
-has_masks = all(a.get("segmentation") for found in objects.values() for a in found)
-loader = detection_loader(ANNOTATIONS, IMAGES, augment, masks=has_masks, batch_size=4)
-as_stored = detection_loader(ANNOTATIONS, IMAGES, masks=has_masks).dataset
-methods = {"as stored": as_stored.__getitem__, "augmented": loader.dataset.__getitem__}
-target_viewer(
-    methods,
-    len(as_stored),
-    as_stored.names,
-    {"box fit": box_fit} if has_masks else counts,
-    draws=20,
-)
+from feedlab.recipes import detection_loader
+
+resize = v2.Resize(None, max_size=640)
+moves = [v2.RandomZoomOut(side_range=(1, 2)), v2.RandomIoUCrop(), v2.RandomHorizontalFlip()]
+settings = {"names": names, "masks": True, "fill_boxes": True, **COCO_OPTIONS}
+augment = v2.Compose([resize, *moves])
+loader = detection_loader(ANNOTATIONS, IMAGES, augment, batch_size=4, **settings)
+plain = detection_loader(ANNOTATIONS, IMAGES, resize, **settings).dataset
+methods = {"only resized": plain.__getitem__, "augmented": loader.dataset.__getitem__}
+target_viewer(methods, len(plain), names, {"box fit": box_fit}, draws=20)
 
 # %% [markdown]
 # Here `box_fit` can fall below 1 even though there is no bug. A crop cuts the box and the mask at
@@ -499,56 +476,236 @@ print("objects in each image:", [len(target["boxes"]) for target in batch["targe
 print({name: round(loss.item(), 2) for name, loss in losses.items()})
 
 # %% [markdown]
-# ## Going further: a detector's processor
+# ## Going further: semantic segmentation
 #
-# In `transformers`, a detector's image processor resizes the targets along with the images, and
-# pads the images to one size. The processor of the detector DETR takes annotations as they are in a
-# COCO file: in XYWH, and in pixels. We download only the processor's settings, and give it a wide
-# image and a tall one.
+# A segmentation dataset is usually two folders: the images, and a PNG label map of the same name for
+# each. We make one from our scenes.
+#
+# Class numbers are small, so a label map looks black in an image viewer. Pascal VOC and many tools
+# therefore save it as a **palette image**. Its pixels hold the class numbers, and a table in the file
+# gives each number a colour to be shown in.
 
 # %%
-feedlab.fetch("facebook/detr-resnet-50")
-processor = AutoImageProcessor.from_pretrained("facebook/detr-resnet-50")
-by_shape = sorted(range(len(image_ids)), key=lambda n: read(n)[0].shape[1] / read(n)[0].shape[2])
-pair = [by_shape[0], by_shape[-1]]
-annotations = [{"image_id": image_ids[n], "annotations": objects[image_ids[n]]} for n in pair]
-inputs = processor([read(n)[0] for n in pair], annotations=annotations, return_tensors="pt")
-print("pixel_values", tuple(inputs["pixel_values"].shape))
-print("a box, before:", annotations[0]["annotations"][0]["bbox"])
-print("and after:    ", inputs["labels"][0]["boxes"][0])
+image_folder, mask_folder = lab.scratch / "images", lab.scratch / "masks"
+for folder in (image_folder, mask_folder):
+    folder.mkdir(exist_ok=True)
+for number in range(min(4, len(scenes))):
+    scene_image, scene_map = with_label_map(number)
+    v2.functional.to_pil_image(scene_image).save(image_folder / f"{number}.jpg")
+    painted = Image.fromarray(scene_map[0].numpy())
+    painted.putpalette(palette.flatten().tolist())
+    painted.save(mask_folder / f"{number}.png")
+
+# %%
+quiz("16-palette")
+
+# %%
+with Image.open(mask_folder / "0.png") as stored:
+    print("as stored:     ", np.unique(stored).tolist())
+    print('convert("L"):  ', np.unique(stored.convert("L")).tolist())
+    print('convert("RGB"):', np.unique(np.reshape(stored.convert("RGB"), (-1, 3)), axis=0).tolist())
+    stored.convert("RGB").save(lab.scratch / "colours.png")
 
 # %% [markdown]
-# The boxes come back as CXCYWH, in **normalised coordinates**: fractions of the width and height,
-# from 0 to 1. Are they fractions of the image itself, or of the image with its padding? We draw
-# both to find out.
+# Any conversion replaces the numbers with their colours, or with the brightness of those colours.
+# So do OpenCV's `imread`, and our own `read_image`. **Never convert a label map.**
+#
+# Other tools, such as CVAT, save a **colour mask**: an RGB file with one colour for each class. Then
+# the numbers are not in the file at all. You need the table of colours that comes with the dataset.
+# `read_mask` reads both kinds, and refuses a colour mask that has no table.
+
+# %%
+from feedlab.recipes import read_mask
+
+with expect_error(ValueError):
+    read_mask(lab.scratch / "colours.png")
+from_colours = read_mask(lab.scratch / "colours.png", colours=palette[: len(names)].tolist())
+print("with the table, both agree:", torch.equal(from_colours, read_mask(mask_folder / "0.png")))
+
+# %% [markdown]
+# ### Pixels that have no class
+#
+# Rotation and padding add new pixels. By default a mask gets 0 there, which teaches the model that
+# those pixels are background. It is better not to train on them at all. By convention they get 255,
+# the **ignore index**, which we tell the loss function to leave out.
+
+# %%
+turn = v2.RandomRotation((30, 30), fill={tv_tensors.Mask: 255, "others": 0})
+turned_photo, turned_map = turn(photo, tv_tensors.Mask(label_map))
+scores = torch.zeros(1, int(label_map.max()) + 1, *turned_map.shape[1:], requires_grad=True)
+cross_entropy(scores, turned_map.long(), ignore_index=255).backward()
+ignored, no_gradient = turned_map == 255, scores.grad.abs().sum(1) == 0
+print(f"{ignored.float().mean():.0%} of the pixels are ignored")
+print("exactly those have no gradient:", torch.equal(ignored, no_gradient))
+show_images([turned_photo, palette[turned_map[0].long()]], ["rotated", "white is ignored"])
+
+# %% [markdown]
+# ### Exercise 3: a batch of label maps
+#
+# *8 minutes · medium*
+#
+# `maps` is a list of `uint8` label maps `(H, W)` of different sizes. Return one `int64` tensor
+# `(N, H, W)`, with the largest height and the largest width among them. Each map lies in the top left
+# corner, and the rest is the ignore index, 255.
+#
+# <details><summary>Hint 1</summary>
+#
+# Begin with `torch.full(shape, 255)`, and copy each map into its corner.
+#
+# </details>
 
 
 # %%
-def after_processor(number, of_padded):
-    pixels, real = inputs["pixel_values"][number], inputs["pixel_mask"][number]
-    height, width = real.shape if of_padded else (real[:, 0].sum(), real[0].sum())
-    fractions = box_convert(inputs["labels"][number]["boxes"], "cxcywh", "xyxy")
-    boxes = fractions * torch.tensor([width, height, width, height])
-    masks = v2.Resize((int(real[:, 0].sum()), int(real[0].sum())))(typed(pair[number])[1]["masks"])
-    masks = v2.Pad([0, 0, real.shape[1] - masks.shape[2], real.shape[0] - masks.shape[1]])(masks)
-    image = (pixels - pixels.min()) / (pixels.max() - pixels.min())
-    return image, {
-        "boxes": boxes,
-        "masks": masks,
-        "labels": inputs["labels"][number]["class_labels"],
+def pad_maps(maps):
+    ### BEGIN SOLUTION
+    height, width = (max(one.shape[side] for one in maps) for side in (0, 1))
+    padded = torch.full((len(maps), height, width), 255)
+    for place, one in zip(padded, maps):
+        place[: one.shape[0], : one.shape[1]] = one
+    return padded
+    ### END SOLUTION
+
+
+# %%
+check("16-pad", pad_maps)
+
+# %% [markdown]
+# ### What 0 and 255 mean
+#
+# Datasets disagree about these two numbers, and the file does not say which is meant:
+#
+# | Kind of dataset | 0 | 255 | Tell the recipe |
+# |---|---|---|---|
+# | Pascal VOC | the background, a class | ignore | nothing |
+# | ADE20K | not labelled: ignore | not used | `reduce_labels=True` |
+# | white objects on black | the background, a class | the object | `colours=[0, 255]` |
+#
+# **`reduce_labels`** turns 0 into the ignore index, and subtracts 1 from every other class. The
+# processors of `transformers` call it `do_reduce_labels`, and checkpoints that were trained on ADE20K
+# may have it switched on. On data whose 0 is a class, the model is then never trained on the
+# background, and paints objects everywhere.
+#
+# `segmentation_loader` pairs the two folders by name. It gives the ignore index to every pixel that a
+# `v2` transform or the batch's padding adds. For your own data, change the folders and `names`.
+
+# %%
+from feedlab.recipes import segmentation_loader
+
+tilt, tiles = v2.RandomRotation((15, 15)), {}
+for reduce_labels in (False, True):
+    pairs = segmentation_loader(
+        image_folder,
+        mask_folder,
+        tilt,
+        names=names[:255],
+        reduce_labels=reduce_labels,
+        batch_size=4,
+    )
+    maps_batch = next(iter(pairs))
+    first_map = maps_batch["labels"][0]
+    share = (first_map == 255).float().mean()
+    print(f"{reduce_labels=}: {first_map.unique().tolist()}, {share:.0%} ignored")
+    tiles |= {"image": maps_batch["pixels"][0], f"{reduce_labels=}": palette[first_map]}
+show_images(tiles.values(), tiles)
+
+# %% [markdown]
+# ## Going further: DETR's targets
+#
+# The detector DETR takes a batch as one tensor, so its image processor pads the images to one size.
+# A `pixel_mask` tells the model which pixels are real. DETR predicts boxes as CXCYWH, in **normalised
+# coordinates**: fractions of the width and height, from 0 to 1.
+
+# %%
+quiz("16-detr")
+
+# %% [markdown]
+# We ask the pretrained model. It knows everyday objects, so we give it a real photograph that comes
+# with matplotlib: once alone, and once in a batch with a wide image, which forces padding.
+
+# %%
+DETR = "facebook/detr-resnet-50"
+feedlab.fetch(DETR, whole=True)
+transformers.logging.set_verbosity_error()  # skip a notice about weights that are not needed
+detr = AutoModelForObjectDetection.from_pretrained(DETR).requires_grad_(False)
+processor = AutoImageProcessor.from_pretrained(
+    DETR, size={"shortest_edge": 400, "longest_edge": 800}
+)
+portrait = feedlab.read_image(matplotlib.cbook.get_sample_data("grace_hopper.jpg", False))
+wide = torch.zeros(3, 400, 800, dtype=torch.uint8)
+
+
+# %%
+def predicted_tie(images):
+    """The model's most confident box for a tie, in the first image."""
+    found = detr(**processor(images, return_tensors="pt"))
+    return found.pred_boxes[0, found.logits[0].softmax(1)[:, detr.config.label2id["tie"]].argmax()]
+
+
+alone, padded = predicted_tie([portrait]), predicted_tie([portrait, wide])
+print("predicted alone:", alone.numpy().round(2))
+print("and padded:     ", padded.numpy().round(2))
+
+# %% [markdown]
+# The padding doubled the width, and the numbers hardly moved. So the model predicts fractions of the
+# image itself, **without its padding**. Its training targets must be such fractions too.
+#
+# The processor can make the targets, from annotations in COCO's XYWH. We take the model's own box as
+# the annotation, so a right target has the same four numbers again.
+
+# %%
+sides = torch.tensor([portrait.shape[2], portrait.shape[1]] * 2)
+tie_box = box_convert(alone * sides, "cxcywh", "xywh").tolist()
+tie = {"bbox": tie_box, "area": math.prod(tie_box[2:]), "category_id": 0}
+annotations = [{"image_id": 0, "annotations": [tie]}, {"image_id": 1, "annotations": []}]
+in_one_call = processor([portrait, wide], annotations=annotations, return_tensors="pt")
+print("target from one call:", in_one_call["labels"][0]["boxes"][0].numpy().round(2))
+
+# %% [markdown]
+# They are not the same. Given a batch, the processor makes fractions of the *padded* image. So an
+# object's target depends on which other images happen to be in its batch, and contradicts what the
+# model has learnt. Nothing raises an error.
+#
+# The fix is to process each image alone, with its annotations. Then pad the pixels, and leave the
+# boxes as they are. This function is the `collate_fn`'s work:
+
+
+# %%
+def detr_batch(images, annotations):
+    singles = [
+        processor(i, annotations=a, return_tensors="pt") for i, a in zip(images, annotations)
+    ]
+    height, width = (max(one["pixel_mask"].shape[side] for one in singles) for side in (1, 2))
+
+    def joined(name):
+        parts = [one[name] for one in singles]
+        return torch.cat([pad(x, (0, width - x.shape[-1], 0, height - x.shape[-2])) for x in parts])
+
+    labels = [dict(one["labels"][0]) for one in singles]
+    return {
+        "pixel_values": joined("pixel_values"),
+        "pixel_mask": joined("pixel_mask"),
+        "labels": labels,
     }
 
 
-methods = {
-    "as fractions of the image": lambda number: after_processor(number, of_padded=False),
-    "as fractions of the padded image": lambda number: after_processor(number, of_padded=True),
-}
-target_viewer(methods, len(pair), names, {"box fit": box_fit})
+# %%
+def as_detr_reads(inputs):
+    boxes = box_convert(inputs["labels"][0]["boxes"] * sides, "cxcywh", "xyxy")
+    return lambda _: (portrait, {"boxes": boxes})
+
+
+def agreement(image, target):
+    return box_iou(target["boxes"], box_convert(padded * sides, "cxcywh", "xyxy")[None]).item()
+
+
+one_by_one = detr_batch([portrait, wide], annotations)
+methods = {"one call": as_detr_reads(in_one_call), "each image alone": as_detr_reads(one_by_one)}
+target_viewer(methods, 1, measures={"IoU with the prediction": agreement})
 
 # %% [markdown]
-# They are fractions of the padded image. (If all your images have one shape, there is no padding,
-# and both are the same.) So call the processor on a whole batch, in the `collate_fn`. If you
-# process single images and pad them yourself later, you must rescale their boxes too.
+# Other detectors have conventions of their own, and many resize all images to one size, with no
+# padding. For any of them, this test settles it: compare a target with the pretrained model's
+# prediction.
 #
 # ### Exercise 4: from the recipe to the processor
 #
@@ -589,10 +746,13 @@ check("16-coco", to_coco)
 # %% [markdown]
 # ## What to remember
 #
+# - Match classes by name, with one list for all splits.
 # - A box's four numbers do not tell you its format. Convert boxes once, where you read them.
 # - Wrap boxes and masks as tv_tensors, and pass them with their image in one call.
 # - Resize a mask by nearest neighbour, never rescale its values, and pad it with the ignore index.
+# - Never convert a label map's mode, and find out what its 0 and 255 mean.
 # - After a crop, remove degenerate boxes together with their labels and masks.
+# - DETR's boxes are fractions of the image without its padding.
 # - Draw the targets as the model gets them, and test them with a metric.
 #
 # **When this does not hold.**

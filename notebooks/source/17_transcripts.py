@@ -12,8 +12,8 @@
 # - find the clips that a model cannot learn from, without decoding them;
 # - make batches with a fixed total duration, in place of a fixed number of clips.
 #
-# **About 50 minutes**, and 10 more for "Going further". It builds on lessons 03 and 06. It
-# downloads wav2vec2 (380 MB) and Whisper-tiny (150 MB), once.
+# **About 50 minutes**, and 40 more for "Going further", on long recordings, augmentation and
+# training. It builds on lessons 03 and 06. It downloads wav2vec2 (380 MB) and Whisper-tiny (150 MB), once.
 
 # %%
 import io
@@ -21,13 +21,15 @@ import math
 import random
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import jiwer
+import matplotlib.pyplot as plt
 import soundfile
 import torch
 import transformers
 from torch.utils.data import DataLoader
+from torchaudio.transforms import SpecAugment
 from transformers import (
     AutoModelForCTC,
     AutoModelForSpeechSeq2Seq,
@@ -39,7 +41,8 @@ from transformers import (
 import feedlab
 from feedlab import check, listen, padding_viewer, quiz, read_audio
 
-SOURCE = "prompts"  # or your own English speech, with the columns "audio" and "text"
+SOURCE = "prompts"  # or the path of your own English clips, with a table of their transcripts
+LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"table": "validated.tsv"}
 WAV2VEC2, WHISPER = "facebook/wav2vec2-base-960h", "openai/whisper-tiny"
 lab = feedlab.setup()
 feedlab.fetch(WAV2VEC2, WHISPER, whole=True)
@@ -48,13 +51,36 @@ feedlab.fetch(WAV2VEC2, WHISPER, whole=True)
 feedlab.diagram("pipeline", here=["sample", "collate"])
 
 # %% [markdown]
-# The sample clips are the prompts of a telephone system, with their published transcripts. We run the
-# models on eight of them, and resample those to 16 kHz as in lesson 03.
+# The sample clips are the prompts of a telephone system, with their published transcripts. For your
+# own clips, put a `metadata.csv` beside them, with the columns `file_name` and `text`. A download of
+# Common Voice works as it is.
 
 # %%
-data = feedlab.load(SOURCE, label_column=False)["train"]  # transcripts are not classes
-eight = data.shuffle(seed=0)[:8]
-clips, texts = [read_audio(clip, 16_000).numpy() for clip in eight["audio"]], eight["text"]
+splits = feedlab.load(SOURCE, **{"label_column": False, **LOAD_OPTIONS})  # texts are not classes
+splits.report
+
+# %%
+table = splits["train"]
+headings = [h for h in ("text", "sentence", "transcript", "transcription") if h in table.features]
+assert headings, f'Call the column of transcripts "text". The columns are {table.column_names}.'
+renamed = table.rename_columns({headings[0]: "text"})
+data = renamed.filter(lambda text: bool(text), input_columns="text")
+print(f"{len(data)} of {len(table)} rows have a transcript")
+
+# %% [markdown]
+# We run the models on eight short clips, and resample those to 16 kHz as in lesson 03. A table may
+# also have the columns `start` and `end`, in seconds. A row is then only that part of its file.
+
+
+# %%
+def samples_of(row):
+    return read_audio(row["audio"], 16_000, start=row.get("start"), end=row.get("end")).numpy()
+
+
+candidates = ((samples_of(row), row["text"]) for row in data.shuffle(seed=0))
+eight = list(islice(((clip, text) for clip, text in candidates if len(clip) <= 20 * 16_000), 8))
+assert eight, "No clip is under 20 s. Give the table a row for each sentence, with start and end."
+clips, texts = [clip for clip, _ in eight], [text for _, text in eight]
 print(*texts, sep=" | ")
 listen(clips[0], 16_000)
 
@@ -207,7 +233,17 @@ print(
 # text      H     E     L        L  O          HELLO needs at least 6 frames
 # ```
 #
-# Suppose that a clip is truncated, for example by `truncation=True`, but keeps its whole
+# The tokenizer's `decode` does this merging, because it expects predictions. But it is wise to
+# decode your *labels* too, to see what the model will be taught. Labels have no blanks, so for them
+# pass `group_tokens=False`.
+
+# %%
+hello = letters("HELLO").input_ids
+print("as predictions:", letters.decode(hello))
+print("as labels:     ", letters.decode(hello, group_tokens=False))
+
+# %% [markdown]
+# Now suppose that a clip is truncated, for example by `truncation=True`, but keeps its whole
 # transcript.
 
 # %%
@@ -272,7 +308,7 @@ check("17-fits", ctc_fits)
 # Whisper works differently. Its **encoder** reads 30 seconds of audio, and its **decoder** predicts
 # one token after another. A token is a piece of a word, and the vocabulary can represent any text.
 # So we keep the case and the punctuation. The tokenizer adds special tokens before and after the
-# text.
+# text. Give it both a `language` and a `task`, or it leaves the task's token out.
 
 # %%
 whisper_processor = AutoProcessor.from_pretrained(WHISPER, language="english", task="transcribe")
@@ -375,11 +411,12 @@ check("17-labels", labels_for_whisper)
 
 
 # %%
-def duration(clip):
-    return soundfile.info(io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]).duration
+def duration(row):
+    file = io.BytesIO(row["audio"]["bytes"]) if row["audio"]["bytes"] else row["audio"]["path"]
+    return (row.get("end") or soundfile.info(file).duration) - (row.get("start") or 0)
 
 
-timed = data.map(lambda clip: {"seconds": duration(clip)}, input_columns="audio")
+timed = data.map(lambda row: {"seconds": duration(row)})
 usable = timed.filter(lambda seconds: 0.1 <= seconds <= 30, input_columns="seconds")
 seconds = usable["seconds"][:]
 print(f"{len(usable)} of {len(data)} clips kept, from {min(seconds):.1f} to {max(seconds):.1f} s")
@@ -439,7 +476,8 @@ print(f"Whisper, in any batches: {1 - sum(seconds) / (30 * len(seconds)):.0%} pa
 #
 # `BatchesBySeconds` is a batch sampler that works like `by_seconds`. It adds a little random noise
 # to the lengths before it sorts them, so that each epoch has different batches. With lesson 15's
-# `resumable_loader`, those batches are shared among the ranks, and can be resumed.
+# `resumable_loader`, those batches are shared among the ranks, and can be resumed. The last line
+# decodes the labels back to text.
 
 # %% tags=["recipe"]
 import feedlab
@@ -467,15 +505,164 @@ spelt = usable.filter(
     lambda text: re.fullmatch("[A-Z' ]+", normalise(text)) is not None, input_columns="text"
 )
 sampler = BatchesBySeconds(spelt["seconds"], budget=10)
-loader = DataLoader(spelt, batch_sampler=sampler, collate_fn=SpeechCollator(WAV2VEC2, normalise))
+ctc_collator = SpeechCollator(WAV2VEC2, normalise)
+loader = DataLoader(spelt, batch_sampler=sampler, collate_fn=ctc_collator)
 for _, batch in zip(range(3), loader):
     loss = wav2vec2(**{name: values.to(lab.device) for name, values in batch.items()}).loss
-    print({name: tuple(values.shape) for name, values in batch.items()}, f"loss {loss:.1f}")
+    said = ctc_collator.texts_of(batch["labels"])
+    print(f"{len(said)} clips, loss {loss:.1f}, such as {said[:2]}")
 
 # %% [markdown]
-# Then we train Whisper for two small steps with `Trainer`. By default, `Trainer` drops the columns
+# ## Going further: long recordings
+#
+# A meeting, a podcast or a night of bird song is one long file. Its table has a row for each part,
+# with `start` and `end`. To try that, we join our eight clips, with a pause after each.
+
+# %%
+recording, parts, position = lab.scratch / "long.flac", [], 0
+with soundfile.SoundFile(recording, "w", 16_000, 1) as joined:
+    for clip, text in eight * 20:
+        joined.write(torch.cat([torch.tensor(clip), torch.zeros(8000)]).numpy())
+        times = {"start": position / 16_000, "end": (position + len(clip)) / 16_000}
+        parts.append({"audio": recording, **times, "text": text})
+        position += len(clip) + 8000
+print(f"{position / 16_000 / 60:.0f} minutes, in {len(parts)} parts, such as", times)
+
+# %% [markdown]
+# The obvious way to get a part is to decode the file and slice it. That decodes the whole recording
+# again for every row. It is far quicker to **seek**: to jump to the part's place in the file, and
+# decode only from there. `read_audio` does that when you give it the times.
+
+# %%
+first, last = (round(parts[-1][time] * 16_000) for time in ("start", "end"))
+ways = {
+    "decode all, then slice": lambda: read_audio(recording)[first:last],
+    "seek": lambda: torch.from_numpy(samples_of(parts[-1])),
+}
+print("the same samples:", torch.equal(*(way() for way in ways.values())))
+feedlab.timings(feedlab.compare(ways))
+
+# %% [markdown]
+# `SpeechCollator` reads such rows in the same way. When you split the data, keep all the parts of one
+# recording on one side. They share a voice and a room, which would flatter the validation score.
+#
+# ### Windows, for audio tagging
+#
+# In **audio tagging**, the rows mark sounds, such as a bird or an alarm, and sounds can overlap. The
+# model trains on **windows** of one length, cut at random places. A window's target has a 1 for each
+# sound inside it, so its loss is `binary_cross_entropy_with_logits`.
+#
+# ```text
+# recording   ──────────────────────────────────────────
+# events         ├─ dog ─┤      ├──── rain ────────┤
+#                                    ├ dog ┤
+# windows      [     ]      [     ]    [     ]
+# labels         dog         rain     dog, rain
+# ```
+#
+# `AudioWindows` draws a new window each time that it is asked. As a stand-in for sounds, we mark
+# which of our phrases is being spoken.
+
+# %%
+from feedlab.recipes import AudioWindows
+
+events = [{**part, "label": f"phrase {number % len(eight)}"} for number, part in enumerate(parts)]
+tags = sorted({event["label"] for event in events})
+windows = AudioWindows(events, seconds=4, names=tags)
+tagged = next(iter(DataLoader(windows, batch_size=3)))
+print(f"{len(windows)} windows in an epoch. A batch's audio is", tuple(tagged["audio"].shape))
+tagged["labels"]
+
+# %% [markdown]
+# ## Going further: augmenting speech
+#
+# Lesson 07 masked spectrograms of equal length with torchaudio's `SpecAugment`. It is tempting to
+# use it on this lesson's batch too, which holds waveforms.
+
+# %%
+quiz("17-specaugment")
+
+# %%
+torch.manual_seed(0)
+spec_augment = SpecAugment(2, 40, 2, 20, zero_masking=True)
+tries = torch.cat([spec_augment(audio.input_values) for _ in range(5)])
+print(f"{(tries == 0).all(1).sum()} of {len(tries)} clips are now completely silent")
+
+# %% [markdown]
+# It took the batch `(clips, samples)` for one spectrogram `(frequencies, time)`. So its "band of
+# frequencies" was a run of whole clips, which kept their transcripts.
+#
+# Augment each waveform by itself, *before* it is padded. These changes leave the transcript true:
+#
+# - **Noise.** Its strength is stated as a **signal-to-noise ratio** (SNR), in decibels: 10 times the
+#   logarithm of the clip's power over the noise's power. At 20 dB the noise has a hundredth of the
+#   clip's power, and at 0 dB the same power. So a quiet clip gets quiet noise.
+# - **Speed.** Resampling makes a clip up to 10% shorter and higher, or longer and lower.
+# - **Gain**, which is loudness. It matters to Whisper, but wav2vec2's extractor normalises it away.
+# - **Time masks**, each a small share of the clip's own length.
+
+# %%
+from feedlab.recipes.audio_augment import mix_at_snr  # shown  # isort: skip
+
+# %% [markdown]
+# How much noise is right? Listen to it, and ask the pretrained model. Noise that costs the model some
+# letters gives it something to learn. Noise in which *you* cannot make out the words makes the
+# transcript untrue. We count wrong characters, which is a finer measure than the WER.
+
+
+# %%
+def error_rate_at(decibels):
+    guesses = []
+    for clip in map(torch.from_numpy, clips):
+        noisy = mix_at_snr(clip, torch.randn_like(clip), decibels).numpy()
+        inputs = ctc_processor.feature_extractor(noisy, sampling_rate=16_000, return_tensors="pt")
+        guesses += letters.batch_decode(wav2vec2(**inputs.to(lab.device)).logits.argmax(-1))
+    return jiwer.cer([normalise(text) for text in texts], guesses)
+
+
+torch.manual_seed(0)
+for decibels in (math.inf, 20, 10, 0):
+    print(f"SNR {decibels:3} dB: {error_rate_at(decibels):.0%} of the characters are wrong")
+listen(mix_at_snr(torch.from_numpy(clips[0]), torch.randn(len(clips[0])), 10), 16_000)
+
+# %% [markdown]
+# The recipe `AugmentClip` does all four, with new random values for each clip. Give it to the
+# training collator as its `transform`, and not to the validation collator. With `noises`, it uses
+# your own recordings of noise, which teach more than a hiss does.
+#
+# Whisper's input is a spectrogram, so SpecAugment does fit it. But most of that spectrogram is
+# padding, where a mask changes nothing. `MaskSpectrograms` takes each clip's length from the
+# `attention_mask`, and keeps its masks inside the clip. It is a stage for lesson 07's `OnDevice`.
+
+# %%
+from feedlab.recipes import AugmentClip, MaskSpectrograms
+
+augmenting = SpeechCollator(
+    WHISPER, language="english", transform=AugmentClip(), return_attention_mask=True
+)
+mel_batch = augmenting([parts[longest]] * 50)
+mels, real = mel_batch["input_features"], mel_batch["attention_mask"].bool()
+maskings = {
+    "SpecAugment": SpecAugment(2, 40, 0, 0)(mels[:, None])[:, 0],
+    "MaskSpectrograms": MaskSpectrograms(time_share=0.15)(mel_batch)["input_features"],
+}
+for name, masked in maskings.items():
+    in_time_masks = (masked != mels).all(1)
+    inside = in_time_masks[real].sum() / in_time_masks.sum()
+    print(f"{name:17} {inside:.0%} of the masked frames are inside the clip")
+plt.figure(figsize=(8, 2)).gca().set(xlabel="frames of 10 ms", ylabel="mel band")
+plt.imshow(masked[0, :, : real[0].sum() + 50], origin="lower", aspect="auto", cmap="magma")
+plt.show()
+
+# %% [markdown]
+# ## Going further: training
+#
+# We train Whisper for two small steps with `Trainer`. By default, `Trainer` drops the columns
 # `audio` and `text` before the collator sees them, because the model has no arguments with those
 # names. `remove_unused_columns=False` keeps them.
+#
+# In Whisper's own training, each text began with a space, which gives its first word another token.
+# `leading_space=True` adds one, so that a short fine-tune has nothing to unlearn.
 
 # %%
 arguments = TrainingArguments(
@@ -488,13 +675,13 @@ arguments = TrainingArguments(
     save_strategy="no",
     disable_tqdm=True,
 )
-collator = SpeechCollator(WHISPER, language="english", task="transcribe")
+collator = SpeechCollator(WHISPER, language="english", leading_space=True)
 student = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER)
 student.freeze_encoder()
 trained = Trainer(student, arguments, data_collator=collator, train_dataset=usable).train()
 
 # %% [markdown]
-# ## Going further: batches by seconds on several ranks
+# ### Batches by seconds on several ranks
 #
 # All ranks must make the same number of steps (lesson 08). If each rank filled batches from its own
 # share of the clips, the ranks would get different numbers of batches. So every rank makes the
@@ -543,6 +730,7 @@ check("17-deal", deal_batches)
 #   pad token's id.
 # - Never cut audio without its text. Filter by the durations in the headers.
 # - Whisper's labels have an end token, and no start token.
+# - Seek to a part of a long recording. Augment each clip before it is padded.
 # - Before you train, look at the pretrained model's loss on one batch.
 #
 # **When this does not hold.**

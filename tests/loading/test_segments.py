@@ -10,7 +10,7 @@ import soundfile
 from datasets import Value
 
 import feedlab
-from feedlab.recipes import audio
+from feedlab.recipes import audio_formats
 from sample_files import advised, encoded_by_ffmpeg, load, make, said, tone
 
 TALKS = {"a.wav": tone(seconds=9), "b.wav": tone(seconds=4)}
@@ -118,7 +118,7 @@ def test_a_long_recording_is_never_in_memory_whole(name, tmp_path, monkeypatch):
     )
     load(make(tmp_path / "warm", {name: TALKS["b.wav"]}))  # so that imports are not counted
     make(tmp_path / "long", {name: content})
-    monkeypatch.setattr(audio, "BLOCK", 2**14)
+    monkeypatch.setattr(audio_formats, "BLOCK", 2**14)
     tracemalloc.start()
     try:
         path = load(tmp_path / "long")[0]["train"][0]["audio"]["path"]

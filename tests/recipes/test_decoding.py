@@ -189,11 +189,22 @@ def test_any_rate_keeps_its_pitch_and_loudness(rate):
     assert clip.std() == pytest.approx(0.8 / 2**0.5, rel=0.02)
 
 
-@pytest.mark.parametrize("kind", ["WAV", "AIFF", "FLAC", "OGG", "MP3"])
+@pytest.mark.parametrize("kind", ["WAV", "AIFF", "AU", "W64", "RF64", "NIST", "FLAC", "OGG", "MP3", "WEBM"])  # fmt: skip
 def test_a_clip_that_is_cut_short_is_refused(kind):
-    content = tone(kind=kind, seconds=20)
+    content = (
+        encoded_by_ffmpeg("webm", "libopus", 20) if kind == "WEBM" else tone(kind=kind, seconds=20)
+    )
+    assert len(read_audio(content)) == 20 * 16000
     with pytest.raises(ValueError, match="Replace the file"):
         read_audio(content[: len(content) * 2 // 3])
+
+
+def test_a_stack_of_pages_is_refused_but_a_page_with_a_preview_is_read():
+    page = Image.fromarray(RAMP)
+    with pytest.raises(ValueError, match="stack of several pages"):
+        read_image(saved(page, "TIFF", save_all=True, append_images=[page]))
+    with_preview = saved(page, "TIFF", save_all=True, append_images=[page.reduce(2)])
+    assert read_image(with_preview)[0].tolist() == RAMP.tolist()
 
 
 @pytest.mark.parametrize("tag_size", [0, 300, 70_000])

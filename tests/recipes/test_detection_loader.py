@@ -16,8 +16,12 @@ from feedlab import recipes
 from lessons import definitions
 from sample_files import exif_of, stored_for
 
-detection_loader = recipes.detection_loader
 SCENES = feedlab.sample_path("scenes")
+
+
+def detection_loader(file, *arguments, **options):
+    settled = {"names": recipes.coco_names(file), "crowds": "drop", **options}
+    return recipes.detection_loader(file, *arguments, **settled)
 
 
 def export(folder, *, outlines=True, size=(320, 240)):
@@ -63,16 +67,16 @@ def test_it_reads_a_labelling_tools_export(tmp_path):
 def test_what_cannot_be_right_is_refused(tmp_path):
     with pytest.raises(ValueError, match=r"frame 0\.png.*\(320, 240\), but it was labelled as"):
         list(detection_loader(export(tmp_path, size=(240, 320)), tmp_path))
-    with pytest.raises(ValueError, match="use masks=False"):
+    with pytest.raises(ValueError, match=r"(?s)frame 0\.png.*masks=False"):
         list(detection_loader(export(tmp_path, outlines=False), tmp_path, masks=True))
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"image_id": "0"}, "the image_id '0'"),
-        ({"bbox": [0.1, 0.1, 0.5, 0.25]}, "not fractions"),
-        ({"bbox": [50, 50, -20, 30]}, "width, height"),
+        ({"image_id": 5}, "the image_id 5"),
+        ({"bbox": [0.1, 0.1, 0.5, 0.25]}, "are fractions"),
+        ({"bbox": [50, 50, -20, 30]}, "no width or no height"),
     ],
 )
 def test_annotations_that_would_silently_become_background_are_refused(tmp_path, change, cause):
@@ -94,7 +98,7 @@ def test_a_turned_photograph_is_read_as_it_was_labelled_or_asked_about(
     told = {"labelled_upright": labelled_upright} if orientation in (2, 3, 4) else {}
     if told:
         with pytest.raises(ValueError, match=r"frame 0\.png.*labelled_upright"):
-            detection_loader(annotations, tmp_path).dataset[0]
+            detection_loader(annotations, tmp_path, skip_unusable=True)
     image, _ = detection_loader(annotations, tmp_path, **told).dataset[0]
     assert image.equal(v2.functional.pil_to_tensor(labelled))
 
@@ -131,9 +135,7 @@ def test_cropped_objects_go_with_their_labels_in_spawned_workers_and_on_a_device
         v2.CenterCrop((240, 110)),
         {"num_workers": 1, "multiprocessing_context": "spawn"},
     )
-    loader = recipes.detection_loader(
-        export(tmp_path), tmp_path, crop, masks=True, batch_size=5, **workers
-    )
+    loader = detection_loader(export(tmp_path), tmp_path, crop, masks=True, batch_size=5, **workers)
     (batch,) = recipes.OnDevice(loader, "cpu", {})
     assert [t["labels"].tolist() for t in batch["targets"]] == [[3], [], [3, 2], [], [3]]
     assert [len(t["masks"]) for t in batch["targets"]] == [1, 0, 2, 0, 1]
@@ -152,7 +154,10 @@ def test_diagnose_finds_no_fault(transform):
 @pytest.mark.parametrize("outlines", [True, False])
 def test_the_lesson_stays_true_on_that_export(outlines, tmp_path):
     settings = {"ANNOTATIONS": export(tmp_path, outlines=outlines), "IMAGES": tmp_path}
+    labelled = Image.open(tmp_path / "frame 0.png").copy()
+    stored_for(labelled, 6).save(tmp_path / "frame 0.png", exif=exif_of(6))
     first, setup, *rest = walks.code_of("16")
+    setup = setup.replace("COCO_OPTIONS = {}", 'COCO_OPTIONS = {"crowds": "drop"}')
     for name, path in settings.items():
         setup = re.sub(rf"^{name} = .*", f"{name} = {path.as_posix()!r}", setup, flags=re.M)
     found = walks.problems("16", walks.run([first, setup, *rest], tmp_path), "ON_UNLIKE")

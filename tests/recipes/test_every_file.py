@@ -63,7 +63,9 @@ def through_coco(file, size, **how):
     (coco := file.parent / "coco.json").write_text(
         json.dumps({"images": [image], "annotations": [], "categories": []})
     )
-    return first(recipes.detection_loader(coco, file.parent, labelled_upright=True, **how))
+    return first(
+        recipes.detection_loader(coco, file.parent, names=[], labelled_upright=True, **how)
+    )
 
 
 # Each way, and the widest ratio of sides that it keeps: it cuts off the ends of a wider image.

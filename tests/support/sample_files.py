@@ -37,11 +37,12 @@ def stored_for(upright, orientation):
     return upright.transpose(Image.Transpose[turns[orientation]]) if orientation > 1 else upright
 
 
-def encoded_by_ffmpeg(container, codec, seconds=1, rate=48_000, **options):
+def encoded_by_ffmpeg(container, codec, seconds=1, rate=48_000, wave=None, **options):
     """The tone in a format that soundfile cannot write."""
     import av
 
-    wave = 0.8 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)
+    if wave is None:
+        wave = 0.8 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)
     with av.open(file := io.BytesIO(), "w", container, options=options) as output:
         stream = output.add_stream(codec, rate, layout="mono")
         stream.bit_rate = 96_000

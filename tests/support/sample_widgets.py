@@ -68,7 +68,8 @@ def request_timeline():
 def target_viewer():
     scenes = feedlab.sample_path("scenes")
     detections, shift = recipes.Detections, v2.RandomAffine(0, (0.2, 0.2))
-    plain = detections(scenes / "annotations.json", scenes, masks=True)
+    names = recipes.coco_names(scenes / "annotations.json")
+    plain = detections(scenes / "annotations.json", scenes, masks=True, names=names)
     ways = {"plain": plain.__getitem__, "shifted": lambda number: shift(*plain[number])}
     return feedlab.target_viewer(ways, len(plain), plain.names, draws=3)
 
@@ -76,8 +77,8 @@ def target_viewer():
 def padding_viewer():
     clips = [feedlab.read_audio(clip) for clip in feedlab.load("prompts")["test"][:4]["audio"]]
     tokenizer = SimpleNamespace(all_special_ids=[0], convert_ids_to_tokens=str)
-    labels = torch.arange(160).reshape(4, 40)
-    masked = labels.masked_fill(labels % 40 > 20, -100)
+    labels = torch.arange(320).reshape(4, 80)
+    masked = labels.masked_fill(labels % 80 > 20, -100)
     return feedlab.padding_viewer(clips, 16000, {"whole": labels, "masked": masked}, tokenizer)
 
 

@@ -22,6 +22,7 @@ CHECKPOINTS = {
 }
 # What `whole` adds, where some lessons need only the settings.
 THE_REST = {
+    "facebook/detr-resnet-50": ("model.safetensors",),
     "openai/whisper-tiny": (
         *TOKENIZER, "added_tokens.json", "merges.txt", "normalizer.json", "tokenizer.json",
         "generation_config.json", "model.safetensors",
@@ -46,7 +47,7 @@ _went_offline = False
 def fetch(*checkpoints: str, whole: bool = False) -> None:
     """See that `from_pretrained` can load these at once, or say why it cannot.
 
-    Of Whisper, only the settings are fetched, unless `whole` asks for its tokenizer and weights.
+    Of Whisper and DETR, only the settings are fetched, unless `whole` asks for the rest.
     If the Hub does not answer, or refuses while all the files are here, this process is put
     offline, so that cached files load without a wait. The next call tries the Hub again.
     """

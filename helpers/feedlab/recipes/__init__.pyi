@@ -2,6 +2,11 @@
 
 from .audio import read_audio as read_audio
 from .audio import seconds_of as seconds_of
+from .audio_augment import AugmentClip as AugmentClip
+from .audio_augment import MaskSpectrograms as MaskSpectrograms
+from .audio_augment import change_speed as change_speed
+from .audio_augment import mask_time as mask_time
+from .audio_augment import mix_at_snr as mix_at_snr
 from .augment import add_noise as add_noise
 from .augment import flips as flips
 from .augment import random_crop as random_crop
@@ -9,6 +14,8 @@ from .augment import random_flip as random_flip
 from .batches import ArrowBatches as ArrowBatches
 from .batches import batch_loader as batch_loader
 from .by_seconds import BatchesBySeconds as BatchesBySeconds
+from .coco import coco_names as coco_names
+from .coco import read_coco as read_coco
 from .crop_cache import CachedImages as CachedImages
 from .crops import CroppedImages as CroppedImages
 from .crops import channels_last as channels_last
@@ -32,6 +39,7 @@ from .images import upright as upright
 from .loader import collate_once as collate_once
 from .loader import resumable_loader as resumable_loader
 from .log_mel import quick_log_mel as quick_log_mel
+from .masks import read_mask as read_mask
 from .measuring import examine as examine
 from .measuring import loader_headroom as loader_headroom
 from .measuring import profile_loader as profile_loader
@@ -52,6 +60,8 @@ from .resized import EvaluationImages as EvaluationImages
 from .resized import ThreadedImages as ThreadedImages
 from .resized import threaded_loader as threaded_loader
 from .samples import check_files as check_files
+from .segmentation import Segmentations as Segmentations
+from .segmentation import segmentation_loader as segmentation_loader
 from .shard_files import count_samples as count_samples
 from .shards import centre_square as centre_square
 from .shards import shard_loader as shard_loader
@@ -66,3 +76,4 @@ from .stored import converted_loader as converted_loader
 from .stored import store_small as store_small
 from .training import Run as Run
 from .training import run_options as run_options
+from .windows import AudioWindows as AudioWindows

@@ -1,30 +1,18 @@
-"""The one decoder for audio: any ordinary recording becomes mono samples, or is refused.
+"""The one decoder for audio: a recording or a part of it becomes mono samples, or is refused."""
 
-soundfile reads what it is quick and exact at, such as WAV and FLAC. PyAV, which brings its own
-FFmpeg, reads the rest. That includes MP3, whose length soundfile may only guess.
-"""
-
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
-import soundfile
 import soxr
 import torch
 
-from .sources import REPLACE, UnknownFormat, Unreadable, first_bytes, name_of, open_source
+from .audio_formats import Blocks, Stream, stream_of
+from .sources import REPLACE, Part, Unreadable, name_of, open_source, part_of
 
 MOST_HOURS, MOST_FRAMES = 12, 2**31  # a header that states more is wrong, or would fill the memory
-NO_STATED_LENGTH = 2**62  # libsndfile reports the largest 64-bit number for such a file
-STREAMED_WAV = 0x7F000000  # bytes: a recorder that does not know the length states about 2 or 4 GB
-WAV_SLACK = 8  # bytes: some writers count a chunk's header in its size
-CODEC_SLACK = 4096  # samples: a lossy codec pads both ends, and a stated length may count that
-BLOCK = 2**24  # values decoded at a time
-MPEG_START = re.compile(rb"ID3|\xff[\xe0-\xff]")
-CONTAINERS = "mov,matroska,aac,asf,amr,wv,ac3,caf,mp3,ogg,flac,wav"  # no playlists of other files
-CUT_SHORT = f"It is cut short. {REPLACE}."
+OVERSHOOT = 0.25  # seconds: a recording's last part is often marked a little past its end
 
 
 class Recording(NamedTuple):
@@ -32,17 +20,20 @@ class Recording(NamedTuple):
 
     rate: int
     frames: int | None
-    blocks: Iterator[np.ndarray]  # each is (frames, channels)
+    blocks: Blocks
 
 
-def read_audio(source: Any, sampling_rate: int = 16000) -> torch.Tensor:
+def read_audio(
+    source: Any, sampling_rate: int = 16000, *, start: float | None = None, end: float | None = None
+) -> torch.Tensor:
     """Decode any ordinary recording into what a model takes: mono float32 samples `(T,)`.
 
-    `source` is a path, bytes or a row's value. It is resampled to `sampling_rate`.
+    `source` is a path, bytes or a row's value. It is resampled to `sampling_rate`. With `start` or
+    `end`, in seconds, only that part is read.
     """
     if sampling_rate != int(sampling_rate) or sampling_rate < 1:
         raise ValueError(f"sampling_rate must be a whole number of hertz, not {sampling_rate!r}.")
-    samples, rate = read_audio_as_stored(source)
+    samples, rate = read_audio_as_stored(part_of(source, start, end))
     if rate == sampling_rate:
         return samples
     return torch.from_numpy(soxr.resample(samples.numpy(), rate, sampling_rate))
@@ -55,23 +46,65 @@ def read_audio_as_stored(source: Any) -> tuple[torch.Tensor, int]:
     return torch.from_numpy(np.concatenate(mono)), recording.rate
 
 
-def seconds_of(source: Any) -> float:
+def seconds_of(source: Any, *, start: float | None = None, end: float | None = None) -> float:
     """A clip's duration. It is decoded only if its header does not state that exactly."""
-    with opened(source) as recording:
+    with opened(part_of(source, start, end)) as recording:
         return (recording.frames or sum(map(len, recording.blocks))) / recording.rate
 
 
 @contextmanager
 def opened(source: Any) -> Iterator[Recording]:
-    """A recording whose blocks are checked as they are decoded."""
-    name = name_of(source)
-    if decoded := _already_decoded(source):
-        yield decoded._replace(blocks=_checked(decoded, name))
-        return
-    with open_source(source) as file:
-        sound = _exact_soundfile(file, name)
-        with _with_soundfile(sound, name) if sound is not None else _with_pyav(file, name) as found:
-            yield found._replace(blocks=_checked(found, name))
+    """A recording, or a `Part` of one, whose blocks are checked as they are decoded."""
+    name, part = name_of(source), source if isinstance(source, Part) else Part(source, 0, None)
+    with ExitStack() as stack:
+        if not (stream := _already_decoded(part.source)):
+            file = stack.enter_context(open_source(part.source))
+            stream = stack.enter_context(stream_of(file, name, part.end))
+        start, stop = _frames_of(part, stream.rate, name)
+        stated = max(min(stop or stream.frames, stream.frames) - start, 0)
+        _check_limit(stated, stream.rate, name)
+        if stream.is_exact:
+            _check_extent(stated, start, stop, stream.rate, name)
+        blocks = _checked(stream, start, stop, name)
+        yield Recording(stream.rate, stated if stream.is_exact else None, blocks)
+
+
+def _frames_of(part: Part, rate: int, name: str) -> tuple[int, int | None]:
+    start, stop = round(part.start * rate), None if part.end is None else round(part.end * rate)
+    if start < 0 or (stop is not None and stop <= start):
+        raise Unreadable(name, "A part must start at 0 or later, and end after it starts.")
+    return start, stop
+
+
+def _checked(stream: Stream, start: int, stop: int | None, name: str) -> Blocks:
+    frames = 0
+    for whole in stream.read(start, stop):
+        block = whole if stop is None else whole[: stop - start - frames]
+        frames += len(block)
+        _check_limit(frames, stream.rate, name)
+        if not np.isfinite(block).all():
+            raise Unreadable(name, f"Some of its samples are not numbers. {REPLACE}.")
+        yield block
+        if start + frames == stop:
+            break
+    _check_extent(frames, start, stop, stream.rate, name)
+
+
+def _check_extent(frames: int, start: int, stop: int | None, rate: int, name: str) -> None:
+    if (start and not frames) or (stop and start + frames < stop - OVERSHOOT * rate):
+        raise Unreadable(
+            name,
+            "The recording ends before that part does. Give `start` and `end` in seconds, and "
+            "not in milliseconds or samples. If the clip is already cut, remove those columns.",
+        )
+    if not frames:
+        raise Unreadable(name, "It holds no samples. Leave it out.")
+
+
+def _check_limit(frames: float, rate: int, name: str) -> None:
+    if frames > min(MOST_FRAMES, MOST_HOURS * 3600 * rate):
+        limit = f"the limit of {MOST_HOURS} hours or {MOST_FRAMES:,} samples"
+        raise Unreadable(name, f"Its length is past {limit}. Cut it into shorter clips.")
 
 
 def _mono(block: np.ndarray) -> np.ndarray:
@@ -79,121 +112,17 @@ def _mono(block: np.ndarray) -> np.ndarray:
     return np.add.reduce(np.ascontiguousarray(block.T)) / block.shape[1]
 
 
-def _checked(recording: Recording, name: str) -> Iterator[np.ndarray]:
-    frames = 0
-    for block in recording.blocks:
-        frames += len(block)
-        _check_length(frames, recording.rate, name)
-        if not np.isfinite(block).all():
-            raise Unreadable(name, f"Some of its samples are not numbers. {REPLACE}.")
-        yield block
-    if not frames:
-        raise Unreadable(name, "It holds no samples. Leave it out.")
-
-
-def _check_length(frames: float, rate: int, name: str) -> None:
-    if frames > min(MOST_FRAMES, MOST_HOURS * 3600 * rate):
-        limit = f"the limit of {MOST_HOURS} hours or {MOST_FRAMES:,} samples"
-        raise Unreadable(name, f"Its length is past {limit}. Cut it into shorter clips.")
-
-
-def _already_decoded(source: Any) -> Recording | None:
+def _already_decoded(source: Any) -> Stream | None:
     """A row that `datasets` decodes itself, or an array with its rate."""
     if hasattr(source, "get_all_samples"):
         decoded = source.get_all_samples()
-        return Recording(decoded.sample_rate, None, iter([decoded.data.numpy().T]))
-    if not (isinstance(source, Mapping) and "array" in source):
+        rate, block = decoded.sample_rate, decoded.data.numpy().T
+    elif isinstance(source, Mapping) and "array" in source:
+        values = np.asarray(source["array"])
+        if values.dtype in (np.int16, np.int32):
+            values = values / -float(np.iinfo(values.dtype).min)
+        rate, block = source["sampling_rate"], np.atleast_2d(values).astype(np.float32)
+        block = block.T if values.ndim == 1 or block.shape[0] < block.shape[1] else block
+    else:
         return None
-    values = np.asarray(source["array"])
-    if values.dtype in (np.int16, np.int32):
-        values = values / -float(np.iinfo(values.dtype).min)
-    block = np.atleast_2d(values).astype(np.float32)
-    channels_first = values.ndim == 1 or block.shape[0] < block.shape[1]
-    return Recording(source["sampling_rate"], None, iter([block.T if channels_first else block]))
-
-
-def _exact_soundfile(file: BinaryIO, name: str) -> soundfile.SoundFile | None:
-    """The file, opened by soundfile, unless that would stop before its end or cannot read it."""
-    if name.lower().endswith(".raw"):
-        raise UnknownFormat(name, "A raw file does not state its rate. Convert it to WAV.")
-    if MPEG_START.match(first_bytes(file)):
-        return None
-    try:
-        sound = soundfile.SoundFile(file)
-    except soundfile.LibsndfileError:
-        return None
-    if sound.subtype.startswith("MPEG") or sound.frames >= NO_STATED_LENGTH:
-        sound.close()
-        return None
-    return sound
-
-
-@contextmanager
-def _with_soundfile(sound: soundfile.SoundFile, name: str) -> Iterator[Recording]:
-    def blocks() -> Iterator[np.ndarray]:
-        left, most = sound.frames, BLOCK // sound.channels
-        while left and len(block := sound.read(min(left, most), "float32", always_2d=True)):
-            left -= len(block)
-            yield block
-        if left and sound.format == "FLAC":
-            raise Unreadable(name, CUT_SHORT)
-
-    with sound:
-        if _logs_a_cut(sound.extra_info):
-            raise Unreadable(name, CUT_SHORT)
-        _check_length(sound.frames, sound.samplerate, name)
-        try:
-            yield Recording(sound.samplerate, sound.frames, blocks())
-        except soundfile.LibsndfileError as error:
-            cause = f"Decoding it failed ({error.error_string}). {REPLACE}."
-            raise Unreadable(name, cause) from error
-
-
-def _logs_a_cut(log: str) -> bool:
-    """libsndfile plays a cut WAV, AIFF or Ogg file without complaint, and only its log tells."""
-    if sizes := re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", log, re.M):
-        return int(sizes[2]) + WAV_SLACK < int(sizes[1]) < STREAMED_WAV
-    return "Junk after" in log and "lacks an end" in log
-
-
-@contextmanager
-def _with_pyav(file: BinaryIO, name: str) -> Iterator[Recording]:
-    import av
-
-    def blocks() -> Iterator[np.ndarray]:
-        frames, form, to_floats = 0, None, av.AudioResampler()
-        for frame in container.decode(stream):
-            if form != (form := (frame.format.name, frame.layout.name)):  # a broadcast may change
-                to_floats = av.AudioResampler("fltp")
-            if frame.sample_rate != rate:
-                raise Unreadable(name, "Its sampling rate changes midway. Convert it to WAV.")
-            frames += frame.samples
-            yield from (part.to_ndarray().T for part in to_floats.resample(frame))
-        if frames < stated - CODEC_SLACK:
-            raise Unreadable(name, CUT_SHORT)
-
-    # Before version 19, PyAV raises on a title that is not in UTF-8, unless it is told not to.
-    lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-    cause = "Its format is unknown" if first_bytes(file) else "It is empty"
-    try:
-        options = {"format_whitelist": CONTAINERS}
-        container: Any = av.open(file, "r", container_options=options, **lenient)
-    except (av.FFmpegError, OSError):
-        raise UnknownFormat(name, f"{cause}. {REPLACE}, or convert it to WAV.") from None
-    with container:
-        if not container.streams.audio or not (rate := container.streams.audio[0].sample_rate):
-            raise UnknownFormat(name, f"It has no sound track. {REPLACE}.")
-        stream = container.streams.audio[0]
-        stated = _stated_seconds(container.format.name, stream) * rate
-        _check_length(stated, rate, name)
-        try:
-            yield Recording(rate, None, blocks())
-        except av.FFmpegError as error:
-            raise Unreadable(name, f"Decoding it failed ({error.strerror}). {REPLACE}.") from error
-
-
-def _stated_seconds(container: str, stream: Any) -> float:
-    """Zero, where FFmpeg's figure is only an estimate from the file's size."""
-    # The header that gives an MP3's length also gives the encoder's delay, which is its start.
-    is_stated = stream.start_time if container == "mp3" else container.startswith(("mov", "flac"))
-    return float(stream.duration * stream.time_base) if is_stated and stream.duration else 0
+    return Stream(rate, len(block), True, lambda start, stop: iter([block[start:stop]]))

@@ -1,23 +1,23 @@
 """Images with their boxes and masks, from a file in COCO's format."""
 
-import os
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from pycocotools.coco import COCO
 from torch.utils.data import DataLoader, Dataset
 from torchvision import tv_tensors
 from torchvision.ops import box_convert
 from torchvision.transforms import v2
 
-from .images import TAG, Colour, Refused, as_tensor, eight_bits, opened, upright
+from .coco import Location, Scene, read_coco
+from .images import Colour
+from .labels import as_list
 from .loader import plain_loader
 from .ranks import fresh_place, seeded
+from .samples import first_few
 
 Target = dict[str, torch.Tensor]
-SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+BACKGROUND = "background"  # torchvision's detectors keep label 0 for it
 
 
 def as_lists(samples: list[tuple[torch.Tensor, Target]]) -> dict[str, list[Any]]:
@@ -32,96 +32,120 @@ class Detections(Dataset):
 
     def __init__(
         self,
-        annotations: str | os.PathLike[str],
-        images: str | os.PathLike[str],
+        annotations: Location,
+        images: Location,
         transform: Callable[..., Any] | None = None,
         masks: bool = False,
         *,
-        labelled_upright: bool | None = None,
+        names: Sequence[str],
+        fill_boxes: bool = False,
+        ignore: Iterable[str] = (),
         white: float | None = None,
         background: Colour = "white",
+        **reading: Any,
     ) -> None:
-        self.coco, self.images = COCO(annotations), Path(images)
-        self.ids, self.transform, self.masks = list(self.coco.imgs), transform, masks
-        self.labelled_upright, self.white, self.background = labelled_upright, white, background
-        self.label_of = {category: n for n, category in enumerate(sorted(self.coco.cats), 1)}
-        self.names = ["background", *(self.coco.cats[c]["name"] for c in self.label_of)]
-        every = self.coco.dataset.get("annotations", [])
-        if strays := [a["image_id"] for a in every if a["image_id"] not in self.coco.imgs]:
-            raise ValueError(f"An annotation has the image_id {strays[0]!r}, but no image has.")
-        sides = [side for a in every for side in a["bbox"][2:]]
-        if sides and (min(sides) < 0 or max(sides) <= 1):
-            raise ValueError(
-                "Each bbox must be [x, y, width, height], in pixels and not fractions."
-            )
+        self.scenes, ignored = read_coco(annotations, images, **reading), as_list(ignore)
+        for scene in self.scenes:
+            scene.objects[:] = [found for found in scene.objects if found.name not in ignored]
+        self.names = with_background(as_list(names))
+        self.label_of = labels_by_name(self.scenes, self.names, annotations)
+        self.transform, self.masks = transform, masks
+        self.white, self.background = white, background
+        if masks and not fill_boxes:
+            _check_outlines(self.scenes)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.scenes)
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, Target]:
-        about = self.coco.imgs[self.ids[index]]
-        image, target = self.image_as_labelled(about), self.target(about)
-        if self.transform:
-            with seeded(*fresh_place()):
-                image, target = self.transform(image, target)
+        scene = self.scenes[index]
+        image, target = scene.image(self.white, self.background), self.target(scene)
+        if not self.transform:
+            return image, target
+        with seeded(*fresh_place()):
+            image, target = self.transform(image, target)
         return v2.SanitizeBoundingBoxes()(*v2.ClampBoundingBoxes()(image, target))
 
-    def image_as_labelled(self, about: dict[str, Any]) -> torch.Tensor:
-        size, turn = (about["width"], about["height"]), self.labelled_upright
-        with opened(self.images / about["file_name"]) as file:
-            image = eight_bits(file, self.white, self.background)
-            image.load()
-            orientation = image.getexif().get(TAG.Orientation, 1)
-            if turn is None and orientation in SIDEWAYS and image.width != image.height:
-                turn = image.size != size
-            if turn is None and orientation in range(2, 9):
-                raise Refused(
-                    "Its EXIF tag turns it, and its size does not show whether it was labelled "
-                    "before or after the turn. Pass labelled_upright=True or False."
-                )
-            image = upright(image) if turn else image
-            if image.size != size:
-                raise Refused(
-                    f"Its width and height are {image.size}, but it was labelled as {size}. Was it "
-                    "resized or turned since? Save it as it was labelled."
-                )
-            return tv_tensors.Image(as_tensor(image))
-
-    def target(self, about: dict[str, Any]) -> Target:
-        found = [a for a in self.coco.imgToAnns[about["id"]] if not a.get("iscrowd")]
-        size = about["height"], about["width"]
-        boxes = torch.tensor([a["bbox"] for a in found], dtype=torch.float32).reshape(-1, 4)
-        boxes = box_convert(boxes, "xywh", "xyxy")
+    def target(self, scene: Scene) -> Target:
+        boxes = torch.tensor([found.box for found in scene.objects], dtype=torch.float32)
+        boxes = box_convert(boxes.reshape(-1, 4), "xywh", "xyxy")
         target = {
-            "boxes": tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=size),
-            "labels": torch.tensor([self.label_of[a["category_id"]] for a in found]).long(),
+            "boxes": tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=scene.size[::-1]),
+            "labels": torch.tensor([self.label_of[found.name] for found in scene.objects]).long(),
         }
-        if self.masks:
-            target["masks"] = tv_tensors.Mask(torch.zeros(len(found), *size, dtype=torch.uint8))
-            for place, annotation in enumerate(found):
-                if not annotation.get("segmentation"):
-                    name = about["file_name"]
-                    raise ValueError(f"An object in {name} has no mask: use masks=False.")
-                target["masks"][place] = torch.from_numpy(self.coco.annToMask(annotation))
-        return target
+        return {**target, "masks": tv_tensors.Mask(scene.masks())} if self.masks else target
+
+
+def with_background(names: list[str]) -> list[str]:
+    """Another dataset's `names` begin with it already, and must give the same labels."""
+    classes = names[1:] if names[:1] == [BACKGROUND] else names
+    if len(set(classes)) < len(classes) or not all(isinstance(name, str) for name in classes):
+        raise ValueError(f"`names` must list each class once, by its name, but is {names}.")
+    return [BACKGROUND, *classes]
+
+
+def labels_by_name(scenes: list[Scene], names: list[str], file: Location) -> dict[str, int]:
+    """Each export numbers its categories anew, so only their names can be relied on."""
+    numbered = list(enumerate(names))[1:]
+    exact = {name: label for label, name in numbered}
+    any_case = {name.casefold(): label for label, name in numbered}
+    any_case = any_case if len(any_case) == len(exact) else {}
+    used = sorted({found.name for scene in scenes for found in scene.objects})
+    labels = {name: exact.get(name) or any_case.get(name.casefold(), 0) for name in used}
+    if unknown := [name for name in used if not labels[name]]:
+        raise ValueError(
+            f"{file} has objects of the classes {unknown}, which are not among the labels from 1 "
+            f"on, {names[1:]}. Add them to the end of `names`, or to `ignore` to leave them out."
+        )
+    return labels
+
+
+def _check_outlines(scenes: list[Scene]) -> None:
+    if bare := [s.file.name for s in scenes if not all(found.outline for found in s.objects)]:
+        raise ValueError(
+            f"{len(bare):,} image(s) have an object with no mask:{first_few(bare)}\nPass "
+            "masks=False, or fill_boxes=True to use such an object's box as its mask."
+        )
 
 
 def detection_loader(
-    annotations: str | os.PathLike[str],
-    images: str | os.PathLike[str],
+    annotations: Location,
+    images: Location,
     transform: Callable[..., Any] | None = None,
     *,
+    names: Sequence[str],
     masks: bool = False,
+    crowds: str | None = None,
     labelled_upright: bool | None = None,
+    box_format: str | None = None,
+    skip_unusable: bool = False,
+    fill_boxes: bool = False,
+    ignore: Iterable[str] = (),
     white: float | None = None,
     background: Colour = "white",
     **options: Any,
 ) -> DataLoader:
     """Batches {"pixels": a list of uint8 (3, H, W), "targets": a list of dicts} from a COCO file.
 
-    A target has XYXY "boxes" in pixels, "labels" from 1, and "masks" if you ask for them.
-    Images keep their size and aspect ratio, unless `transform(image, target)` changes them.
-    Objects that it crops away are removed. `options` go to the DataLoader.
+    A target has XYXY "boxes" in pixels, "labels", and "masks" if you ask for them. `names` lists
+    the classes with the labels 1, 2 and so on: give every split the same. `coco_names` finds them.
+    Images keep their size, unless `transform(image, target)` changes it. Objects that it crops
+    away are removed. `read_coco` explains the arguments about the file, and `options` go to the
+    DataLoader.
     """
-    reading: Any = {"labelled_upright": labelled_upright, "white": white, "background": background}
-    return plain_loader(Detections(annotations, images, transform, masks, **reading), **options)
+    dataset = Detections(
+        annotations,
+        images,
+        transform,
+        names=names,
+        masks=masks,
+        fill_boxes=fill_boxes,
+        ignore=ignore,
+        white=white,
+        background=background,
+        crowds=crowds,
+        labelled_upright=labelled_upright,
+        box_format=box_format,
+        skip_unusable=skip_unusable,
+    )
+    return plain_loader(dataset, **options)

@@ -1,11 +1,28 @@
-"""Find the files that a table names, however their names were typed."""
+"""List a folder's files, and find those that a table names, however their names were typed."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from .sources import AUDIO_SUFFIXES, IMAGE_SUFFIXES
+
 Reading = list[list[Path]]  # for each name, the files that it could mean
+
+
+def kind_of(file: Path) -> str | None:
+    suffix = file.suffix.lower()
+    return "image" if suffix in IMAGE_SUFFIXES else "audio" if suffix in AUDIO_SUFFIXES else None
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file below a folder, without the hidden ones."""
+    found = []
+    for here, folders, files in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir"))]
+        found += [Path(here, name) for name in files if not name.startswith((".", "~$"))]
+    return sorted(found)
 
 
 def find_listed(names: Sequence[str], table: Path, folder: Path, present: list[Path]) -> list[Path]:
@@ -57,6 +74,33 @@ def _by_name_alone(names: list[str], folder: Path, present: list[Path]) -> Readi
         return [file] if is_same_folder or (has_one_folder and file.parent == folder) else []
 
     return [*map(matches, paths)]
+
+
+def find_by_endings(names: Sequence[str], folder: Path) -> list[Path | None]:
+    """The file for each name, if there is one. A name may begin with another machine's folders.
+
+    All names lose as few of their first folders as will do, and are then looked for in one place.
+    So a namesake elsewhere never stands in for a file that is missing.
+    """
+    names = [name.replace("\\", "/") for name in names]
+    if all((folder / name).is_file() for name in names):
+        return [folder / name for name in names]
+    present = {_folded(file.relative_to(folder).as_posix()): file for file in files_in(folder)}
+    parts = [_folded(name).split("/") for name in names]
+    for kept in range(max(map(len, parts)), 0, -1):
+        endings = ["/".join(part[-kept:]) for part in parts]
+        wanted = set(endings)
+        places = {path[: len(path) - len(end)] for path in present for end in _ends(path) & wanted}
+        fitting = [""] if "" in places else sorted(places)
+        if len(fitting) > 1:
+            raise ValueError(f"A file_name fits in each of {fitting[:5]}. Give one as the folder.")
+        if fitting:
+            return [present.get(fitting[0] + ending) for ending in endings]
+    raise FileNotFoundError(f"No file_name, such as {names[0]!r}, matches a file in {folder}.")
+
+
+def _ends(path: str) -> set[str]:
+    return {path.split("/", cuts)[-1] for cuts in range(path.count("/") + 1)}
 
 
 def _folded(name: str) -> str:

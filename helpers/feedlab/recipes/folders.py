@@ -5,26 +5,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Literal
 
-from .file_names import find_listed
-from .sources import AUDIO_SUFFIXES, IMAGE_SUFFIXES
-from .tables import OTHER_TABLES, SPLITS, Columns, Row, read_table, split_named
+from .file_names import find_listed, kind_of
+from .tables import OTHER_TABLES, SPLITS, Columns, Row, has_times, read_table, split_named
 
 Table = str | os.PathLike[str] | Literal[False] | None
 TABLES = (".csv", ".tsv")
-
-
-def kind_of(file: Path) -> str | None:
-    suffix = file.suffix.lower()
-    return "image" if suffix in IMAGE_SUFFIXES else "audio" if suffix in AUDIO_SUFFIXES else None
-
-
-def files_in(folder: Path) -> list[Path]:
-    """Every file below a folder, without the hidden ones."""
-    found = []
-    for here, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "@eaDir"))]
-        found += [Path(here, name) for name in files if not name.startswith((".", "~$"))]
-    return sorted(found)
 
 
 def media_among(files: list[Path]) -> list[Path]:
@@ -50,10 +35,13 @@ def list_folder(
     else:
         _check_for_tables(files, table)
         rows = _by_class_folders(folder, media, table, columns, split or "train")
-    if twice := [file for file, count in Counter(row["file"] for row in rows).items() if count > 1]:
+    whole = [
+        row["file"] for row in rows if not has_times(row) or kind_of(Path(row["file"])) != "audio"
+    ]
+    if twice := [file for file, count in Counter(whole).items() if count > 1]:
         raise ValueError(
             f"{len(twice):,} file(s) are listed twice, such as {twice[0]}. A file must be one "
-            "sample: delete the repeated rows, or cut a recording into its parts."
+            "sample: delete the repeated rows, or give a recording's parts a `start` and an `end`."
         )
     return rows
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageChops, ImageOps
+from PIL import ExifTags, Image, ImageChops, ImageOps, ImageSequence
 
 from .deep_colour import deep_colour, has_deep_colour
 from .sources import (
@@ -203,6 +204,8 @@ def _identify(file: BinaryIO, name: str) -> Image.Image:
         raise Refused(f"{size} pixels is past the limit of {MOST_PIXELS:,}. Shrink it.")
     if image.format == "TIFF" and _pillow_misreads(image):
         raise Refused("Pillow misreads this kind of TIFF. Save it as 16-bit PNG.")
+    if image.format == "TIFF" and _is_a_stack(image):
+        raise Refused("It is a stack of several pages. Save each page as a file of its own.")
     return image
 
 
@@ -231,6 +234,15 @@ def _without_pillows_limit() -> Iterator[None]:
             yield
         finally:
             Image.MAX_IMAGE_PIXELS = before
+
+
+def _is_a_stack(tiff: Any) -> bool:
+    """A later page that is at most half as wide is only a preview of the first."""
+    if not tiff.is_animated:
+        return False
+    width, widths = tiff.width, [page.width for page in islice(ImageSequence.Iterator(tiff), 1, 4)]
+    tiff.seek(0)
+    return 2 * max(widths) > width + 1
 
 
 def _pillow_misreads(tiff: Any) -> bool:

@@ -4,6 +4,7 @@ import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.utils.data import Dataset, get_worker_info
 
 from .labels import Names, as_list, encode_labels
 from .ranks import fresh_place, from_all_ranks, rank_and_ranks, seeded
-from .sources import Unreadable, name_of
+from .sources import TIMES, Unreadable, name_of, part_of
 
 Sample = dict[str, torch.Tensor]
 Transform = Callable[[Any], Any]
@@ -43,7 +44,10 @@ def undecoded(table: Any, column: str) -> Any:
 
 
 class Files:
-    """Paths or bytes in a list, an array or a pandas column, or a column of a `datasets` table."""
+    """Paths or bytes in a list, an array or a pandas column, or a column of a `datasets` table.
+
+    In a table of audio, a row with "start" and "end" is that part of its recording.
+    """
 
     def __init__(self, files: Any, column: str) -> None:
         if hasattr(files, "column_name"):  # this is table["image"], which would decode each row
@@ -52,7 +56,8 @@ class Files:
             raise TypeError("Give a list or a column of files. `load_splits` lists a folder's.")
         self.column, self.is_table = column, hasattr(files, "cast_column")
         if self.is_table:
-            self.rows = undecoded(files, column).select_columns(column)
+            times = [name for name in TIMES if column == "audio" and name in files.column_names]
+            self.rows = undecoded(files, column).select_columns([column, *times])
             return
         self.rows = as_list(files)
         for number, file in enumerate(self.rows):
@@ -63,9 +68,10 @@ class Files:
         return len(self.rows)
 
     def take(self, indices: Iterable[int]) -> list[Any]:
-        if self.is_table:
-            return self.rows[[int(index) for index in indices]][self.column]
-        return [self.rows[index] for index in indices]
+        if not self.is_table:
+            return [self.rows[index] for index in indices]
+        rows = self.rows[[int(index) for index in indices]]
+        return list(map(part_of, rows[self.column], *(rows.get(t, repeat(None)) for t in TIMES)))
 
     def name_of(self, index: int) -> str:
         return f"row {index} ({name_of(self.take([index])[0])})"
@@ -81,17 +87,17 @@ def labels_for(files: Files, given: Any, labels: Any, names: Names) -> tuple[Any
         feature = labels.source.features[labels.column_name]
         labels = labels.source.with_format(None)[labels.column_name][:]
         if stored := getattr(getattr(feature, "feature", feature), "names", None):
-            labels = labels if names is None else [_by_name(label, stored) for label in labels]
+            labels = labels if names is None else [by_name(label, stored) for label in labels]
             names = stored if names is None else names
     if len(files) != (count := len(as_list(labels))):
         raise ValueError(f"There are {len(files)} files, but {count} labels.")
     return encode_labels(labels, names, files.name_of)
 
 
-def _by_name(label: Any, names: list[str]) -> Any:
+def by_name(label: Any, names: list[str]) -> Any:
     """Two splits may number their classes differently, so they are matched by name."""
     if isinstance(label, list):
-        return [_by_name(part, names) for part in label]
+        return [by_name(part, names) for part in label]
     return label if label is None or label < 0 else names[label]
 
 
@@ -189,6 +195,17 @@ def map_over_ranks(files: Files, work: Callable[[Any], Any]) -> list[Any]:
 def first_few(lines: Sequence[Any]) -> str:
     more = [f"... and {len(lines) - MOST_NAMED:,} more"] if len(lines) > MOST_NAMED else []
     return "".join(f"\n  {line}" for line in [*lines[:MOST_NAMED], *more])
+
+
+def refuse_or_skip(title: str, problems: Sequence[str], skip: bool, *, has_rest: bool) -> None:
+    """Name what cannot be used: in an error, unless the user has asked to go on without it."""
+    found = f"{title}:{first_few(problems)}"
+    if problems and not has_rest:
+        raise ValueError(f"{found}\nNothing else is left.")
+    if problems and not skip:
+        raise ValueError(f"{found}\nMend them, or leave them out with `skip_unusable`.")
+    if problems and rank_and_ranks()[0] == 0:
+        print(f"{found}\nThey are left out.")
 
 
 def check_files(*tables: Any, **decoding: Any) -> None:

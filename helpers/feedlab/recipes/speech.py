@@ -14,9 +14,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .audio import read_audio, seconds_of
 from .labels import as_list
-from .ranks import rank_and_ranks, seeded
-from .samples import Files, Transform, first_few, map_over_ranks, undecoded
-from .sources import name_of
+from .ranks import seeded
+from .samples import Files, Transform, map_over_ranks, refuse_or_skip, undecoded
+from .sources import TIMES, check_time_columns, name_of, part_of
+from .tables import HEADINGS
 
 IGNORED = -100  # the label that a loss skips
 MULTILINGUAL_VOCABULARY = 51_865  # Whisper's English-only checkpoints have fewer tokens
@@ -31,13 +32,27 @@ def without_punctuation(text: str, keep: Iterable[str] = SPOKEN_MARKS) -> str:
     return " ".join("".join(" " if c in marks else c for c in text).split())
 
 
+def text_column(columns: Iterable[str]) -> str:
+    """The heading of the transcripts, once the columns are known to make rows of speech."""
+    columns = list(columns)
+    found = [name for name in columns if str(name).lower() in HEADINGS["text"]]
+    if "audio" not in columns or ("text" not in found and len(found) != 1):
+        raise ValueError(f'A row needs "audio" and "text". Rename its columns {columns}.')
+    check_time_columns(columns)
+    return "text" if "text" in found else found[0]
+
+
 class SpeechCollator:
     """Makes a batch for Whisper or a CTC model from rows with "audio" and "text".
 
-    "audio" is a path, or a value of an undecoded column. `normalise` gets each text: by default a
-    CTC model's texts get its letter case, and lose the punctuation that it lacks. `transform` gets
-    each mono clip, at the model's rate. `leading_space` starts Whisper's texts with a space, as
-    in its pretraining. `options` go to the processor, such as `language`.
+    "audio" is a path, or a value of an undecoded column. A row with "start" and "end", in seconds,
+    is that part of its recording. The text may also be called "sentence" or "transcription".
+
+    `normalise` gets each text: by default a CTC model's texts get its letter case, and lose the
+    punctuation that it lacks. `transform` gets each mono clip, at the model's rate. Where its
+    result would not fit the model, as after a change of speed, the clip is used as it was.
+    `leading_space` starts Whisper's texts with a space, as in its pretraining. `options` go to the
+    processor, such as `language`.
     """
 
     def __init__(
@@ -97,24 +112,29 @@ class SpeechCollator:
         return int(_weightless(self.checkpoint)._get_feat_extract_output_lengths(samples))
 
     def read(self, row: Mapping[str, Any]) -> tuple[np.ndarray, list[int]]:
-        if "audio" not in row or "text" not in row:
-            raise ValueError(f'A row needs "audio" and "text". Rename its columns {list(row)}.')
-        name, text = name_of(row["audio"]), row["text"]
+        text = row[text_column(row)]
+        source = part_of(row["audio"], row.get("start"), row.get("end"))
         if not isinstance(text, str):
-            raise ValueError(f"Cannot train on {name}: it has no text. Filter it out.")
-        clip, tokens = read_audio(row["audio"], self.rate), self.tokens_of(text)
-        samples = (self.transform(clip) if self.transform else clip).numpy()
-        if problem := self.problem(len(samples), tokens):
-            raise ValueError(f"Cannot train on {name}, {self.normalise(text)!r}: {problem}.")
-        return np.pad(
-            samples, (0, max(0, round(SHORTEST_SECONDS * self.rate) - len(samples)))
-        ), tokens
+            raise ValueError(f"Cannot train on {name_of(source)}: it has no text. Filter it out.")
+        clip, tokens = read_audio(source, self.rate), self.tokens_of(text)
+        changed = self.transform(clip) if self.transform else clip
+        if self.problem(len(changed), tokens):
+            if problem := self.problem(len(clip), tokens):
+                said = self.normalise(text)
+                raise ValueError(f"Cannot train on {name_of(source)}, {said!r}: {problem}.")
+            changed = clip
+        missing = max(0, round(SHORTEST_SECONDS * self.rate) - len(changed))
+        return np.pad(changed.numpy(), (0, missing)), tokens
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         clips, tokens = zip(*map(self.read, rows), strict=True)
         padding = "max_length" if self.is_whisper else "longest"
         inputs = self.extractor(
-            [*clips], sampling_rate=self.rate, padding=padding, return_tensors="pt"
+            [*clips],
+            sampling_rate=self.rate,
+            padding=padding,
+            return_tensors="pt",
+            return_attention_mask=self.extractor.return_attention_mask,
         )
         labels = [torch.tensor(row or [IGNORED]) for row in tokens]  # silence has no tokens
         return {**inputs, "labels": pad_sequence(labels, batch_first=True, padding_value=IGNORED)}
@@ -174,24 +194,33 @@ def usable_clips(table: Any, collator: SpeechCollator, *, skip_unusable: bool = 
 
         table = Dataset.from_pandas(table.astype({"audio": str}), preserve_index=False)
     table = undecoded(table, "audio")
-    files, problems = Files(table, "audio"), {}
-    lengths = map_over_ranks(files, seconds_of)
-    for row, (seconds, text) in enumerate(zip(lengths, table["text"][:], strict=True)):
+    heading, files, problems = text_column(table.column_names), Files(table, "audio"), {}
+    texts, lengths = table[heading][:], map_over_ranks(files, seconds_of)
+    if "start" not in table.features:
+        _check_one_text_for_each_file(table["audio"], texts)
+    for row, (seconds, text) in enumerate(zip(lengths, texts, strict=True)):
         if isinstance(seconds, Exception):
             problems[row] = str(seconds)
         elif not isinstance(text, str):
             problems[row] = f"{files.name_of(row)}: it has no text."
         elif problem := collator.problem(round(seconds * collator.rate), collator.tokens_of(text)):
             problems[row] = f"{files.name_of(row)}, {text!r}: {problem}."
-    found = (
-        f"{len(problems):,} of {len(table):,} clips are unusable:{first_few([*problems.values()])}"
-    )
-    if problems and not skip_unusable:
-        raise ValueError(f"{found}\nMend them, or leave them out with `skip_unusable`.")
-    if problems and rank_and_ranks()[0] == 0:
-        print(f"{found}\nThey are left out.")
+    title = f"{len(problems):,} of {len(table):,} clips are unusable"
+    refuse_or_skip(title, [*problems.values()], skip_unusable, has_rest=len(problems) < len(table))
+    timed = table.select_columns(["audio", heading, *(t for t in TIMES if t in table.features)])
+    timed = timed if heading == "text" else timed.rename_column(heading, "text")
+    seconds = [0.0 if row in problems else length for row, length in enumerate(lengths)]
     kept = [row for row in range(len(table)) if row not in problems]
-    timed = table.select_columns(["audio", "text"]).add_column(
-        "seconds", [0.0 if row in problems else seconds for row, seconds in enumerate(lengths)]
-    )
-    return timed.select(kept, keep_in_memory=True)
+    return timed.add_column("seconds", seconds).select(kept, keep_in_memory=True)
+
+
+def _check_one_text_for_each_file(recordings: Iterable[Any], texts: list[Any]) -> None:
+    """Rows that share a recording are its parts, and need their times."""
+    first: dict[str, Any] = {}
+    for audio, text in zip(recordings, texts, strict=True):
+        is_a_path = not isinstance(audio, Mapping) or (audio.get("path") and not audio.get("bytes"))
+        if is_a_path and first.setdefault(name := name_of(audio), text) != text:
+            raise ValueError(
+                f"{name} has several texts, such as {first[name]!r} and {text!r}. If they are its "
+                'parts, add the columns "start" and "end", in seconds. If not, keep one row.'
+            )

@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import pyarrow
 from datasets import ClassLabel, Dataset, DatasetDict
 
-from .folders import Table, files_in, kind_of, list_folder, media_among
+from .file_names import files_in, kind_of
+from .folders import Table, list_folder, media_among
 from .labels import class_names, is_missing
-from .tables import HEADINGS, SPLITS, Columns, Row
+from .samples import undecoded
+from .sources import TIMES, name_of
+from .tables import HEADINGS, SPLITS, Columns, Row, has_times, times_of
 
 FEATURES = {"image": datasets.Image, "audio": datasets.Audio}
 
@@ -54,9 +58,13 @@ def _from_rows(rows: list[Row], kind: Any) -> dict[str, Dataset]:
         if own := [row for row in rows if row["split"] == split]:
             values: Any = {role: [row.get(role) or None for row in own] for role in targets}
             values[kind] = [{"bytes": None, "path": row["file"]} for row in own]
-            splits[split] = Dataset.from_dict(values).cast_column(
-                kind, FEATURES[kind](decode=False)
-            )
+            if kind == "audio" and any(map(has_times, rows)):
+                times = [times_of(row) for row in own]
+                values |= {
+                    time: pyarrow.array([t[time] for t in times], "float64") for time in TIMES
+                }
+            table = Dataset.from_dict(values)
+            splits[split] = table.cast_column(kind, FEATURES[kind](decode=False))
     return splits
 
 
@@ -142,7 +150,7 @@ def train_and_validation(
     """The training split, and the validation or else the test split, if that has a `target`.
 
     `target` is "label" or "text". With neither split, `share` of the training rows are held out,
-    of each class if there are classes.
+    of each class if there are classes. The parts of one recording stay together.
     """
     if not 0 < share < 1:
         raise ValueError(f"share must be between 0 and 1, not {share}.")
@@ -167,11 +175,24 @@ def train_and_validation(
                     f"{name} has the classes {unseen}, and train does not. Rename them."
                 )
             return train, splits[name]
-    held_out = _held_out(train["label"][:] if target == "label" else [0] * len(train), share)
+    held_out = _held_out_recordings(train, share) or _held_out(
+        train["label"][:] if target == "label" else [0] * len(train), share
+    )
     kept = [row for row in range(len(train)) if row not in held_out]
     return train.select(kept, keep_in_memory=True), train.select(
         sorted(held_out), keep_in_memory=True
     )
+
+
+def _held_out_recordings(train: Dataset, share: float) -> set[int]:
+    """None are, unless the rows are parts of several recordings."""
+    if not {"audio", "start"} <= set(train.features):
+        return set()
+    files = [name_of(row["audio"]) for row in undecoded(train, "audio").select_columns("audio")]
+    if len(recordings := sorted(set(files))) < 2:
+        return set()
+    chosen = {recordings[number] for number in _held_out([0] * len(recordings), share)}
+    return {row for row, file in enumerate(files) if file in chosen}
 
 
 def _held_out(labels: list[int], share: float) -> set[int]:

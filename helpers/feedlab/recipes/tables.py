@@ -15,8 +15,12 @@ HEADINGS = {
         "audiopath", "audiofilepath", "wavfilename", "audio", "clip", "recording", "fname",
         "imageid", "id",
     ),
-    "label": ("label", "labels", "class", "classname", "category", "target"),
+    "label": ("label", "labels", "class", "classname", "category", "target", "eventlabel"),
     "text": ("text", "sentence", "transcript", "transcription"),
+    "start": ("start", "starttime", "begin", "begintime", "onset"),
+    "end": ("end", "endtime", "stop"),
+    "offset": ("offset",),  # a part's start, or beside "onset" its end
+    "duration": ("duration",),
     "split": ("split",),
     "is_valid": ("isvalid",),  # fastai's way to give the split
 }  # fmt: skip
@@ -25,6 +29,7 @@ SPLITS = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+TIME_ROLES = ("start", "end", "offset", "duration")
 OTHER_TABLES = (".xlsx", ".xls", ".ods", ".jsonl", ".parquet")
 LINES_OF_TITLE = 10  # that may stand above the headings
 
@@ -45,7 +50,7 @@ def split_named(name: str) -> str | None:
 
 
 def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Row]:
-    """Each row's `file`, and its `label`, `text` and `split` where the table has those."""
+    """Each row's `file`, and whichever other `HEADINGS` the table has."""
     if table.suffix.lower() in OTHER_TABLES:
         raise ValueError(f'Only CSV and TSV tables are read. Save {table} as "CSV UTF-8".')
     try:
@@ -70,6 +75,23 @@ def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Ro
     )
 
 
+def times_of(row: Row) -> dict[str, float | None]:
+    """The `start` and `end` of a row that is a part of its recording. An empty cell gives None."""
+    try:
+        times = {role: float(row[role].replace(",", ".")) for role in TIME_ROLES if row.get(role)}
+    except ValueError as error:
+        raise ValueError(f"A time for {row['file']} is no number of seconds: {error}.") from None
+    if "offset" in times:
+        times.setdefault("end" if "start" in row else "start", times["offset"])
+    if "start" in times and "duration" in times:
+        times.setdefault("end", times["start"] + times["duration"])
+    return {"start": times.get("start"), "end": times.get("end")}
+
+
+def has_times(row: Row) -> bool:
+    return bool({"start", "end", "offset"} & row.keys())
+
+
 def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int]:
     simple, places = [_simplified(heading) for heading in headings], {}
     claimed = {_simplified(named) for named in columns if named is not None}
@@ -77,6 +99,8 @@ def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int
         named = getattr(columns, role, None)
         names = [name for name in usual if name not in claimed] if named is None else [named]
         found = [name for name in map(_simplified, names) if name in simple]
+        if "file" in places and len(found) > 1 and role in ("start", "end"):
+            raise ValueError(f"{table} has the columns {headings}. Keep one for a part's {role}.")
         if "file" in places and len(found) > 1:
             raise ValueError(f"{table} has the columns {headings}. Choose the `{role}_column`.")
         if found:

@@ -208,7 +208,8 @@ def _checksum(table: Any) -> int:
     for rows in table.with_format("arrow").iter(1000):
         columns = rows.flatten()
         for name in sorted(
-            set(columns.column_names) & {"image.path", "audio.path", "label", "text"}
+            set(columns.column_names)
+            & {"image.path", "audio.path", "label", "text", "start", "end"}
         ):
             values = columns[name].to_pylist()
             values = [Path(path or "").name for path in values] if "path" in name else values

@@ -15,7 +15,7 @@ from feedlab.widgets.markup import GREEN, ORANGE, PINK, RED, SKY
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 from feedlab.widgets.seeding import seeded
 
-COLOURS = [ORANGE, SKY, GREEN, PINK, RED]
+COLOURS = [ORANGE, SKY, GREEN, PINK, RED, "#F0E442", "#B9A6F2"]
 MASK_OPACITY = 0.55  # the object shows through
 MOST_PIXELS = 800  # along a side: twice what a tile shows, and quick to draw
 
@@ -68,15 +68,20 @@ def _said(name: str, value: Any) -> str:
 def _draw_target(axes: Axes, pixels: np.ndarray, target: Target, names: Names | None) -> None:
     (height, width), step = pixels.shape[:2], 1 + max(pixels.shape) // MOST_PIXELS
     shown = pixels[::step, ::step].astype(float)
+    labels = [int(label) for label in target.get("labels", ())]
+
+    def colour_of(place: int) -> str:
+        """By class, so that an object keeps its colour when others are cropped away."""
+        return COLOURS[(labels[place] if place < len(labels) else place) % len(COLOURS)]
+
     for place, mask in enumerate(target.get("masks", ())):
         if tuple(mask.shape) != (height, width):
             raise ValueError(f"A mask is {tuple(mask.shape)}, but its image is {(height, width)}.")
-        on, tint = np.asarray(mask.cpu())[::step, ::step] > 0, COLOURS[place % len(COLOURS)]
+        on, tint = np.asarray(mask.cpu())[::step, ::step] > 0, colour_of(place)
         shown[on] += MASK_OPACITY * (np.array(ImageColor.getrgb(tint)) - shown[on])
     axes.imshow(shown.astype(np.uint8), extent=(0, width, height, 0))
-    labels = [int(label) for label in target.get("labels", ())]
     for place, box in enumerate(target.get("boxes", ())):
-        (x1, y1, x2, y2), colour = box.tolist(), COLOURS[place % len(COLOURS)]
+        (x1, y1, x2, y2), colour = box.tolist(), colour_of(place)
         axes.add_patch(Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=colour, lw=1.5))
         if place < len(labels):
             text = str(names[labels[place]] if names else labels[place])

@@ -1,3 +1,16 @@
+import re
+
+
+def reducing_ignores_more(output):
+    plain, reduced = map(int, re.findall(r"255\], (\d+)% ignored", output))
+    return 0 < plain < reduced
+
+
+def the_same_box(output):
+    numbers = [float(number) for number in re.findall(r"\d\.\d*", output.split("predicted")[1])]
+    return all(abs(a - b) <= 0.021 for a, b in zip(numbers[:4], numbers[4:], strict=True))
+
+
 CLAIMS = [
     ('"XYWH, taken for XYXY"', "only converted boxes fit their masks", r"XYXY: box fit 0\.[0-4].*converted: box fit (1\.00|0\.9)"),
     ('"plain tensors": lambda', "box_fit does not see what is left behind together", r"plain tensors: box fit (1\.00|0\.9)"),
@@ -8,10 +21,13 @@ CLAIMS = [
     ("with expect_error(RuntimeError)", "ragged targets cannot be stacked", r"equal size"),
     ("torch.tensor([]).shape", "an empty list has the wrong shape", r"\(0,\) → \(0, 4\)"),
     ("detector = fasterrcnn", "a detector accepts the recipe's batch", r"'loss_classifier': \d"),
-    ("def after_processor", "DETR's boxes are fractions of the padded image", r"padded image: box fit (1\.00|0\.9)"),
+    ("as stored:  ", "a conversion loses the classes", r"as stored: +(\[0, .*?\])\nconvert\(.L.\): +(?!\1)"),
+    ("from_colours = ", "a colour mask needs its table", r"It holds colours.*both agree: True"),
+    ("tilt, tiles", "reduce_labels ignores the background", reducing_ignores_more),
+    ("def predicted_tie", "padding does not move DETR's boxes", the_same_box),
+    ("def as_detr_reads", "only targets that are made alone agree with DETR", r"one call: IoU with the prediction 0\.0.*alone: IoU with the prediction (1\.00|0\.[89])"),
 ]  # fmt: skip
 ON_SAMPLE = [
     ("def boxes_filtered", "filtering only the boxes leaves too many labels", r"boxes 3, labels 6.*boxes 3, labels 3"),
     ("detector = fasterrcnn", "one image of the batch has no object", r"each image: \[\d, \d, 0, \d\]"),
-    ("def after_processor", "and not of the image itself", r"of the image: box fit 0\.[0-5]"),
 ]  # fmt: skip

@@ -5,8 +5,12 @@ def losses(output):
     return [float(loss) for loss in re.findall(r"loss +([\d.]+|inf)", output)]
 
 
+def percentages(output):
+    return [int(share) for share in re.findall(r"(\d+)%", output)]
+
+
 def normalising_helps(output):
-    published, normalised = map(int, re.findall(r"(\d+)%", output))
+    published, normalised = percentages(output)
     return normalised < published
 
 
@@ -25,6 +29,12 @@ CLAIMS = [
     ("encoded = whisper", "only a mask leaves one end token for each clip", r"right .*learn: 8\n.*padding left in .*learn: \d\d+\n.*learn: 0"),
     ("by_count = [", "batches by seconds have less padding", less_padding),
     ("sampler = BatchesBySeconds(spelt", "the recipe's batches have finite losses", lambda out: len(losses(out)) == 3 and "inf" not in out),
+    ("hello = letters", "labels must not be merged", r"predictions: HELO\nas labels: +HELLO"),
+    ("decode all, then slice", "a seek gives the same samples", r"same samples: True"),
+    ("tagged = next", "windows have one length", r"\(3, 64000\)"),
+    ("tries = torch.cat", "SpecAugment silences many clips", r"^[1-4]\d of 40 clips"),
+    ("def error_rate_at", "loud noise hides the words", lambda out: percentages(out)[0] < percentages(out)[3]),
+    ("in_time_masks", "only our masks all fall on speech", r"SpecAugment +\d\d?% .*\nMaskSpectrograms +100%"),
     ("trained = Trainer(", "the recipe trains under Trainer", r"'train_loss': '?\d"),
     ("phrase_stream = ", "the review's ranks get 116 and 34 samples", r"^rank 0: 116 samples\nrank 1: 34 samples"),
     ("rank_sampler = ", "the review's run resumes with [41, 12, 44, 98]", r"^epoch 2, after 7 batches: \[41, 12, 44, 98\]"),

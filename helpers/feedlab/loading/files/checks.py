@@ -22,6 +22,7 @@ from feedlab.loading.names import is_document, suffix_of
 from feedlab.loading.notes import Notes
 from feedlab.loading.scales import span_of
 from feedlab.recipes import audio, images
+from feedlab.recipes.audio_formats import CODEC_SLACK
 from feedlab.recipes.sources import UnknownFormat, Unreadable
 
 THREADS = 4  # decoders release the GIL, but the Python around them does not
@@ -110,7 +111,7 @@ def _judge(file: str, stamp: str) -> FileFacts | None:
 def _soundfile_has(frames: int, file: str) -> bool:
     """Whether soundfile, which the lessons use too, finds as many frames as our decoder does."""
     with suppress(soundfile.LibsndfileError), Path(file).open("rb") as content:
-        return abs(soundfile.info(content).frames - frames) <= audio.CODEC_SLACK
+        return abs(soundfile.info(content).frames - frames) <= CODEC_SLACK
     return False
 
 
