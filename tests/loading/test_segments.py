@@ -128,3 +128,15 @@ def test_a_long_recording_is_never_in_memory_whole(name, tmp_path, monkeypatch):
     samples = feedlab.read_audio(content, rate).numpy()
     assert peak < samples.nbytes / 4
     assert np.array_equal(soundfile.read(path, dtype="float32")[0], samples)
+
+
+def test_files_that_are_already_cut_keep_their_times_as_ordinary_columns(tmp_path):
+    table = "file_name,start,end,class\na.wav,0,2,dog\nb.wav,58.5,60.5,car\nc.wav,0.5,2.5,dog\n"
+    make(tmp_path, {"metadata.csv": table} | {f"{name}.wav": tone(seconds=2) for name in "abc"})
+    rows = load(tmp_path)[0]["train"]
+    assert rows.column_names == ["audio", "label", "source_start", "source_end"]
+
+
+def test_an_end_in_milliseconds_is_refused(tmp_path):
+    make(tmp_path, {"metadata.csv": "file_name,start,end,text\na.wav,0,900,yes\n", "a.wav": tone()})
+    assert "line 2: it ends at 900, and a.wav lasts only 1 seconds" in said(tmp_path)

@@ -180,7 +180,9 @@ def test_noise_comes_at_the_stated_ratio(noises, level):
 def test_speed_gain_and_masks_do_what_they_say():
     clip = recipes.read_audio(tone(RATE))
     quick = recipes.AugmentClip((1.1, 1.1), None, (-20, -20), masks=0)(clip)
-    assert len(quick) == round(RATE / 1.1) and quick.std() == pytest.approx(clip.std().item() / 10, 0.01)
+    assert len(quick) == round(RATE / 1.1) and quick.std() == pytest.approx(
+        clip.std().item() / 10, 0.01
+    )
     assert torch.fft.rfft(quick).abs().argmax() * RATE / len(quick) == pytest.approx(484, abs=1)
     with recipes.seeded(0):
         silenced = [(recipes.mask_time(torch.ones(1000), 2, 0.05) == 0).sum() for _ in range(50)]

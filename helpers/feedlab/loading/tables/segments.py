@@ -1,27 +1,65 @@
 """Rows that are parts of long recordings, from a start to an end in seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 
 from feedlab.loading.entries import Entry, Segment, as_text
 from feedlab.loading.names import NUMBER
 from feedlab.loading.notes import advice
 from feedlab.loading.tables.headings import among
+from feedlab.recipes.audio import OVERSHOOT
 
 STARTS = ("start", "starttime", "begin", "onset", "offset")
 ENDS = ("end", "endtime", "stop")
+SLACK, FITTING_SHARE = 0.1, 0.9  # seconds, and rows: a few files may have been trimmed since
 
 
 def mark_segments(rows: list[Entry], seconds: Mapping[str, float]) -> None:
     """Move the times from each row's cells to its `segment`. `seconds` has each clip's length."""
-    for row in rows:
-        if row.path in seconds and (columns := _time_columns(tuple(row.extras))):
-            try:
-                row.segment = _segment(row, columns, seconds[row.path])
-            except ValueError as fault:
-                raise ValueError(_explained(f"{row.where}: {fault}.", columns)) from None
-            for role in columns.keys() - {"duration"}:
-                del row.extras[columns[role]]
+    timed = [row for row in rows if row.path in seconds and _time_columns(tuple(row.extras))]
+    for row in timed:
+        with _explaining(row) as columns:
+            row.segment = _segment(row, columns)
+    are_cut = _are_already_cut(timed, seconds)
+    for row in timed:
+        with _explaining(row) as columns:
+            cells = {
+                name: row.extras.pop(name) for role, name in columns.items() if role != "duration"
+            }
+            if are_cut:
+                row.segment = None
+                row.extras |= {f"source_{name}": cell for name, cell in cells.items()}
+            else:
+                _check_within(row, seconds[row.path])
+
+
+def _are_already_cut(rows: list[Entry], seconds: Mapping[str, float]) -> bool:
+    """In UrbanSound8K each file is as long as its row says, and the times are in its source."""
+    spans = [(*row.segment, seconds[row.path]) for row in rows if row.segment]
+    fitting = [
+        start for start, end, length in spans if end and abs(end - (start or 0) - length) < SLACK
+    ]
+    is_late = any(start and start > OVERSHOOT for start in fitting)
+    return is_late and len(fitting) >= FITTING_SHARE * len(rows)
+
+
+def _check_within(row: Entry, length: float) -> None:
+    start, end = row.segment or (None, None)
+    if (start or 0) >= length:
+        raise ValueError(f"it starts at {start:g}, and {row.path} lasts only {length:g} seconds")
+    if (end or 0) > length + OVERSHOOT:
+        raise ValueError(f"it ends at {end:g}, and {row.path} lasts only {length:g} seconds")
+
+
+@contextmanager
+def _explaining(row: Entry) -> Iterator[dict[str, str]]:
+    """Gives the row's columns of times, and adds its line and the remedies to any fault."""
+    columns = _time_columns(tuple(row.extras))
+    try:
+        yield columns
+    except ValueError as fault:
+        raise ValueError(_explained(f"{row.where}: {fault}.", columns)) from None
 
 
 @cache
@@ -36,7 +74,7 @@ def _time_columns(names: tuple[str, ...]) -> dict[str, str]:
     return columns if len(columns) > 1 or {"start", "end"} & set(names) else {}
 
 
-def _segment(row: Entry, columns: dict[str, str], length: float) -> Segment:
+def _segment(row: Entry, columns: dict[str, str]) -> Segment:
     times = {role: _seconds(name, as_text(row.extras[name])) for role, name in columns.items()}
     start, end, duration = times.get("start"), times.get("end"), times.get("duration")
     begins = start or 0
@@ -44,8 +82,6 @@ def _segment(row: Entry, columns: dict[str, str], length: float) -> Segment:
         end = begins + duration
     if end is not None and end <= begins:
         raise ValueError(f"it ends at {end:g}, which is not after its start at {begins:g}")
-    if begins >= length:
-        raise ValueError(f"it starts at {begins:g}, and {row.path} lasts only {length:g} seconds")
     return Segment(start, end)
 
 
