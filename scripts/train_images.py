@@ -26,6 +26,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-flip", action="store_true", help="for classes that a mirror changes, such as digits")
     add("--rand-augment", action="store_true", help="add RandAugment, which suits long runs")
     add("--mix", action="store_true", help="add MixUp and CutMix, which suit long runs")
+    add("--on-device", action="store_true", help="decode JPEGs on the GPU, ahead of the step")
     add("--white", type=float, help="full brightness in 16-bit or float images, such as 65535")
     add("--background", default="white", help="behind transparent images (%(default)s)")
     return parser.parse_args()
@@ -51,7 +52,7 @@ def main(options: argparse.Namespace) -> None:
 
     # Training gets random crops as uint8, and the device turns them into the model's input.
     size, normalise = recipes.expected_input(options.checkpoint)
-    crops = recipes.CroppedImages(
+    crops = (recipes.EncodedImages if options.on_device else recipes.CroppedImages)(
         train,
         size=size,
         scale=(options.smallest_crop, 1.0),
@@ -63,6 +64,7 @@ def main(options: argparse.Namespace) -> None:
         recipes.resumable_loader(crops, options.batch_size, options.seed, **run.loader_options),
         run.device,
         [normalise, recipes.Mix(len(names))] if options.mix else normalise,
+        ahead=options.on_device,
     )
     # Validation goes through the checkpoint's own processor, as the saved model's users will.
     held_out = recipes.ProcessedImages(validation, options.checkpoint, **decoding)

@@ -22,6 +22,7 @@ def parse_options() -> argparse.Namespace:
     add("--batch-size", type=int, default=8, help="clips for each rank, for Whisper (%(default)s)")
     add("--seconds", type=float, default=40, help="for each rank, for a CTC model (%(default)s)")
     add("--freeze-encoder", action="store_true", help="train only Whisper's decoder")
+    add("--on-device", action="store_true", help="compute Whisper's spectrograms on the GPU")
     add("--skip-unusable", action="store_true", help="leave out clips that the model cannot take")
     return parser.parse_args()
 
@@ -48,8 +49,12 @@ def main(options: argparse.Namespace) -> None:
     run = recipes.Run(options, skips_layers=True)
     # Without its leading space, a first word would have other tokens than Whisper has learnt.
     collator = recipes.SpeechCollator(
-        options.checkpoint, language=options.language, leading_space=True
+        options.checkpoint,
+        language=options.language,
+        leading_space=True,
+        waveforms=options.on_device,
     )
+    stages = [collator.log_mel] if options.on_device else []
     splits = recipes.load_splits(
         options.source,
         options.name,
@@ -71,12 +76,16 @@ def main(options: argparse.Namespace) -> None:
         batching = {"batch_sampler": by_seconds}
     loading = {"collate_fn": collator, **run.loader_options}
     train_loader = recipes.OnDevice(
-        recipes.resumable_loader(train, seed=options.seed, **batching, **loading), run.device
+        recipes.resumable_loader(train, seed=options.seed, **batching, **loading),
+        run.device,
+        stages,
     )
     # Padding changes what some CTC models hear, so their score is taken one clip at a time.
     validation_size = options.batch_size if collator.is_whisper else 1
     validation_loader = recipes.OnDevice(
-        recipes.resumable_loader(validation, validation_size, shuffle=False, **loading), run.device
+        recipes.resumable_loader(validation, validation_size, shuffle=False, **loading),
+        run.device,
+        stages,
     )
 
     def loss_of(model: torch.nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:

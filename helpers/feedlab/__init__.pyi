@@ -18,6 +18,7 @@ from feedlab.loading.scales import read_image as read_image
 from feedlab.measuring.distance import serve as serve
 from feedlab.measuring.epochs import record_epochs as record_epochs
 from feedlab.measuring.forecasting import forecast as forecast
+from feedlab.measuring.syncs import find_syncs as find_syncs
 from feedlab.measuring.timing import compare as compare
 from feedlab.recipes.audio import read_audio as read_audio
 from feedlab.recipes.batches import batch_loader as batch_loader

@@ -10,9 +10,9 @@
 #
 # - tell whether latency or bandwidth is the bottleneck, and choose the right fix;
 # - pack files into shards that shuffle well, and that workers and ranks can share;
-# - recover from a failed request or a stopped run, and decide when to make a local copy.
+# - recover from a failed request, and give every rank an equal share.
 #
-# **About 50 minutes**, and 25 more for "Going further". It builds on lessons 01, 06 and 08. It needs
+# **About 50 minutes**, and 35 more for "Going further". It builds on lessons 01, 06 and 08. It needs
 # no network.
 
 # %%
@@ -23,6 +23,7 @@ import tarfile
 import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 from pathlib import Path
 
 import aiohttp
@@ -223,21 +224,6 @@ with server.recording() as streamed_tar:
 print(f"{count} samples with the columns {list(tar_stream.features)}: {streamed_tar}")
 
 # %% [markdown]
-# **Parquet**, the format of most datasets on the Hub, works for shards too. A Parquet file has a
-# table of contents at its end, called the footer. So a reader must first request the file's size,
-# and then parts of the file.
-
-# %%
-table = datasets.Dataset.from_dict({"jpg": [file.read_bytes() for file in files], "cls": labels})
-for shard in range(4):
-    table.shard(4, shard).to_parquet(store / f"part-{shard}.parquet")
-parts = [server.url(f"part-{shard}.parquet") for shard in range(4)]
-parquet_stream = datasets.load_dataset("parquet", data_files=parts, streaming=True)["train"]
-with server.recording() as streamed_parquet:
-    count = sum(1 for _ in parquet_stream)
-print(f"{count} samples: {streamed_parquet}")
-
-# %% [markdown]
 # The figure shows every request that the server received. Zoom in on "one file at a time", to see
 # how much of each request is latency. Then look at the other methods.
 
@@ -248,7 +234,6 @@ request_timeline(
         "16 threads": on_threads,
         "tar shards, whole": whole_shards,
         "tar shards, streamed": streamed_tar,
-        "Parquet, streamed": streamed_parquet,
     }
 )
 
@@ -480,8 +465,69 @@ for method in (skipping, retrying):
 # %% [markdown]
 # Skipping loses a whole shard, with no warning. Retry only errors that may be temporary. If a file
 # is missing, or you have no permission to read it, a retry will fail too.
+
+# %% [markdown]
+# ## The recipe
 #
-# ## A local copy
+# Ranks must make equal numbers of steps, but whole shards seldom give them equal shares.
+# `shard_loader` solves that with the number of samples in each shard. It shuffles the shards, puts
+# them in a row, and cuts the row into equal parts:
+#
+# ```text
+# shards, shuffled   |   3   |      0      |  4  |    1    |   2   |
+# equal shares       |        rank 0          |       rank 1       |
+#                                             ↑ only shard 4 is fetched twice
+# ```
+#
+# A rank's workers then divide its part, as in exercise 2. Each prefetches its next shard, so it holds
+# two or three in memory, besides the shuffle buffer.
+#
+# To get the counts, each machine reads every shard once, and keeps the results for later runs. If your
+# dataset has an index of them, pass that as `counts`.
+#
+# It reads any URL that fsspec supports. For `s3://` install `s3fs`, and for `gs://` install `gcsfs`.
+# By default, a sample is an image with a `.cls` file. For other samples, give your own `decode`. The
+# loader shards by itself, so it refuses `accelerator.prepare`.
+
+# %% tags=["recipe"]
+from pathlib import Path
+
+import webdataset
+
+import feedlab
+from feedlab.recipes import load_splits, shard_loader
+
+my_rows = load_splits(feedlab.sample_path("sky"))["train"]  # or your own folder
+my_store = feedlab.setup().scratch.as_posix()  # pack once, and upload the shards
+with webdataset.ShardWriter(f"{my_store}/mine-%04d.tar", maxcount=64, verbose=0) as my_writer:
+    for my_key, my_row in enumerate(my_rows.shuffle(seed=0)):
+        my_bytes = Path(my_row["image"]["path"]).read_bytes()
+        my_writer.write({"__key__": f"{my_key:08}", "jpg": my_bytes, "cls": my_row["label"]})
+
+my_urls = f"{my_store}/mine-*.tar"  # or such as "s3://bucket/train-{000..255}.tar"
+my_loader = shard_loader(my_urls, batch_size=8, buffer=1000)  # to evaluate: shuffle=False
+{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
+
+
+# %% [markdown]
+# We try it on this lesson's shards, with workers, and with a request that fails twice.
+
+# %%
+from feedlab.recipes import shard_loader
+
+loader = shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores))
+server.fail(shards[2], times=2)
+with server.recording() as traffic:
+    batches = list(loader)
+seen = Counter(label for batch in batches for label in batch["labels"].tolist())
+print(f"{seen.total()} samples, with the right count of each class: {seen == Counter(labels)}")
+print(traffic)
+show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["labels"][:6]))
+
+# %% [markdown]
+# ## Going further
+#
+# ### A local copy
 #
 # A stream fetches everything again in every epoch. If the data fits on your disk, you can copy it
 # once, and read from there.
@@ -516,84 +562,6 @@ break_even({"stream": (0, whole_shards.seconds), "copy first": (copying.seconds,
 # ```python
 # shutil.unpack_archive("/content/drive/MyDrive/photos.tar", "/content/photos")
 # ```
-
-# %% [markdown]
-# ## The recipe
-#
-# Ranks must make equal numbers of steps, but whole shards seldom give them equal shares.
-# `shard_loader` solves that with the number of samples in each shard. It shuffles the shards, puts
-# them in a row, and cuts the row into equal parts:
-#
-# ```text
-# shards, shuffled   |   3   |      0      |  4  |    1    |   2   |
-# equal shares       |        rank 0          |       rank 1       |
-#                                             ↑ only shard 4 is fetched twice
-# ```
-#
-# A rank's workers then divide its part, as in exercise 2. Each prefetches its next shard, so it holds
-# two or three in memory, besides the shuffle buffer.
-#
-# To get the counts, the loader reads every shard once, and keeps the results for later runs. If your
-# dataset has an index of them, pass that as `counts`.
-#
-# It reads any URL that fsspec supports. For `s3://` install `s3fs`, and for `gs://` install `gcsfs`.
-# By default, a sample is an image with a `.cls` file. For other samples, give your own `decode`. The
-# loader shards by itself, so it refuses `accelerator.prepare`.
-
-# %% tags=["recipe"]
-import tarfile
-
-import feedlab
-from feedlab.recipes import shard_loader
-
-my_shard = feedlab.setup().scratch / "mine-0000.tar"  # the next lines pack an example
-my_shard.with_name("label.txt").write_text("0")
-with tarfile.open(my_shard, "w") as my_tar:
-    for my_key, my_jpeg in enumerate(sorted(feedlab.sample_path("sky").glob("test/galaxy/*.jpg"))):
-        my_tar.add(my_jpeg, f"{my_key}.jpg")
-        my_tar.add(my_shard.with_name("label.txt"), f"{my_key}.cls")
-
-my_urls = [my_shard]  # or a pattern, such as "s3://bucket/train-{000..255}.tar"
-my_loader = shard_loader(my_urls, batch_size=8, buffer=1000)  # to evaluate: shuffle=False
-{name: tuple(values.shape) for name, values in next(iter(my_loader)).items()}
-
-
-# %% [markdown]
-# We try it on this lesson's shards, with workers, and with a request that fails twice.
-
-# %%
-from feedlab.recipes import shard_loader
-
-loader = shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores))
-server.fail(shards[2], times=2)
-with server.recording() as traffic:
-    batches = list(loader)
-seen = Counter(label for batch in batches for label in batch["labels"].tolist())
-print(f"{seen.total()} samples, with the right count of each class: {seen == Counter(labels)}")
-print(traffic)
-show_images(batches[0]["pixels"][:6], chosen.features["label"].int2str(batches[0]["labels"][:6]))
-
-# %% [markdown]
-# The counts also let the loader work out its whole order without reading anything. So it can
-# **resume**: given the `state_dict` of a stopped run, it fetches only the shards that still have
-# unseen samples. We stop one loader three quarters through an epoch, and let another finish.
-
-# %%
-stopped, resumed = (shard_loader(shards, 4, buffer=4) for _ in range(2))
-before = [batch for _, batch in zip(range(3 * len(stopped) // 4), stopped)]
-resumed.load_state_dict(stopped.state_dict())
-with server.recording() as traffic:
-    after = list(resumed)
-different = {image.numpy().tobytes() for batch in before + after for image in batch["pixels"]}
-print(f"{len(before)} + {len(after)} batches, with {len(different)} of {len(files)} images")
-print("the rest of the epoch took", traffic)
-
-# %% [markdown]
-# In mid-epoch, this needs the same numbers of ranks and workers, and the loader refuses others.
-# Lesson 15 is about resuming a whole run.
-
-# %% [markdown]
-# ## Going further
 #
 # ### Exercise 3: copy it once
 #
@@ -631,6 +599,45 @@ def local_copy(url, folder, download):
 
 # %%
 check("14-copy", local_copy)
+
+# %% [markdown]
+# ### Resuming a stream
+#
+# The counts of samples let `shard_loader` work out its whole order without reading anything. So it can
+# **resume**: given the `state_dict` of a stopped run, it fetches only the shards that still have
+# unseen samples. We stop one loader three quarters through an epoch, and let another finish. Our
+# `decode` returns only each sample's key.
+
+# %%
+stopped, resumed = (shard_loader(shards, 4, itemgetter("__key__"), buffer=4) for _ in range(2))
+before = [batch for _, batch in zip(range(3 * len(stopped) // 4), stopped)]
+resumed.load_state_dict(stopped.state_dict())
+with server.recording() as traffic:
+    after = list(resumed)
+different = {key for batch in before + after for key in batch}
+print(f"{len(before)} + {len(after)} batches, with {len(different)} of {len(files)} images")
+print("the rest of the epoch took", traffic)
+
+# %% [markdown]
+# In mid-epoch, this needs the same numbers of ranks and workers, and the loader refuses others.
+# Lesson 15 is about resuming a whole run.
+
+# %% [markdown]
+# ### Parquet shards
+#
+# **Parquet**, the format of most datasets on the Hub, works for shards too. A Parquet file has a
+# table of contents at its end, called the footer. So a reader must first request the file's size,
+# and then parts of the file.
+
+# %%
+table = datasets.Dataset.from_dict({"jpg": [file.read_bytes() for file in files], "cls": labels})
+for shard in range(4):
+    table.shard(4, shard).to_parquet(store / f"part-{shard}.parquet")
+parts = [server.url(f"part-{shard}.parquet") for shard in range(4)]
+parquet_stream = datasets.load_dataset("parquet", data_files=parts, streaming=True)["train"]
+with server.recording() as streamed_parquet:
+    count = sum(1 for _ in parquet_stream)
+print(f"{count} samples: {streamed_parquet}")
 
 # %% [markdown]
 # ### One sample out of a shard

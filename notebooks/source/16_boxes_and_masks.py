@@ -14,7 +14,7 @@
 # - apply one transform to an image, its boxes and its masks, and test that they stay aligned;
 # - batch images that have different numbers of objects.
 #
-# **About 45 minutes**, and 35 more for "Going further", on semantic segmentation and on DETR. It
+# **About 45 minutes**, and 45 more for "Going further", on semantic segmentation and on DETR. It
 # builds on lessons 02 and 07. The part on DETR downloads that model (170 MB), once.
 
 # %%
@@ -98,16 +98,19 @@ print(f"{len(every_scene)} images, {sum(not s.objects for s in every_scene)} wit
 
 
 # %%
-names = ["background", *coco_names(ANNOTATIONS)]
+def as_tensors(scene):
+    """An image, uint8 (3, H, W), and its target as plain tensors, with the boxes in COCO's format."""
+    step = 1 + max(scene.size) // 800  # of a large image, we keep only some rows and columns
+    image, masks = (x[:, ::step, ::step].contiguous() for x in (scene.image(), scene.masks()))
+    boxes = torch.tensor([found.box for found in scene.objects]) / step
+    labels = torch.tensor([names.index(found.name, 1) for found in scene.objects])
+    return image, {"boxes": boxes, "masks": masks, "labels": labels}
 
 
-def read(number):
-    """An image, uint8 (3, H, W), and its target as plain tensors, with the boxes as in the file."""
-    scene = scenes[number]
-    boxes = torch.tensor([found.box for found in scene.objects], dtype=torch.float32)
-    labels = torch.tensor([names.index(found.name) for found in scene.objects])
-    return scene.image(), {"boxes": boxes, "masks": scene.masks(), "labels": labels}
-
+names = ["background", *dict.fromkeys(coco_names(ANNOTATIONS))]
+examples = [as_tensors(scene) for scene in scenes]
+outlined = [bool(found.outline) for scene in scenes for found in scene.objects]
+print(f"{sum(outlined)} of our {len(outlined)} objects have a mask of their own")
 
 # %% [markdown]
 # ## Four numbers, in three formats
@@ -138,12 +141,12 @@ def box_fit(image, target):
 
 
 def converted(number):
-    image, target = read(number)
+    image, target = examples[number]
     return image, {**target, "boxes": box_convert(target["boxes"], "xywh", "xyxy")}
 
 
 # %%
-methods = {"XYWH, taken for XYXY": read, "converted": converted}
+methods = {"XYWH, taken for XYXY": examples.__getitem__, "converted": converted}
 target_viewer(methods, len(scenes), names, {"box fit": box_fit})
 
 # %% [markdown]
@@ -253,56 +256,12 @@ for name, (transform, reader) in trials.items():
 # Use `box_fit` and `mask_fit` as tests for your own pipeline. They work on any data that has
 # masks, and test a **geometric transform**: one that moves pixels and does not change their
 # brightness. If the transform adds a border, as a rotation does, the image's border must be black.
-#
-# ## A mask is not an image
-#
-# For **semantic segmentation**, the target is one **label map**: an image in which each pixel holds
-# its class number, and 0 is the background. We shrink a label map, and convert it to floats, as we
-# would with an ordinary image.
-
-# %%
-quiz("16-resize")
-
-
-# %%
-def with_label_map(number):
-    image, target = v2.Resize(None, max_size=480)(*typed(number))
-    labels = target["labels"].clamp(max=254).byte()  # a pixel is one byte, and 255 is reserved
-    return image, (target["masks"] * labels[:, None, None]).amax(0, keepdim=True)
-
-
-photo, label_map = with_label_map(0)
-
-# %%
-shrink, to_floats = v2.Resize(64), v2.ToDtype(torch.float32, scale=True)
-maps = {
-    "the original": label_map,
-    "resized as an image": shrink(label_map),
-    "scaled, then .long()": to_floats(label_map).long(),
-    "resized as a Mask": shrink(tv_tensors.Mask(label_map)),
-}
-for name, one in maps.items():
-    print(f"{name:21} classes {one.unique().tolist()}")
-palette = torch.randint(60, 240, (256, 3), generator=torch.Generator().manual_seed(1)).byte()
-palette[0], palette[255] = 0, 255
-show_images([palette[one[0].long()] for one in maps.values()], maps)
-
-# %% [markdown]
-# The figure shows two bugs.
-#
-# The first is in the resizing. An image is resized by **interpolation**: each new pixel is a
-# weighted average of its neighbours. The average of class 0 and class 8 is class 4, so each object
-# gets a border of wrong classes. (Only with just the classes 0 and 1 is there none between.) A `Mask` is resized by **nearest-neighbour** interpolation, which
-# only copies values.
-#
-# The second is in the rescaling. `ToTensor` and `ToDtype(scale=True)` divide a plain label map by
-# 255. Then `.long()` rounds every class down to 0, the background. The values of a `Mask` are not
-# rescaled.
 
 # %% [markdown]
 # ## Objects that are cropped away
 #
-# We take the image with the most objects, and keep only a window around its last one.
+# We take the image with the most objects, and keep only a window around its last one. (If your images
+# have one object each, none is cropped away: run this part on the sample scenes.)
 
 # %%
 quiz("16-crop")
@@ -435,9 +394,9 @@ from feedlab.recipes import coco_names, detection_loader
 
 my_images = feedlab.sample_path("scenes")  # or the folder that holds your own images
 my_file = f"{my_images}/annotations.json"
-my_names = coco_names(my_file)
+my_options = {"names": coco_names(my_file)}  # add what an error asks for, such as "crowds"
 my_transform = v2.Compose([v2.RandomIoUCrop(), v2.RandomHorizontalFlip()])
-my_loader = detection_loader(my_file, my_images, my_transform, names=my_names, batch_size=4)
+my_loader = detection_loader(my_file, my_images, my_transform, batch_size=4, **my_options)
 my_batch = next(iter(my_loader))
 for my_image, my_target in zip(my_batch["pixels"], my_batch["targets"]):
     print(tuple(my_image.shape), [my_loader.dataset.names[n] for n in my_target["labels"]])
@@ -451,7 +410,7 @@ from feedlab.recipes import detection_loader
 
 resize = v2.Resize(None, max_size=640)
 moves = [v2.RandomZoomOut(side_range=(1, 2)), v2.RandomIoUCrop(), v2.RandomHorizontalFlip()]
-settings = {"names": names, "masks": True, "fill_boxes": True, **COCO_OPTIONS}
+settings = {"names": coco_names(ANNOTATIONS), "masks": True, "fill_boxes": True, **COCO_OPTIONS}
 augment = v2.Compose([resize, *moves])
 loader = detection_loader(ANNOTATIONS, IMAGES, augment, batch_size=4, **settings)
 plain = detection_loader(ANNOTATIONS, IMAGES, resize, **settings).dataset
@@ -471,12 +430,62 @@ torch.manual_seed(0)
 batch, classes = next(iter(loader)), len(loader.dataset.names)
 detector = fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=classes)
 with torch.no_grad():
-    losses = detector([to_floats(image) for image in batch["pixels"]], batch["targets"])
+    losses = detector([image / 255 for image in batch["pixels"]], batch["targets"])
 print("objects in each image:", [len(target["boxes"]) for target in batch["targets"]])
 print({name: round(loss.item(), 2) for name, loss in losses.items()})
 
 # %% [markdown]
 # ## Going further: semantic segmentation
+#
+# ### A mask is not an image
+#
+# For **semantic segmentation**, the target is one **label map**: an image in which each pixel holds
+# its class number, and 0 is the background. We shrink a label map, and convert it to floats, as we
+# would with an ordinary image.
+
+# %%
+quiz("16-resize")
+
+
+# %%
+def with_label_map(number):
+    """Where objects overlap, the higher class number wins. A real label map shows the nearer."""
+    image, target = typed(number)
+    labels = target["labels"].clamp(max=254).byte()  # a pixel is one byte, and 255 is reserved
+    return image, (target["masks"] * labels[:, None, None]).amax(0, keepdim=True)
+
+
+photo, label_map = with_label_map(0)
+
+# %%
+shrink, to_floats = v2.Resize(64), v2.ToDtype(torch.float32, scale=True)
+maps = {
+    "the original": label_map,
+    "resized as an image": shrink(label_map),
+    "scaled, then .long()": to_floats(label_map).long(),
+    "resized as a Mask": shrink(tv_tensors.Mask(label_map)),
+}
+for name, one in maps.items():
+    print(f"{name:21} classes {one.unique().tolist()}")
+palette = torch.randint(60, 240, (256, 3), generator=torch.Generator().manual_seed(1)).byte()
+palette[0], palette[255] = 0, 255
+show_images([palette[one[0].long()] for one in maps.values()], maps)
+
+# %% [markdown]
+# There are two bugs.
+#
+# The first is in the resizing. An image is resized by **interpolation**: each new pixel is a
+# weighted average of its neighbours. The average of class 0 and class 8 is class 4, so each object
+# gets a border of wrong classes. With few classes, look for that border in the figure, since the
+# lists may not show it. With a single class there is none. A `Mask` is resized by **nearest-neighbour** interpolation, which
+# only copies values.
+#
+# The second is in the rescaling. `ToTensor` and `ToDtype(scale=True)` divide a plain label map by
+# 255. Then `.long()` rounds every class down to 0, the background. The values of a `Mask` are not
+# rescaled.
+
+# %% [markdown]
+# ### Label maps in files
 #
 # A segmentation dataset is usually two folders: the images, and a PNG label map of the same name for
 # each. We make one from our scenes.
@@ -586,27 +595,32 @@ check("16-pad", pad_maps)
 # background, and paints objects everywhere.
 #
 # `segmentation_loader` pairs the two folders by name. It gives the ignore index to every pixel that a
-# `v2` transform or the batch's padding adds. For your own data, change the folders and `names`.
+# `v2` transform or the batch's padding adds. (If you wrap the transform in a function of your own, pass
+# its `fill` as above.) For your own data, change the next cell's first two lines.
 
 # %%
 from feedlab.recipes import segmentation_loader
 
-tilt, tiles = v2.RandomRotation((15, 15)), {}
-for reduce_labels in (False, True):
-    pairs = segmentation_loader(
-        image_folder,
-        mask_folder,
-        tilt,
-        names=names[:255],
-        reduce_labels=reduce_labels,
-        batch_size=4,
-    )
-    maps_batch = next(iter(pairs))
-    first_map = maps_batch["labels"][0]
-    share = (first_map == 255).float().mean()
-    print(f"{reduce_labels=}: {first_map.unique().tolist()}, {share:.0%} ignored")
-    tiles |= {"image": maps_batch["pixels"][0], f"{reduce_labels=}": palette[first_map]}
-show_images(tiles.values(), tiles)
+my_folders = image_folder, mask_folder
+my_classes = names[:255]  # from label 0 on, with the background
+
+tilt = v2.RandomRotation((15, 15))
+pairs = segmentation_loader(*my_folders, tilt, names=my_classes, batch_size=4)
+maps_batch = next(iter(pairs))
+{name: (tuple(values.shape), values.dtype) for name, values in maps_batch.items()}
+
+# %% [markdown]
+# Here is its first label map, and what `reduce_labels` would make of it. White is ignored.
+
+# %%
+first_map = maps_batch["labels"][0]
+reduced = torch.where((first_map == 0) | (first_map == 255), 255, first_map - 1)
+versions = {"as loaded": first_map, "with reduce_labels": reduced}
+for name, one in versions.items():
+    print(f"{name:18} {one.unique().tolist()}, {(one == 255).float().mean():.0%} ignored")
+show_images(
+    [maps_batch["pixels"][0], *(palette[one] for one in versions.values())], ["image", *versions]
+)
 
 # %% [markdown]
 # ## Going further: DETR's targets

@@ -12,7 +12,7 @@
 # - find the clips that a model cannot learn from, without decoding them;
 # - make batches with a fixed total duration, in place of a fixed number of clips.
 #
-# **About 50 minutes**, and 40 more for "Going further", on long recordings, augmentation and
+# **About 50 minutes**, and 55 more for "Going further", on long recordings, augmentation and
 # training. It builds on lessons 03 and 06. It downloads wav2vec2 (380 MB) and Whisper-tiny (150 MB), once.
 
 # %%
@@ -56,7 +56,7 @@ feedlab.diagram("pipeline", here=["sample", "collate"])
 # Common Voice works as it is.
 
 # %%
-splits = feedlab.load(SOURCE, **{"label_column": False, **LOAD_OPTIONS})  # texts are not classes
+splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 
 # %%
@@ -78,8 +78,9 @@ def samples_of(row):
 
 
 candidates = ((samples_of(row), row["text"]) for row in data.shuffle(seed=0))
-eight = list(islice(((clip, text) for clip, text in candidates if len(clip) <= 20 * 16_000), 8))
-assert eight, "No clip is under 20 s. Give the table a row for each sentence, with start and end."
+short = ((clip, text) for clip, text in candidates if len(text) / 30 < len(clip) / 16_000 <= 15)
+eight = list(islice(short, 8))  # nobody says 30 letters a second, so such a row is a mistake
+assert eight, "No clip is under 15 s. Give the table a row for each sentence, with start and end."
 clips, texts = [clip for clip, _ in eight], [text for _, text in eight]
 print(*texts, sep=" | ")
 listen(clips[0], 16_000)
@@ -372,35 +373,6 @@ for name, labels in whisper_labels.items():
 # - With "padding found by its id", no end token is left, so nothing teaches the model to stop.
 #
 # To avoid both bugs, find the padding with the `attention_mask`.
-#
-# ### Exercise 3: Whisper's labels by hand
-#
-# *8 minutes · medium*
-#
-# `sequences` is a list of lists of token ids. They are not yet padded, and each has its end token.
-# Some begin with the token `start`, and in the others it has already been removed.
-#
-# Return an `int64` tensor with a row for each sequence, without the first `start`. Pad the rows on
-# the right with -100, and make the tensor no wider than is needed. Leave the lists unchanged.
-#
-# <details><summary>Hint 1</summary>
-#
-# First remove the start token from each list. Only then look for the longest list.
-#
-# </details>
-
-
-# %%
-def labels_for_whisper(sequences, start):
-    ### BEGIN SOLUTION
-    rows = [row[1:] if row[0] == start else row for row in sequences]
-    width = max(map(len, rows))
-    return torch.tensor([row + [-100] * (width - len(row)) for row in rows])
-    ### END SOLUTION
-
-
-# %%
-check("17-labels", labels_for_whisper)
 
 # %% [markdown]
 # ## Lengths without decoding
@@ -493,24 +465,6 @@ my_batch = next(iter(my_loader))
 print({name: tuple(values.shape) for name, values in my_batch.items()})
 print(my_collator.texts_of(my_batch["labels"]))
 
-
-# %% [markdown]
-# The parts also work in an ordinary `DataLoader`. Here they feed wav2vec2 with this lesson's clips,
-# and with our own `normalise`.
-
-# %%
-from feedlab.recipes import BatchesBySeconds, SpeechCollator
-
-spelt = usable.filter(
-    lambda text: re.fullmatch("[A-Z' ]+", normalise(text)) is not None, input_columns="text"
-)
-sampler = BatchesBySeconds(spelt["seconds"], budget=10)
-ctc_collator = SpeechCollator(WAV2VEC2, normalise)
-loader = DataLoader(spelt, batch_sampler=sampler, collate_fn=ctc_collator)
-for _, batch in zip(range(3), loader):
-    loss = wav2vec2(**{name: values.to(lab.device) for name, values in batch.items()}).loss
-    said = ctc_collator.texts_of(batch["labels"])
-    print(f"{len(said)} clips, loss {loss:.1f}, such as {said[:2]}")
 
 # %% [markdown]
 # ## Going further: long recordings
@@ -635,7 +589,7 @@ listen(mix_at_snr(torch.from_numpy(clips[0]), torch.randn(len(clips[0])), 10), 1
 # `attention_mask`, and keeps its masks inside the clip. It is a stage for lesson 07's `OnDevice`.
 
 # %%
-from feedlab.recipes import AugmentClip, MaskSpectrograms
+from feedlab.recipes import AugmentClip, MaskSpectrograms, SpeechCollator
 
 augmenting = SpeechCollator(
     WHISPER, language="english", transform=AugmentClip(), return_attention_mask=True
@@ -655,7 +609,42 @@ plt.imshow(masked[0, :, : real[0].sum() + 50], origin="lower", aspect="auto", cm
 plt.show()
 
 # %% [markdown]
+# The purple bars are `MaskSpectrograms`' masks. Black is silence: `AugmentClip`'s time masks, and
+# then the padding.
+#
 # ## Going further: training
+#
+# ### Exercise 3: Whisper's labels by hand
+#
+# *8 minutes · medium*
+#
+# `sequences` is a list of lists of token ids. They are not yet padded, and each has its end token.
+# Some begin with the token `start`, and in the others it has already been removed.
+#
+# Return an `int64` tensor with a row for each sequence, without the first `start`. Pad the rows on
+# the right with -100, and make the tensor no wider than is needed. Leave the lists unchanged.
+#
+# <details><summary>Hint 1</summary>
+#
+# First remove the start token from each list. Only then look for the longest list.
+#
+# </details>
+
+
+# %%
+def labels_for_whisper(sequences, start):
+    ### BEGIN SOLUTION
+    rows = [row[1:] if row[0] == start else row for row in sequences]
+    width = max(map(len, rows))
+    return torch.tensor([row + [-100] * (width - len(row)) for row in rows])
+    ### END SOLUTION
+
+
+# %%
+check("17-labels", labels_for_whisper)
+
+# %% [markdown]
+# ### With `Trainer`
 #
 # We train Whisper for two small steps with `Trainer`. By default, `Trainer` drops the columns
 # `audio` and `text` before the collator sees them, because the model has no arguments with those
@@ -665,6 +654,8 @@ plt.show()
 # `leading_space=True` adds one, so that a short fine-tune has nothing to unlearn.
 
 # %%
+from feedlab.recipes import usable_clips
+
 arguments = TrainingArguments(
     lab.scratch / "whisper",
     max_steps=2,
@@ -676,9 +667,10 @@ arguments = TrainingArguments(
     disable_tqdm=True,
 )
 collator = SpeechCollator(WHISPER, language="english", leading_space=True)
+fitting = usable_clips(usable.take(min(16, len(usable))), collator, skip_unusable=True)
 student = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER)
 student.freeze_encoder()
-trained = Trainer(student, arguments, data_collator=collator, train_dataset=usable).train()
+trained = Trainer(student, arguments, data_collator=collator, train_dataset=fitting).train()
 
 # %% [markdown]
 # ### Batches by seconds on several ranks

@@ -20,6 +20,8 @@ EXAMPLES = {
     "roboflow": LAYOUTS["a Roboflow export"],
     "dogs-vs-cats": Layout(files("train/{pet}.{n}.jpg") | files("test1/{n}.jpg", "test", "")),
     "cv-corpus/en": LAYOUTS["Common Voice"],
+    "LJSpeech": LAYOUTS["LJ Speech"],
+    "LibriSpeech": Layout({path: ["train", ""] for path in LAYOUTS["LibriSpeech"].right}, LAYOUTS["LibriSpeech"].others),
     "lectures": Layout({"monday.wav": ["train", ""]}, {"monday.wav": tone(seconds=9), "metadata.csv": re.search("```csv\n(.*?)```", PAGE.read_text("utf-8"), re.S)[1]}),
     "houses": Layout(files("{n}.jpg", label=""), {"prices.csv": table("photo,price", "{n}.jpg,{n}.5")}),
 }  # fmt: skip

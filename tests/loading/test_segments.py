@@ -82,9 +82,9 @@ def test_parts_of_one_file_have_their_own_labels_and_splits(tmp_path):
 @pytest.mark.parametrize(
     ("times", "cause"),
     [
-        ("0:01,0:02", "'0:01', under 'start', is no number of seconds"),
-        ("-1,2", "'-1', under 'start', is no number"),
-        ("1,inf", "'inf', under 'end', is no number"),
+        ("soon,2", "'soon' is no number of seconds"),
+        ("-1,2", "'-1' is no number"),
+        ("1,inf", "'inf' is no number"),
         ("2,2", "it ends at 2, which is not after its start"),
         (",0", "it ends at 0, which is not after its start"),
         ("4,5", "it starts at 4, and b.wav lasts only 4 seconds"),
@@ -140,3 +140,8 @@ def test_files_that_are_already_cut_keep_their_times_as_ordinary_columns(tmp_pat
 def test_an_end_in_milliseconds_is_refused(tmp_path):
     make(tmp_path, {"metadata.csv": "file_name,start,end,text\na.wav,0,900,yes\n", "a.wav": tone()})
     assert "line 2: it ends at 900, and a.wav lasts only 1 seconds" in said(tmp_path)
+
+
+def test_sentences_are_not_cut_into_columns_at_their_spaces(tmp_path):
+    make(tmp_path, {"a.wav": tone(), "b.wav": tone(), "x.trans.txt": "a HE HOPED\nb YES\n"})
+    assert "different numbers of words" in said(tmp_path, table="x.trans.txt")

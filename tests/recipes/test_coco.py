@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 from pycocotools import mask as rle
+from torchvision.transforms import v2
 
 from feedlab.recipes import Detections, coco_names, read_coco
 from sample_files import exif_of, make, saved
@@ -179,3 +180,31 @@ def test_what_is_no_coco_file_is_named(tmp_path):
     file.write_text("[]")
     with pytest.raises(ValueError, match="no COCO file"):
         read_coco(file, images)
+
+
+def test_joined_datasets_must_number_their_classes_alike(tmp_path):
+    one, other = (Detections(*coco(tmp_path), names=names) for names in (NAMES, NAMES[::-1]))
+    assert len(one + one) == 2
+    with pytest.raises(ValueError, match="number their classes differently"):
+        one + other
+
+
+def test_dropping_every_object_is_refused(tmp_path):
+    with pytest.raises(ValueError, match='crowds="keep"'):
+        read_coco(*coco(tmp_path, [{"iscrowd": 1}]), crowds="drop")
+
+
+def test_a_class_may_be_called_background(tmp_path):
+    files = coco(tmp_path, categories=[{"id": 1, "name": "background"}])
+    assert target(files, names=coco_names(files[0]))["labels"].tolist() == [1]
+
+
+def test_an_object_goes_when_only_an_empty_corner_of_its_box_is_left(tmp_path):
+    files = coco(tmp_path, [{"bbox": [0, 0, 64, 48], "segmentation": [[0, 0, 64, 0, 0, 48]]}])
+
+    def corner(image, found):
+        moved = {key: v2.functional.crop(found[key], 40, 56, 8, 8) for key in ("boxes", "masks")}
+        return image[:, 40:, 56:], found | moved
+
+    assert [len(values) for values in target(files, transform=corner).values()] == [0, 0, 0]
+    assert len(target(files, transform=v2.ToPureTensor())["boxes"]) == 1

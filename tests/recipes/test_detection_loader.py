@@ -76,7 +76,7 @@ def test_what_cannot_be_right_is_refused(tmp_path):
     [
         ({"image_id": 5}, "the image_id 5"),
         ({"bbox": [0.1, 0.1, 0.5, 0.25]}, "are fractions"),
-        ({"bbox": [50, 50, -20, 30]}, "no width or no height"),
+        ({"bbox": [50, 50, -20, 30]}, "do not fit their own outlines"),
     ],
 )
 def test_annotations_that_would_silently_become_background_are_refused(tmp_path, change, cause):

@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 
+import datasets
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,7 +84,7 @@ def test_a_part_takes_no_more_bytes_or_memory_from_a_longer_recording(tmp_path, 
 
 @pytest.mark.parametrize(
     ("times", "cause"),
-    [((2, 1), "end after it starts"), ((0, -1), "end after it starts"), ((-1, 1), "start at 0"), (("0:01", 2), "numbers of seconds")],
+    [((2, 1), "end after it starts"), ((0, -1), "no number of seconds"), (("soon", 2), "no number of seconds")],
 )  # fmt: skip
 def test_times_that_make_no_part_are_refused(times, cause):
     with pytest.raises(ValueError, match=cause):
@@ -95,6 +96,7 @@ def test_times_that_make_no_part_are_refused(times, cause):
     [
         "file,start,end,transcription\ntalk.wav,0,1,one\ntalk.wav,1,3,two\ntalk.wav,3,,three\n",
         "file;Start Time;End Time;text\ntalk.wav;0,0;1,0;one\ntalk.wav;1;3;two\ntalk.wav;3;6;three\n",
+        "file,Begin Time (s),end_sec,text\ntalk.wav,00:00:00,0:01,one\ntalk.wav,1,0:00:03.0,two\ntalk.wav,3,6,three\n",
         "audio_filepath,offset,duration,text\ntalk.wav,0,1,one\ntalk.wav,1,2,two\ntalk.wav,3,3,three\n",
         "filename\tonset\toffset\ttext\ntalk.wav\t0\t1\tone\ntalk.wav\t1\t3\ttwo\ntalk.wav\t3\t6\tthree\n",
     ],
@@ -129,7 +131,7 @@ def test_a_classifier_gets_the_part_and_recordings_are_held_out_whole(tmp_path):
 def test_parts_without_their_times_are_refused(tmp_path):
     feedlab.fetch(WAV2VEC2)
     collator, file = recipes.SpeechCollator(WAV2VEC2), make(tmp_path, {"a.wav": tone()}) / "a.wav"
-    with pytest.raises(ValueError, match=r"\['End', 'start_time'\].*\"start\" and \"end\""):
+    with pytest.raises(ValueError, match=r"\['start_time', 'End'\].*\"start\" and \"end\""):
         collator([{"audio": file, "text": "a", "start_time": 0, "End": 0.5}])
     with pytest.raises(ValueError, match=r"a\.wav has several texts"):
         recipes.usable_clips(pd.DataFrame({"audio": [file] * 2, "text": ["a", "b"]}), collator)
@@ -165,6 +167,8 @@ def test_evaluation_windows_lie_end_to_end_and_a_row_may_have_several_labels(eve
     assert recipes.AudioWindows(weak, 4, names=["dog", "rain"])[0]["labels"].tolist() == [1, 1]
     with pytest.raises(ValueError, match="the label 'rain'"):
         recipes.AudioWindows(events, 4, names=["dog"])
+    with pytest.raises(ValueError, match=r"columns \['duration'\]"):
+        recipes.AudioWindows(events.rename(columns={"end": "duration"}), 4, names=["dog", "rain"])
     with pytest.raises(ValueError, match="is no part of its 10 s"):
         recipes.AudioWindows(events.assign(end=events.end * 1000), 4, names=["dog", "rain"])
 
@@ -173,7 +177,7 @@ def test_evaluation_windows_lie_end_to_end_and_a_row_may_have_several_labels(eve
 @pytest.mark.parametrize("level", [1, 0.01])
 def test_noise_comes_at_the_stated_ratio(noises, level):
     clip = level * torch.from_numpy(rumble(1))
-    noisy = recipes.AugmentClip(None, (12, 12), None, masks=0, noises=noises)(clip)
+    noisy = recipes.AugmentClip(None, 12, None, None, noises=noises)(clip.numpy())
     assert 20 * (clip.norm() / (noisy - clip).norm()).log10() == pytest.approx(12, abs=0.01)
 
 
@@ -213,3 +217,13 @@ def test_spectrogram_masks_stay_within_each_clip(time_first):
     assert next(iter(recipes.OnDevice([batch], "meta", stage)))["input_features"].is_meta
     with pytest.raises(ValueError, match="return_attention_mask=True"):
         stage({"input_features": features})
+
+
+@pytest.mark.parametrize("reader", [recipes.load_splits, feedlab.load])
+def test_a_lone_table_of_sentences_is_followed_and_a_blank_one_is_refused(tmp_path, reader):
+    feedlab.fetch(WAV2VEC2)
+    table = "path\tsentence\n" + "".join(f"{n}.wav\t{'yes' * bool(n)}\n" for n in range(5))
+    make(tmp_path, {"validated.tsv": table} | {f"clips/{n}.wav": tone() for n in range(5)})
+    both = datasets.concatenate_datasets(recipes.train_and_validation(reader(tmp_path), "text"))
+    with pytest.raises(ValueError, match=r"(?s)1 of 5 .*0\.wav.*no text"):
+        recipes.usable_clips(both, recipes.SpeechCollator(WAV2VEC2))

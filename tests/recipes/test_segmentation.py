@@ -120,19 +120,36 @@ def test_the_pixels_that_a_transform_adds_are_ignored(tmp_path, transform):
 
 def test_reduce_labels_ignores_0_and_is_asked_for(tmp_path):
     places = folders(tmp_path, {"a": IDS})
-    with pytest.raises(ValueError, match=r"a\.png holds \[2\].*reduce_labels=True"):
+    with pytest.raises(ValueError, match=r"a\.png. It holds \[2\].*reduce_labels=True"):
         recipes.Segmentations(*places, names=NAMES[1:])
     labels = recipes.Segmentations(*places, names=NAMES[1:], reduce_labels=True)[0]["labels"]
     assert labels[::16, ::24].tolist() == [[255, 0], [1, 255]]
 
 
 def test_white_objects_are_not_taken_for_ignored_pixels(tmp_path):
-    empty = {str(n): 0 * IDS for n in range(60)}
-    places = folders(tmp_path, {**empty, "a": np.where(IDS == 1, 255, 0).astype(np.uint8)})
-    with pytest.raises(ValueError, match=r"colours=\[0, 255\]"):
+    ones = (IDS == 1).astype(np.uint8)
+    places = folders(tmp_path, {"a": ones, "b": 255 * ones})
+    with pytest.raises(ValueError, match=r"b\.png, hold only 0 and 255"):
         recipes.Segmentations(*places, names=NAMES[:2])
-    labels = recipes.Segmentations(*places, names=NAMES[:2], colours=[0, 255])[-1]["labels"]
-    assert labels.tolist() == (IDS == 1).tolist()
+    data = recipes.Segmentations(*places, names=NAMES[:2], colours={0: 0, 1: 1, 255: 1})
+    assert data[0]["labels"].tolist() == data[1]["labels"].tolist() == ones.tolist()
+
+
+def test_palettes_that_disagree_are_refused(tmp_path):
+    images, masks = folders(tmp_path, {"a": IDS % 255, "b": IDS % 255})
+    with_palette(IDS % 255).save(masks / "a.png")
+    with_palette(IDS % 255).remap_palette([2, 1, 0]).save(masks / "b.png")
+    with pytest.raises(ValueError, match=r"number 0 is shown as.*`colours`"):
+        recipes.Segmentations(images, masks, names=NAMES)
+    data = recipes.Segmentations(images, masks, names=NAMES, colours=COLOURS)
+    assert torch.equal(data[0]["labels"], data[1]["labels"])
+
+
+def test_one_wrong_mask_is_found_at_the_start(tmp_path):
+    places = folders(tmp_path, {**{str(n): IDS for n in range(70)}, "odd": IDS // 2})
+    with pytest.raises(ValueError, match=r"odd\.png. It holds \[127\]"):
+        recipes.Segmentations(*places, names=NAMES)
+    assert len(recipes.Segmentations(*places, names=NAMES, skip_unusable=True)) == 70
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

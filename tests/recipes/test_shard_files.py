@@ -196,3 +196,23 @@ def test_a_shard_that_is_cut_anywhere_is_refused_or_complete(tmp_path, name):
             assert numbers(tmp_path / "cut") == [0, 1, 2, 3]
         except OSError as error:
             assert "cut is damaged or cut short" in str(error)
+
+
+def test_shards_that_were_packed_again_do_not_resume(tmp_path):
+    files = numbered_shards(tmp_path, [4, 4])
+    next(iter(stopped := shard_loader(files, 2, number_of)))
+    write_shard(files[0], {f"{n}.cls": b"%d" % (7 - n) for n in range(4)})
+    with pytest.raises(ValueError, match="checksum of the shards"):
+        shard_loader(files, 2, number_of).load_state_dict(stopped.state_dict())
+
+
+def test_what_would_lose_or_repeat_samples_is_corrected_or_refused(tmp_path):
+    files = numbered_shards(tmp_path, [20, 20])
+    assert numbers(files, counts=[20, 0]) == list(range(40))
+    assert numbers(files, shuffle=True) != list(range(40))
+    with pytest.raises(ValueError, match="listed twice"):
+        numbers([*files, files[0]])
+    with pytest.raises(ValueError, match="do not fill one step"):
+        list(shard_loader(files, 41, number_of, drop_last=True))
+    with pytest.raises(ValueError, match="ends at the first dot"):
+        list(shard_loader(write_shard(tmp_path / "a.tar", {"a.1.jpg": b"", "a.1.cls": b"0"}), 1))

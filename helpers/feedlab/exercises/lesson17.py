@@ -35,7 +35,7 @@ def unknown_characters(answer: Answer) -> str:
             f"For {texts}, with the vocabulary {''.join(alphabet)}, you return {dict(got)}, "
             f"and not {wanted}.",
         )
-    return "Run it on your texts after `normalise` too. It should then find nothing."
+    return "Run it on your texts after `normalise` too. Write what is left in words, or drop it."
 
 
 def ctc_fits(answer: Answer) -> str:

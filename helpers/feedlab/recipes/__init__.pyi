@@ -31,6 +31,7 @@ from .detection import detection_loader as detection_loader
 from .device import OnDevice as OnDevice
 from .embeddings import Embedder as Embedder
 from .embeddings import fit_head as fit_head
+from .encoded import EncodedImages as EncodedImages
 from .images import as_tensor as as_tensor
 from .images import eight_bits as eight_bits
 from .images import opened as opened
@@ -38,6 +39,7 @@ from .images import read_image as read_image
 from .images import upright as upright
 from .loader import collate_once as collate_once
 from .loader import resumable_loader as resumable_loader
+from .log_mel import LogMel as LogMel
 from .log_mel import quick_log_mel as quick_log_mel
 from .masks import read_mask as read_mask
 from .measuring import examine as examine

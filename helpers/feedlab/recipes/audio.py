@@ -9,7 +9,8 @@ import soxr
 import torch
 
 from .audio_formats import Blocks, Stream, stream_of
-from .sources import REPLACE, Part, Unreadable, name_of, open_source, part_of
+from .sources import REPLACE, Part, Unreadable, name_of, open_source
+from .times import part_of
 
 MOST_HOURS, MOST_FRAMES = 12, 2**31  # a header that states more is wrong, or would fill the memory
 OVERSHOOT = 0.25  # seconds: a recording's last part is often marked a little past its end

@@ -1,17 +1,20 @@
 """Augment speech and sound: each clip before it is padded, or spectrograms within their lengths."""
 
+import os
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import soxr
 import torch
 
 from .audio import read_audio, seconds_of
+from .file_names import files_in, kind_of
 from .labels import as_list
 
-Span = tuple[float, float]
+Span = tuple[float, float] | float | None  # a range to draw from, one value, or no change
 
 
 def mix_at_snr(clip: torch.Tensor, noise: torch.Tensor, decibels: float) -> torch.Tensor:
@@ -35,33 +38,42 @@ def mask_time(clip: torch.Tensor, masks: int, share: float) -> torch.Tensor:
     return masked
 
 
+def _drawn(span: Any) -> float:
+    return random.uniform(*span) if isinstance(span, tuple | list) else span
+
+
 @dataclass
 class AugmentClip:
     """A `transform` for one mono clip. Each value is drawn from its range, and None leaves it out.
 
     `snr` and `gain` are in decibels. The noise is white, or else a random part of one of the
-    recordings in `noises`, which are read at `sampling_rate`.
+    recordings in `noises`, a list or a folder, which are read at `sampling_rate`.
     """
 
-    speed: Span | None = (0.9, 1.1)
-    snr: Span | None = (15, 35)
-    gain: Span | None = (-6, 6)
-    masks: int = 2
+    speed: Span = (0.9, 1.1)
+    snr: Span = (15, 35)
+    gain: Span = (-6, 6)
+    masks: int | None = 2
     mask_share: float = 0.05
-    noises: Sequence[Any] = ()
+    noises: Any = ()
     sampling_rate: int = 16000
 
     def __post_init__(self) -> None:
-        self.recordings = [(file, seconds_of(file)) for file in as_list(self.noises)]
+        files = self.noises
+        if isinstance(files, str | os.PathLike):
+            found = files_in(place := Path(files).expanduser())
+            files = [file for file in found if kind_of(file) == "audio"] or [place]
+        self.recordings = [(file, seconds_of(file)) for file in as_list(files)]
 
-    def __call__(self, clip: torch.Tensor) -> torch.Tensor:
-        if self.speed:
-            clip = change_speed(clip, random.uniform(*self.speed))
-        if self.snr:
-            clip = mix_at_snr(clip, self.noise(len(clip)), random.uniform(*self.snr))
-        if self.gain:
-            clip = clip * 10 ** (random.uniform(*self.gain) / 20)
-        return mask_time(clip, self.masks, self.mask_share)
+    def __call__(self, clip: Any) -> torch.Tensor:
+        clip = torch.as_tensor(clip, dtype=torch.float32)
+        if self.speed is not None:
+            clip = change_speed(clip, _drawn(self.speed))
+        if self.snr is not None:
+            clip = mix_at_snr(clip, self.noise(len(clip)), _drawn(self.snr))
+        if self.gain is not None:
+            clip = clip * 10 ** (_drawn(self.gain) / 20)
+        return mask_time(clip, self.masks or 0, self.mask_share)
 
     def noise(self, samples: int) -> torch.Tensor:
         if not self.recordings:

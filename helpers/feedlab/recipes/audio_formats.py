@@ -123,11 +123,13 @@ def _is_cut(sound: soundfile.SoundFile, file: BinaryIO) -> bool:
 def _with_pyav(file: BinaryIO, name: str) -> Iterator[Stream]:
     import av
 
-    cause = "Its format is unknown" if first_bytes(file) else "It is empty"
+    if not first_bytes(file):  # PyAV would print an error of its own
+        raise UnknownFormat(name, f"It is empty. {REPLACE}.")
     try:
         container = _container(file)
     except (av.FFmpegError, OSError):
-        raise UnknownFormat(name, f"{cause}. {REPLACE}, or convert it to WAV.") from None
+        cause = f"Its format is unknown. {REPLACE}, or convert it to WAV."
+        raise UnknownFormat(name, cause) from None
     with container:
         if not container.streams.audio or not (rate := container.streams.audio[0].sample_rate):
             raise UnknownFormat(name, f"It has no sound track. {REPLACE}.")

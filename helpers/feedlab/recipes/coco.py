@@ -4,7 +4,6 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -55,7 +54,8 @@ def coco_names(*annotations: Location) -> list[str]:
         parents = {c.get("supercategory") for c in content["categories"]} | {"_background_"}
         named = sorted(_categories(content, file).items(), key=lambda pair: pair[0].zfill(20))
         names += [name for n, name in named if n in used or n != "0" or name not in parents]
-    return list(dict.fromkeys(names))
+    # In front, "background" stands for label 0, and so a class of that name comes after one.
+    return ["background"] * (names[:1] == ["background"]) + list(dict.fromkeys(names))
 
 
 def read_coco(
@@ -100,6 +100,8 @@ def read_coco(
 def _content(file: Location) -> Record:
     try:
         content = json.loads(Path(file).expanduser().read_bytes())  # UTF-8 or 16, marked or not
+    except IsADirectoryError:
+        raise ValueError(f"{file} is a folder. Give the COCO file, and then the images.") from None
     except ValueError as error:
         raise ValueError(f"{file} is not JSON in UTF-8 ({error}). Export it again.") from None
     if not isinstance(content, dict) or not content.get("images"):
@@ -144,6 +146,8 @@ def _with_crowds_settled(every: list[Record], crowds: str | None, file: Location
             'In COCO itself that marks a whole group: pass crowds="drop". CVAT sets it on every '
             'mask that was painted with a brush: pass crowds="keep".'
         )
+    if crowds == "drop" and every and not single:
+        raise ValueError(f'All objects in {file} have iscrowd, as CVAT\'s do. Pass crowds="keep".')
     return single if crowds == "drop" else every
 
 
@@ -211,17 +215,17 @@ def _check_box_format(
         x < w <= size[0] + 1 and y < h <= size[1] + 1 for _, size, (x, y, w, h) in boxed
     )
     spills = sum(x + w > 1.1 * size[0] or y + h > 1.1 * size[1] for _, size, (x, y, w, h) in boxed)
-    fits = Counter[bool]()
+    outlined, fitting = 0, Counter[str]()
     for found, size, _ in boxed[:: 1 + len(boxed) // MOST_COMPARED]:
-        with suppress(TypeError, ValueError):  # such an object is named later
-            if outline := shapes.outline_of(found, size):
-                box = shapes.box_of(found, "xywh", (1, 1))
-                fits[shapes.overlap(box, shapes.box_around(outline, size)) > 0.5] += 1
+        if formats := shapes.formats_that_fit(found, size):
+            outlined += 1
+            fitting.update(formats)
     if in_fractions:
         doubt = "are fractions of the image's size, and not pixels"
-    elif fits[False] > fits[True]:
-        doubt = "do not fit their own outlines"
-    elif are_corners and spills and not fits[True]:
+    elif fitting["xywh"] < outlined / 2:
+        best = next(name for name in BOX_FORMATS if fitting[name] >= outlined / 2)
+        doubt = f"do not fit their own outlines, unless box_format={best!r}"
+    elif are_corners and spills and not outlined:
         doubt = "spill out of their images, and would fit as two corners"
     else:
         return

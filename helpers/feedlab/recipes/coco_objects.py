@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,3 +112,15 @@ def overlap(box: Box, other: Box) -> float:
     """Their intersection over their union."""
     both = math.prod(shared(box, other)[2:])
     return both / (math.prod(box[2:]) + math.prod(other[2:]) - both)
+
+
+def formats_that_fit(annotation: Mapping[str, Any], size: Size) -> list[str]:
+    """The readings of its `bbox` that agree with its outline. With no outline there are none."""
+    fitting = []
+    for box_format in BOX_FORMATS:
+        with suppress(TypeError, ValueError):
+            if outline := outline_of(annotation, size):
+                around = box_around(outline, size)
+                box = around if box_format == "outline" else box_of(annotation, box_format, (1, 1))
+                fitting += [box_format] * (box_format == "outline" or overlap(box, around) > 0.5)
+    return fitting

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import ConcatDataset, DataLoader, Dataset
 from torchvision import tv_tensors
 from torchvision.ops import box_convert
 from torchvision.transforms import v2
 
 from .coco import Location, Scene, read_coco
 from .images import Colour
+from .labelled import check_paired_transform
 from .labels import as_list
-from .loader import plain_loader
+from .loader import plain_loader, with_the_same_names
 from .ranks import fresh_place, seeded
 from .samples import first_few
 
@@ -44,7 +45,9 @@ class Detections(Dataset):
         background: Colour = "white",
         **reading: Any,
     ) -> None:
-        self.scenes, ignored = read_coco(annotations, images, **reading), as_list(ignore)
+        check_paired_transform(transform)
+        self.scenes = read_coco(annotations, images, **reading)
+        ignored = [ignore] if isinstance(ignore, str) else as_list(ignore)
         for scene in self.scenes:
             scene.objects[:] = [found for found in scene.objects if found.name not in ignored]
         self.names = with_background(as_list(names))
@@ -53,6 +56,9 @@ class Detections(Dataset):
         self.white, self.background = white, background
         if masks and not fill_boxes:
             _check_outlines(self.scenes)
+
+    def __add__(self, other: Dataset) -> ConcatDataset:
+        return with_the_same_names(super().__add__(other))
 
     def __len__(self) -> int:
         return len(self.scenes)
@@ -64,7 +70,7 @@ class Detections(Dataset):
             return image, target
         with seeded(*fresh_place()):
             image, target = self.transform(image, target)
-        return v2.SanitizeBoundingBoxes()(*v2.ClampBoundingBoxes()(image, target))
+        return image, still_visible(target)
 
     def target(self, scene: Scene) -> Target:
         boxes = torch.tensor([found.box for found in scene.objects], dtype=torch.float32)
@@ -74,6 +80,16 @@ class Detections(Dataset):
             "labels": torch.tensor([self.label_of[found.name] for found in scene.objects]).long(),
         }
         return {**target, "masks": tv_tensors.Mask(scene.masks())} if self.masks else target
+
+
+def still_visible(target: Target) -> Target:
+    """Without the objects whose box or mask a transform has cropped away."""
+    if not isinstance(target["boxes"], tv_tensors.BoundingBoxes):  # as after ToPureTensor
+        return target
+    boxes = v2.functional.clamp_bounding_boxes(target["boxes"])
+    if "masks" in target:
+        boxes[~target["masks"].flatten(1).any(1).bool()] = 0
+    return v2.SanitizeBoundingBoxes()({**target, "boxes": boxes})
 
 
 def with_background(names: list[str]) -> list[str]:

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
+from .plan import Position
 from .ranks import fresh_place, rank_and_ranks, seeded
+from .streams import one_ahead
 
 Columns = dict[Any, Any]
 Stage = Mapping[Any, Callable[..., Any]] | Callable[[Columns], Columns]
@@ -20,6 +22,10 @@ class OnDevice:
 
     A draw depends on the seed, the position in the run and the rank. Around `resumable_loader`,
     those are the loader's. Around another loader, a missing `seed` is drawn from PyTorch's.
+
+    With `ahead`, the next batch is copied and finished on a second CUDA stream, while the model
+    works on this one. The batches and the saved position are the same. Its stages must not use
+    the weights that are being trained.
     """
 
     def __init__(
@@ -28,8 +34,16 @@ class OnDevice:
         device: torch.device | str,
         transforms: Stage | Sequence[Stage] = (),
         seed: int | None = None,
+        *,
+        ahead: bool = False,
     ) -> None:
-        self.loader, self.batches = loader, 0
+        keeps_count = hasattr(loader, "state_dict") or hasattr(loader, "gradient_state")
+        if ahead and keeps_count and not isinstance(getattr(loader, "position", None), Position):
+            raise ValueError(
+                "With `ahead`, this loader would stand one batch too far, which breaks its "
+                "`state_dict` and `gather_for_metrics`. Use `resumable_loader`, or no `ahead`."
+            )
+        self.loader, self.batches, self.ahead, self.is_checked = loader, 0, ahead, False
         self.stages = list(transforms) if isinstance(transforms, Sequence) else [transforms]
         self.device = torch.empty(0, device=device).device  # "cuda" becomes "cuda:0"
         self.seed_was_drawn = seed is None and not hasattr(loader, "place")
@@ -49,7 +63,16 @@ class OnDevice:
         position = getattr(self.loader, "place", None) or (self.batches, rank_and_ranks()[0])
         return "device", self.seed, *position
 
+    def bookmark(self) -> dict[str, Any]:
+        return {"batches": self.batches}
+
     def __iter__(self) -> Iterator[Any]:
+        if not self.ahead:
+            return self._finished_batches()
+        positions = [self, self.loader.position] if hasattr(self.loader, "position") else [self]
+        return one_ahead(self._finished_batches(), self.device, positions)
+
+    def _finished_batches(self) -> Iterator[Any]:
         for batch in self.loader:
             self.batches += 1
             if isinstance(batch, Mapping):
@@ -61,6 +84,9 @@ class OnDevice:
 
     def finish(self, batch: Mapping[Any, Any]) -> Columns:
         columns = self.move(batch)
+        if self.ahead and not self.is_checked and self.device.type != "meta":
+            _check_copies(batch, columns)
+            self.is_checked = True
         with seeded(*self.place, device=self.device):
             for stage in self.stages:
                 columns = (
@@ -89,6 +115,15 @@ class OnDevice:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.loader.load_state_dict(state["loader"])
         self.seed, self.batches = state["seed"], state["batches"]
+
+
+def _check_copies(batch: Mapping[Any, Any], moved: Columns) -> None:
+    """The first batch that a second stream copies is held against the CPU's."""
+    for name, column in batch.items():
+        if isinstance(column, torch.Tensor):
+            said = f"The copy of {name!r} on a second stream is wrong. Leave `ahead` out."
+            exactly: Any = {"rtol": 0, "atol": 0, "equal_nan": True, "check_device": False}
+            torch.testing.assert_close(moved[name], column, **exactly, msg=said)
 
 
 def _by_column(transforms: Mapping[Any, Callable[..., Any]], columns: Columns) -> Columns:

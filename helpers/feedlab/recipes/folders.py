@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from .file_names import find_listed, kind_of
-from .tables import OTHER_TABLES, SPLITS, Columns, Row, has_times, read_table, split_named
+from .tables import OTHER_TABLES, SPLITS, Columns, Row, read_table, split_named
+from .times import TIMES
 
 Table = str | os.PathLike[str] | Literal[False] | None
 TABLES = (".csv", ".tsv")
@@ -36,7 +37,9 @@ def list_folder(
         _check_for_tables(files, table)
         rows = _by_class_folders(folder, media, table, columns, split or "train")
     whole = [
-        row["file"] for row in rows if not has_times(row) or kind_of(Path(row["file"])) != "audio"
+        row["file"]
+        for row in rows
+        if not {*TIMES} & {*row} or kind_of(Path(row["file"])) != "audio"
     ]
     if twice := [file for file, count in Counter(whole).items() if count > 1]:
         raise ValueError(

@@ -56,3 +56,11 @@ def read_as_labelled(
     with opened(file) as stored:
         image = eight_bits(stored, white, background)
         return tv_tensors.Image(as_tensor(upright(image) if turned else image))
+
+
+def check_paired_transform(transform: Any) -> None:
+    if type(transform).__module__ == "torchvision.transforms.transforms":
+        raise TypeError(
+            "This transform takes only an image, and would leave its targets behind. Import it "
+            "from torchvision.transforms.v2."
+        )

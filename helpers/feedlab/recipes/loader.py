@@ -121,8 +121,20 @@ def collate_for(dataset: Any) -> Collate:
     if isinstance(dataset, Subset):
         return collate_for(dataset.dataset)
     if isinstance(dataset, ConcatDataset):
-        return collate_for(dataset.datasets[0])
+        return collate_for(with_the_same_names(dataset).datasets[0])
     return getattr(dataset, "collate_samples", collate_once)
+
+
+def with_the_same_names(joined: ConcatDataset) -> ConcatDataset:
+    """In joined datasets, a label must stand for the same class throughout."""
+    lists = [list(names) for part in joined.datasets if (names := getattr(part, "names", None))]
+    longest = max(lists, key=len, default=[])
+    if other := next((names for names in lists if names != longest[: len(names)]), None):
+        raise ValueError(
+            f"These datasets number their classes differently: {longest[:8]} and {other[:8]}. "
+            "Give each of them the same `names`."
+        )
+    return joined
 
 
 class SeededBatches:
@@ -160,8 +172,7 @@ class ResumableLoader(ShardsItself):
     def __init__(self, dataset: Any, plan: Plan, collate_fn: Collate, options: dict) -> None:
         super().__init__(dataset, batch_sampler=plan, collate_fn=collate_fn, **options)
         vars(self).update(sampler=plan, batch_size=plan.batch_size)  # where frameworks look
-        self.plan = plan
-        self.place: tuple[int, ...] = ()  # of the batch that was delivered last
+        self.plan = self.position = plan
         batches: Any = SeededBatches(dataset, collate_fn)
         self.loader = DataLoader(
             batches,
@@ -178,7 +189,7 @@ class ResumableLoader(ShardsItself):
             plan.begin(plan.epoch + 1)
         # Workers run ahead, so the position moves only when a batch is handed over.
         for indices, batch in zip(plan, self.loader, strict=True):
-            self.place = indices.place
+            plan.place = indices.place
             if plan.training:
                 self._move_past(indices)
             yield batch
@@ -191,6 +202,10 @@ class ResumableLoader(ShardsItself):
             raise RuntimeError("The loader's position changed during this pass. Start a new pass.")
         plan.seen, plan.done = indices.stop, plan.done + 1
         plan.is_over = plan.is_at_end
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        return self.plan.place
 
     @property
     def epoch(self) -> int:

@@ -11,7 +11,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's red, g
 
 def to_model_range(pixels: torch.Tensor, device: torch.device | str) -> torch.Tensor:
     """uint8 pixels as floats from -1 to 1, converted after the copy to `device`."""
-    return pixels.to(device) / 127.5 - 1
+    return pixels.to(device, non_blocking=pixels.is_cpu) / 127.5 - 1
 
 
 class Normalise:
@@ -25,6 +25,8 @@ class Normalise:
     def __call__(self, batch: Batch) -> Batch:
         rest = dict(batch)
         pixels = _take(rest, "pixels", "After a processor, leave Normalise out")
+        if isinstance(pixels, list):
+            raise ValueError("These images differ in size. A detector normalises them by itself.")
         if pixels.dtype != torch.uint8:
             raise ValueError(f"`pixels` must be uint8, not {pixels.dtype}. Was it scaled already?")
         self.levels = self.levels.to(pixels.device)  # kept there, since a copy makes the CPU wait

@@ -70,6 +70,12 @@ class Indices(list):
 class Position:
     """Where a loader stands. `is_over` says that a pass was left just after its last batch."""
 
+    place: tuple[int, ...] = ()  # what the draws of the batch that was delivered last are seeded by
+    seen = 0
+
+    def bookmark(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("epoch", "done", "seen", "is_over", "place")}
+
     def begin(self, epoch: int) -> None:
         self.epoch, self.done, self.is_over = epoch, 0, False
 

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 from .images import Colour, eight_bits, opened, upright
 from .labels import Names
 from .loader import plain_loader
+from .log_mel import LogMel
 from .pixels import Normalise
 from .samples import Sample, Samples, Transform
 
@@ -103,6 +104,7 @@ class ProcessedAudio(Samples):
         self.extractor = transformers.AutoFeatureExtractor.from_pretrained(checkpoint)
         self.rate, self.transform = self.extractor.sampling_rate, transform
         self.length = round(seconds * self.rate)
+        self.log_mel = LogMel(self.extractor, self.length) if LogMel.suits(self.extractor) else None
 
     def read(self, file: Any) -> Any:
         from .audio import read_audio
@@ -112,6 +114,9 @@ class ProcessedAudio(Samples):
 
     def inputs(self, files: list[Any]) -> list[Sample]:
         clips = [*map(self.read, files)]
+        if self.log_mel:
+            with_mask = self.extractor.return_attention_mask
+            return _by_sample(self.log_mel.of_clips(clips, with_mask=with_mask))
         fit = {"padding": "max_length", "max_length": self.length, "truncation": True}
         return _by_sample(
             self.extractor(clips, sampling_rate=self.rate, return_tensors="pt", **fit)

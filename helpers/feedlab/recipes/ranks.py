@@ -46,7 +46,8 @@ def seeded(*place: Any, device: torch.device | None = None) -> Iterator[None]:
     seeds, python = random.Random(repr(place)), random.getstate()
     numpy: Any = list(np.random.get_state())
     numpy[1] = numpy[1].tolist()  # NumPy restores its state far quicker from a list
-    gpus = [torch.empty(0, device=device).device.index] if device and device.type == "cuda" else []
+    is_gpu = device is not None and device.type == "cuda" and torch.cuda.is_available()
+    gpus = [torch.empty(0, device=device).device.index] if is_gpu else []
     with torch.random.fork_rng(gpus):
         random.seed(seeds.getrandbits(32))
         np.random.seed(seeds.getrandbits(32))

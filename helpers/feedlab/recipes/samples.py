@@ -12,7 +12,8 @@ from torch.utils.data import Dataset, get_worker_info
 
 from .labels import Names, as_list, encode_labels
 from .ranks import fresh_place, from_all_ranks, rank_and_ranks, seeded
-from .sources import TIMES, Unreadable, name_of, part_of
+from .sources import Unreadable, name_of
+from .times import TIMES, part_of
 
 Sample = dict[str, torch.Tensor]
 Transform = Callable[[Any], Any]

@@ -1,29 +1,44 @@
 """Semantic segmentation: a folder of images, beside a folder with a label map for each."""
 
 import os
-import random
 import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import ConcatDataset, DataLoader, Dataset
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from .file_names import files_in, kind_of
 from .images import Colour, opened
-from .labelled import orientation_of, read_as_labelled, reason_to_skip, upright_size, was_turned
+from .labelled import (
+    check_paired_transform,
+    orientation_of,
+    read_as_labelled,
+    reason_to_skip,
+    upright_size,
+    was_turned,
+)
 from .labels import as_list
-from .loader import plain_loader
+from .loader import plain_loader, with_the_same_names
 from .masks import Colours, read_mask
 from .ranks import fresh_place, seeded
 from .samples import THREADS, Sample, in_threads, refuse_or_skip
 from .sources import Unreadable
 
 Location = str | os.PathLike[str]
-MAPS_CHECKED = 50  # before the first epoch. The others are checked as they are read.
+WHITE = 255
+
+
+class Pair(NamedTuple):
+    """`colours` has each number that the mask holds, with its colour if there is a palette."""
+
+    image: Path
+    mask: Path
+    turned: bool
+    colours: dict[int, Any]
 
 
 def paired_files(
@@ -82,55 +97,78 @@ class Segmentations(Dataset):
         problems: list[str] = []
         images, masks = (Path(folder).expanduser().resolve() for folder in (images, masks))
         pairs = paired_files(images, masks, endings, problems)
-        checked = in_threads(THREADS, self._with_turn, pairs)
-        self.pairs = [pair for pair in checked if not isinstance(pair, str)]
+        checked = in_threads(THREADS, self._checked, pairs)
+        self.pairs = [pair for pair in checked if isinstance(pair, Pair)]
         problems += [pair for pair in checked if isinstance(pair, str)]
         title = f"{len(problems):,} file(s) are unusable"
         refuse_or_skip(title, problems, skip_unusable, has_rest=bool(self.pairs))
-        self._check_classes()
+        check_paired_transform(transform)
+        if colours is None:
+            self._check_meanings()
 
-    def _with_turn(self, pair: tuple[Path, Path]) -> tuple[Path, Path, bool] | str:
+    def _checked(self, files: tuple[Path, Path]) -> Pair | str:
+        """Decodes the mask once, so that a wrong one stops a run before it begins."""
+        image_file, mask_file = files
         try:
-            with opened(pair[1]) as mask:
+            with opened(mask_file) as mask:
                 size, has_a_turn = upright_size(mask), orientation_of(mask) > 1
-            with opened(pair[0]) as image:
+                palette = mask.getpalette() if mask.mode == "P" else None
+            with opened(image_file) as image:
                 turned = was_turned(image, size, has_a_turn or self.labelled_upright)
-                return *pair, turned and upright_size(image) == size
+                turned = turned and upright_size(image) == size
+            stored = read_mask(mask_file, self.colours).unique_consecutive().unique()
+            self.labels_of(stored, mask_file)
         except Unreadable as error:
             return reason_to_skip(error)
+        shown = {n: palette and tuple(palette[3 * n : 3 * n + 3]) for n in stored.tolist()}
+        return Pair(image_file, mask_file, turned, shown)
 
-    def _check_classes(self) -> None:
-        """Masks of 0 and 255 would otherwise pass for background, with every object ignored."""
-        seen: set[int] = set()
-        for count, (_, mask, _) in enumerate(random.Random(0).sample(self.pairs, len(self)), 1):
-            seen |= set(self.labels_in(mask).unique_consecutive().tolist()) - {self.ignore_index}
-            if len(seen) > 1 and count >= MAPS_CHECKED:
-                break
-        if len(seen) < 2 and self.colours is None:
+    def _check_meanings(self) -> None:
+        """Stored numbers are the classes only if they mean the same in every file."""
+        first: dict[int, Pair] = {}
+        for pair in self.pairs:
+            for number in filter(pair.colours.get, pair.colours):
+                if (other := first.setdefault(number, pair)).colours[number] != pair.colours[
+                    number
+                ]:
+                    raise ValueError(
+                        f"The number {number} is shown as {other.colours[number]} in {other.mask}, "
+                        f"but as {pair.colours[number]} in {pair.mask.name}. Pass the classes' "
+                        "`colours`, or if the numbers are right, a dict from each to itself."
+                    )
+        # White objects on black would pass for background, with every object ignored.
+        white = [pair.mask for pair in self.pairs if pair.colours.keys() == {0, WHITE}]
+        classes = {number for pair in self.pairs for number in pair.colours} - {0, WHITE}
+        if white and self.ignore_index == WHITE and (len(self.names) <= 2 or not classes):
             raise ValueError(
-                f"Apart from the ignored pixels, the masks hold only the class {sorted(seen)}. If "
-                "they are white on black, pass colours=[0, 255], which makes white class 1."
+                f"{len(white):,} mask(s), such as {white[0]}, hold only 0 and 255. If 255 is the "
+                "object, pass colours={0: 0, 1: 1, 255: 1}, and if it is to be ignored, "
+                "colours={0: 0, 1: 1, 255: 255}."
             )
 
-    def labels_in(self, mask: Path) -> torch.Tensor:
-        stored = read_mask(mask, self.colours)
+    def labels_of(self, stored: torch.Tensor, mask: Path) -> torch.Tensor:
         ignored, labels = stored == self.ignore_index, stored - int(self.reduce_labels)
         ignored |= (stored == 0) & self.reduce_labels
         if len(strays := stored[~ignored & ((labels < 0) | (labels >= len(self.names)))]):
-            raise ValueError(
-                f"{mask} holds {strays.unique().tolist()[:6]}, but there are {len(self.names)} "
-                "`names`. List them all, the background too. If the classes count from 1, pass "
-                "reduce_labels=True. Other values need `colours`, or are the `ignore_index`."
+            raise Unreadable(
+                str(mask),
+                f"It holds {strays.unique().tolist()[:6]}, but there are {len(self.names)} "
+                '`names`, with the background. Which value means "not labelled"? If 0, pass '
+                "reduce_labels=True, and otherwise pass it as the `ignore_index`. Values that "
+                "stand for other numbers need `colours`.",
             )
         return labels.masked_fill_(ignored, self.ignore_index)
+
+    def __add__(self, other: Dataset) -> ConcatDataset:
+        return with_the_same_names(super().__add__(other))
 
     def __len__(self) -> int:
         return len(self.pairs)
 
     def __getitem__(self, index: int) -> Sample:
-        file, mask, turned = self.pairs[index]
+        file, mask, turned, _ = self.pairs[index]
         image = read_as_labelled(file, turned, self.white, self.background)
-        labels: torch.Tensor = tv_tensors.Mask(self.labels_in(mask))
+        labels: torch.Tensor = tv_tensors.Mask(self.labels_of(read_mask(mask, self.colours), mask))
         if self.transform:
             with seeded(*fresh_place()):
                 image, labels = self.transformed(self.transform, image, labels)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import re
 import tarfile
@@ -70,18 +71,25 @@ def joined(runs: Iterable[Parts]) -> list[Parts]:
 def count_samples(urls: Any, storage_options: Mapping[str, Any] | None = None) -> list[int]:
     """The number of samples in each shard. A shard is read once, and its count is kept."""
     storage = Storage(storage_options)
-    urls = storage.expand(urls)
+    return [count for count, _ in survey(storage.expand(urls), storage)]
+
+
+def survey(urls: Sequence[str], storage: Storage) -> list[tuple[int, int]]:
+    """Each shard's count, and a checksum that changes if its samples are packed in another way."""
     with ThreadPoolExecutor(ASKED_AT_ONCE) as threads:
         notes = [*map(_note_for, threads.map(storage.stamp, urls))]
 
-    def count(shard: int) -> int:
+    def count(shard: int) -> tuple[int, int]:
         with suppress(OSError, ValueError):
-            return int(notes[shard].read_text())
-        samples = len(read_shard(urls[shard], storage))
+            count, checksum = json.loads(notes[shard].read_text())
+            return count, checksum
+        samples, checksum = read_shard(urls[shard], storage), 0
+        for part in (sample[end] for sample in samples for end in sample if end[:2] != "__"):
+            checksum = zlib.crc32(part, checksum)
         with suppress(OSError):  # with a read-only home, the next run counts again
             notes[shard].parent.mkdir(parents=True, exist_ok=True)
-            notes[shard].write_text(str(samples))
-        return samples
+            notes[shard].write_text(json.dumps([len(samples), checksum]))
+        return len(samples), checksum
 
     # Each rank starts elsewhere, so that ranks with one disk soon find each other's counts.
     rank, ranks = rank_and_ranks()
@@ -89,12 +97,16 @@ def count_samples(urls: Any, storage_options: Mapping[str, Any] | None = None) -
     title = "Counting samples, once (give `counts` to skip this)"
     with ThreadPoolExecutor(COUNTED_AT_ONCE) as threads:
         found = tqdm(threads.map(count, order), title, len(urls), disable=rank > 0, delay=5)
-        return [samples for _, samples in sorted(zip(order, found, strict=True))]
+        return [result for _, result in sorted(zip(order, found, strict=True))]
+
+
+def kept_counts() -> Path:
+    cache = os.getenv("FEEDLAB_CACHE") or platformdirs.user_cache_dir("feedlab", False)
+    return Path(cache, "shard_counts").expanduser()
 
 
 def _note_for(stamp: str) -> Path:
-    cache = os.getenv("FEEDLAB_CACHE") or platformdirs.user_cache_dir("feedlab", False)
-    return Path(cache, "shard_counts", hashlib.sha256(stamp.encode()).hexdigest()).expanduser()
+    return kept_counts() / f"{hashlib.sha256(stamp.encode()).hexdigest()}.json"
 
 
 def counts_from_index(counts: Counts, urls: Sequence[str]) -> list[int]:

@@ -11,7 +11,7 @@ import numpy as np
 from torch.utils.data import IterableDataset, get_worker_info
 
 from .ranks import seeded
-from .shard_files import Parts, read_shard
+from .shard_files import Parts, kept_counts, read_shard
 from .shard_plan import Lane, Piece, buffered_order
 from .storage import Storage, without_secrets
 
@@ -35,8 +35,8 @@ class Shards(IterableDataset):
         if len(samples) != self.counts[shard]:
             raise ValueError(
                 f"{without_secrets(self.urls[shard])} has {len(samples):,} sample(s), and not "
-                f"{self.counts[shard]:,}. Correct `counts`, or leave it out to have them counted. "
-                "A shard that has changed since it was counted needs a new loader, or a new name."
+                f"{self.counts[shard]:,}. If you gave `counts`, correct them. Otherwise it has "
+                f"changed since it was counted: delete {kept_counts()}, and make a new loader."
             )
         return samples
 
@@ -129,4 +129,15 @@ class Decoder:
         if isinstance(encoded, LeftOver):
             return encoded
         with seeded("batch", *self.place, encoded.step):
-            return self.collate_fn([self.decode(sample) for sample in encoded.samples])
+            return self.collate_fn([*map(self.decoded, encoded.samples)])
+
+    def decoded(self, sample: Parts) -> Any:
+        name = f"{sample['__key__']} in {sample['__url__']}, which has {list(sample)[2:]}"
+        try:
+            result = self.decode(sample)
+        except Exception as error:
+            error.add_note(f"This came from `decode`, for {name}.")
+            raise
+        if result is None:
+            raise ValueError(f"`decode` gave None for {name}. Filter samples before you pack them.")
+        return result

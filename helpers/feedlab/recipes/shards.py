@@ -15,7 +15,7 @@ from .loader import ShardsItself, check_batch_size, unchanged
 from .plan import Position
 from .ranks import rank_and_ranks
 from .resized import fitted
-from .shard_files import Counts, Parts, count_samples, counts_from_index
+from .shard_files import Counts, Parts, counts_from_index, survey
 from .shard_plan import ShardPlan
 from .shard_reader import Decoder, Encoded, LeftOver, Reader, Shards
 from .sources import IMAGE_SUFFIXES
@@ -28,6 +28,11 @@ def centre_square(sample: Parts, white: float | None = None, background: Colour 
     """uint8 `pixels` (3, 224, 224), with the ends of the longer side cut off, and `labels`."""
     name = f"{sample.get('__key__')} in {sample.get('__url__', 'a shard')}"
     ends = [end for end in sample if f".{end}" in IMAGE_SUFFIXES]
+    if "cls" not in sample and any(end.endswith(".cls") for end in sample):
+        raise ValueError(
+            f"{name} has {list(sample)[2:]}. A sample's key ends at the first dot, so names with "
+            "more dots can merge samples. Pack the files under names with one dot."
+        )
     if not ends or "cls" not in sample:
         raise ValueError(f"{name} has {list(sample)}, not an image and a `cls`. Give a `decode`.")
     if not sample["cls"].strip().isdigit():
@@ -43,11 +48,16 @@ class ShardLoader(Position, ShardsItself):
 
     dataset: Shards
 
-    def __init__(self, shards: Shards, plan: ShardPlan, seed: int, options: dict) -> None:
+    def __init__(
+        self, shards: Shards, plan: ShardPlan, seed: int, checksum: int, options: dict
+    ) -> None:
         super().__init__(shards, plan.batch_size, drop_last=plan.drop_last, **options)
-        self.plan, self.seed = plan, seed
-        self.place: tuple[int, ...] = ()  # of the batch that was delivered last
+        self.plan, self.seed, self.checksum = plan, seed, checksum
         self.begin(0)
+
+    @property
+    def position(self) -> Position:
+        return self
 
     def __len__(self) -> int:
         return len(self.plan.batch_sizes(*rank_and_ranks()))
@@ -56,6 +66,8 @@ class ShardLoader(Position, ShardsItself):
         if self.is_over:  # the last pass was left just after its last batch
             self.begin(self.epoch + 1)
         epoch, (rank, _), steps = self.epoch, rank_and_ranks(), len(self)
+        if self.plan.drop_last and not steps:
+            raise ValueError("The samples do not fill one step. Leave `drop_last` out.")
         for step, batch in enumerate(self._batches(), self.done):
             self.place = self.seed, epoch, rank, step
             if self.plan.training:
@@ -128,15 +140,27 @@ class ShardLoader(Position, ShardsItself):
                 "This loader is for evaluation, and has no position to save or load. To train "
                 "in the stored order, pass training=True."
             )
-        names = [Path(without_secrets(url)).name for url in self.dataset.urls]  # a bucket may move
         return {
             "ranks": rank_and_ranks()[1],
             "workers": self.num_workers or 1,
             "batch_size": self.plan.batch_size,
             "buffer": self.plan.buffer,
             "steps": len(self),
-            "checksum of the shards": zlib.crc32(repr([names, self.dataset.counts]).encode()),
+            "checksum of the shards": self.checksum,
         }
+
+
+def _counted(urls: list[str], index: Counts | None, storage: Storage) -> tuple[list[int], int]:
+    """The counts, and a checksum of what is known of the shards, wherever they have moved to."""
+    if index is None:
+        found = survey(urls, storage)
+    else:  # a shard that is said to be empty would never be read, and so never be checked
+        stated = zip(urls, counts_from_index(index, urls), strict=True)
+        found = [(count, 0) if count else survey([url], storage)[0] for url, count in stated]
+    if not any(count for count, _ in found):
+        raise ValueError(without_secrets(f"There are no samples in {urls[:3]}."))
+    names = [Path(without_secrets(url)).name for url in urls]
+    return [count for count, _ in found], zlib.crc32(repr([names, found]).encode())
 
 
 def shard_loader(
@@ -148,7 +172,7 @@ def shard_loader(
     seed: int = 0,
     counts: Counts | None = None,
     steps: int | None = None,
-    shuffle: bool = True,
+    shuffle: bool | None = None,
     training: bool | None = None,
     drop_last: bool = False,
     storage_options: Mapping[str, Any] | None = None,
@@ -169,7 +193,7 @@ def shard_loader(
     the beginning, and ranks may make unequal steps.
     """
     check_batch_size(batch_size)
-    buffer = int(buffer) if shuffle else 0
+    buffer = int(buffer) if shuffle is None else max(int(buffer), 1) * shuffle
     training = bool(buffer or steps) if training is None else training
     if buffer < 0 or (steps is not None and steps < 1):
         raise ValueError(f"Got {buffer=} and {steps=}: give a buffer from 0, and steps from 1.")
@@ -179,11 +203,10 @@ def shard_loader(
         raise ValueError("With in_order=False or a `generator`, a position cannot be saved.")
     storage = Storage(storage_options)
     urls = storage.expand(urls)
-    counts = count_samples(urls, storage_options) if counts is None else counts
-    counts = counts_from_index(counts, urls)
-    if not sum(counts):
-        raise ValueError(without_secrets(f"There are no samples in {urls[:3]}."))
+    if not training and len(set(urls)) < len(urls):
+        raise ValueError("A shard is listed twice, and would count twice. List each one once.")
+    counts, checksum = _counted(urls, counts, storage)
     if decode is centre_square:
         decode = partial(centre_square, white=white, background=background)
     plan = ShardPlan(counts, int(batch_size), buffer, steps, training, drop_last)
-    return ShardLoader(Shards(urls, counts, decode, storage), plan, int(seed), options)
+    return ShardLoader(Shards(urls, counts, decode, storage), plan, int(seed), checksum, options)

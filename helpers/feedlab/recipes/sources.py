@@ -1,15 +1,11 @@
 """What the image and audio decoders share: opening a source, and saying why it is unreadable."""
 
 import io
-import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 REPLACE = "Replace the file if it is damaged"
-TIMES = ("start", "end")
-NO_TIME = ("None", "<NA>", "")
-OTHER_TIMES = (*TIMES, "starttime", "endtime", "stop", "onset", "offset")
 RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 # By these a folder's samples are told from its other files. A decoder goes by the content.
 IMAGE_SUFFIXES = (
@@ -41,31 +37,6 @@ class Part(NamedTuple):
     source: Any
     start: float
     end: float | None
-
-
-def part_of(source: Any, start: Any, end: Any) -> Any:
-    """That part of a recording, or the source itself if both times are missing."""
-    if start is None and end is None:
-        return source
-    try:
-        start, end = (math.nan if str(time) in NO_TIME else float(time) for time in (start, end))
-    except (TypeError, ValueError):
-        cause = f"Its start and end must be numbers of seconds, not {start!r} and {end!r}."
-        raise Unreadable(name_of(source), cause) from None
-    if math.isnan(start) and math.isnan(end):
-        return source
-    return Part(source, 0 if math.isnan(start) else start, end if math.isfinite(end) else None)
-
-
-def check_time_columns(columns: Iterable[str]) -> None:
-    """Under another heading a part's times would be ignored, and the whole recording used."""
-    names = {str(name).lower().replace("_", "").replace(" ", ""): name for name in columns}
-    others = [names[time] for time in OTHER_TIMES if time in names and names[time] not in TIMES]
-    if others and not set(TIMES) <= set(names.values()):
-        raise ValueError(
-            f"The table has the columns {others}. If rows are parts of recordings, give their "
-            'times as "start" and "end", in seconds. If clips are already cut, remove the columns.'
-        )
 
 
 def name_of(source: Any) -> str:

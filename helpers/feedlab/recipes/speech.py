@@ -14,14 +14,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from .audio import read_audio, seconds_of
 from .labels import as_list
+from .log_mel import LogMel
 from .ranks import seeded
 from .samples import Files, Transform, map_over_ranks, refuse_or_skip, undecoded
-from .sources import TIMES, check_time_columns, name_of, part_of
+from .sources import name_of
 from .tables import HEADINGS
+from .times import TIMES, check_time_columns, part_of
 
 IGNORED = -100  # the label that a loss skips
 MULTILINGUAL_VOCABULARY = 51_865  # Whisper's English-only checkpoints have fewer tokens
 SHORTEST_SECONDS = 0.25  # in training, wav2vec2's own time masks need 0.21 s
+LONGEST_QUOTED = 200  # characters of a transcript in an error
 SPOKEN_MARKS = "'#%&@/()"  # these stand for words, or may hold some, so they are never dropped
 
 
@@ -51,8 +54,9 @@ class SpeechCollator:
     `normalise` gets each text: by default a CTC model's texts get its letter case, and lose the
     punctuation that it lacks. `transform` gets each mono clip, at the model's rate. Where its
     result would not fit the model, as after a change of speed, the clip is used as it was.
-    `leading_space` starts Whisper's texts with a space, as in its pretraining. `options` go to the
-    processor, such as `language`.
+    `leading_space` starts Whisper's texts with a space, as in its pretraining. With `waveforms`,
+    Whisper's batches hold `audio`, for the stage `.log_mel` to finish on the device. `options` go
+    to the processor, such as `language`.
     """
 
     def __init__(
@@ -62,6 +66,7 @@ class SpeechCollator:
         *,
         transform: Transform | None = None,
         leading_space: bool = False,
+        waveforms: bool = False,
         **options: Any,
     ) -> None:
         config = transformers.AutoConfig.from_pretrained(checkpoint)
@@ -76,7 +81,8 @@ class SpeechCollator:
         self.extractor, self.tokenizer = self.processor.feature_extractor, self.processor.tokenizer
         self.checkpoint, self.config, self.rate = checkpoint, config, self.extractor.sampling_rate
         self.normalise, self.transform = normalise or self.spelt_for_the_model, transform
-        self.leading_space = leading_space
+        self.leading_space, self.waveforms = leading_space, waveforms
+        self.log_mel = LogMel(self.extractor) if waveforms or LogMel.suits(self.extractor) else None
         self.prompt = {key: options[key] for key in ("language", "task") if key in options}
 
     def spelt_for_the_model(self, text: str) -> str:
@@ -120,7 +126,7 @@ class SpeechCollator:
         changed = self.transform(clip) if self.transform else clip
         if self.problem(len(changed), tokens):
             if problem := self.problem(len(clip), tokens):
-                said = self.normalise(text)
+                said = _brief(self.normalise(text))
                 raise ValueError(f"Cannot train on {name_of(source)}, {said!r}: {problem}.")
             changed = clip
         missing = max(0, round(SHORTEST_SECONDS * self.rate) - len(changed))
@@ -128,14 +134,17 @@ class SpeechCollator:
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         clips, tokens = zip(*map(self.read, rows), strict=True)
-        padding = "max_length" if self.is_whisper else "longest"
-        inputs = self.extractor(
-            [*clips],
-            sampling_rate=self.rate,
-            padding=padding,
-            return_tensors="pt",
-            return_attention_mask=self.extractor.return_attention_mask,
-        )
+        with_mask = self.extractor.return_attention_mask
+        if self.log_mel:
+            inputs = self.log_mel.of_clips(clips, with_mask=with_mask, waveforms=self.waveforms)
+        else:
+            padding = "max_length" if self.is_whisper else "longest"
+            options = {
+                "padding": padding,
+                "return_attention_mask": with_mask,
+                "return_tensors": "pt",
+            }
+            inputs = self.extractor([*clips], sampling_rate=self.rate, **options)
         labels = [torch.tensor(row or [IGNORED]) for row in tokens]  # silence has no tokens
         return {**inputs, "labels": pad_sequence(labels, batch_first=True, padding_value=IGNORED)}
 
@@ -161,6 +170,10 @@ class SpeechCollator:
     def _whispers_texts(self, tokens: Any) -> list[str]:
         options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
         return [text.strip() for text in self.tokenizer.batch_decode(tokens, **options)]
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= LONGEST_QUOTED else f"{text[:LONGEST_QUOTED]}…"
 
 
 @cache
@@ -204,7 +217,7 @@ def usable_clips(table: Any, collator: SpeechCollator, *, skip_unusable: bool = 
         elif not isinstance(text, str):
             problems[row] = f"{files.name_of(row)}: it has no text."
         elif problem := collator.problem(round(seconds * collator.rate), collator.tokens_of(text)):
-            problems[row] = f"{files.name_of(row)}, {text!r}: {problem}."
+            problems[row] = f"{files.name_of(row)}, {_brief(text)!r}: {problem}."
     title = f"{len(problems):,} of {len(table):,} clips are unusable"
     refuse_or_skip(title, [*problems.values()], skip_unusable, has_rest=len(problems) < len(table))
     timed = table.select_columns(["audio", heading, *(t for t in TIMES if t in table.features)])

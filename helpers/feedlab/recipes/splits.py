@@ -16,8 +16,9 @@ from .file_names import files_in, kind_of
 from .folders import Table, list_folder, media_among
 from .labels import class_names, is_missing
 from .samples import undecoded
-from .sources import TIMES, name_of
-from .tables import HEADINGS, SPLITS, Columns, Row, has_times, times_of
+from .sources import name_of
+from .tables import HEADINGS, SPLITS, Columns, Row
+from .times import time_columns, times_in
 
 FEATURES = {"image": datasets.Image, "audio": datasets.Audio}
 
@@ -58,14 +59,21 @@ def _from_rows(rows: list[Row], kind: Any) -> dict[str, Dataset]:
         if own := [row for row in rows if row["split"] == split]:
             values: Any = {role: [row.get(role) or None for row in own] for role in targets}
             values[kind] = [{"bytes": None, "path": row["file"]} for row in own]
-            if kind == "audio" and any(map(has_times, rows)):
-                times = [times_of(row) for row in own]
-                values |= {
-                    time: pyarrow.array([t[time] for t in times], "float64") for time in TIMES
-                }
+            if kind == "audio" and any(map(time_columns, rows)):
+                starts, ends = zip(*map(_times_of, own), strict=True)
+                values["start"], values["end"] = (
+                    pyarrow.array(t, "float64") for t in (starts, ends)
+                )
             table = Dataset.from_dict(values)
             splits[split] = table.cast_column(kind, FEATURES[kind](decode=False))
     return splits
+
+
+def _times_of(row: Row) -> tuple[Any, Any]:
+    try:
+        return times_in(row, time_columns(row))
+    except ValueError as fault:
+        raise ValueError(f"In a row for {row['file']}, {fault}. Correct it.") from None
 
 
 def _packed(source: str | os.PathLike[str], name: str | None) -> Any:
@@ -155,6 +163,8 @@ def train_and_validation(
     if not 0 < share < 1:
         raise ValueError(f"share must be between 0 and 1, not {share}.")
     splits = with_shared_classes(splits)
+    if target == "text":
+        splits = {split: _with_text(rows) for split, rows in splits.items()}
     if "train" not in splits:
         raise ValueError(f"There is no split 'train' among {list(splits)}.")
     train = splits["train"]
@@ -182,6 +192,11 @@ def train_and_validation(
     return train.select(kept, keep_in_memory=True), train.select(
         sorted(held_out), keep_in_memory=True
     )
+
+
+def _with_text(rows: Dataset) -> Dataset:
+    found = [heading for heading in HEADINGS["text"] if heading in rows.features]
+    return rows.rename_column(found[0], "text") if len(found) == 1 and found != ["text"] else rows
 
 
 def _held_out_recordings(train: Dataset, share: float) -> set[int]:

@@ -1,5 +1,6 @@
 """Fetch files from any address that fsspec reads: retry, never skip, and print no secret."""
 
+import logging
 import os
 import re
 import time
@@ -78,6 +79,9 @@ class Storage:
                 failure = _root_of(error)
             if not _may_pass(failure):
                 break
+            if isinstance(failure, TimeoutError):  # or minutes could pass without a word
+                told = f"{without_secrets(url)} does not answer (try {attempt + 1} of {TRIES})."
+                logging.getLogger(__name__).warning(told)
         kind = type(failure) if isinstance(failure, HOPELESS) else OSError
         raise kind(without_secrets(f"Cannot fetch {url} ({_in_words(failure)}).")) from None
 

@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .times import time_columns
+
 Row = dict[str, str]
 # What each column is commonly called, in lower case and without spaces or underscores.
 HEADINGS = {
@@ -17,10 +19,6 @@ HEADINGS = {
     ),
     "label": ("label", "labels", "class", "classname", "category", "target", "eventlabel"),
     "text": ("text", "sentence", "transcript", "transcription"),
-    "start": ("start", "starttime", "begin", "begintime", "onset"),
-    "end": ("end", "endtime", "stop"),
-    "offset": ("offset",),  # a part's start, or beside "onset" its end
-    "duration": ("duration",),
     "split": ("split",),
     "is_valid": ("isvalid",),  # fastai's way to give the split
 }  # fmt: skip
@@ -29,7 +27,6 @@ SPLITS = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-TIME_ROLES = ("start", "end", "offset", "duration")
 OTHER_TABLES = (".xlsx", ".xls", ".ods", ".jsonl", ".parquet")
 LINES_OF_TITLE = 10  # that may stand above the headings
 
@@ -50,7 +47,7 @@ def split_named(name: str) -> str | None:
 
 
 def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Row]:
-    """Each row's `file`, and whichever other `HEADINGS` the table has."""
+    """Each row's `file`, and whichever other `HEADINGS` and times the table has."""
     if table.suffix.lower() in OTHER_TABLES:
         raise ValueError(f'Only CSV and TSV tables are read. Save {table} as "CSV UTF-8".')
     try:
@@ -75,23 +72,6 @@ def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Ro
     )
 
 
-def times_of(row: Row) -> dict[str, float | None]:
-    """The `start` and `end` of a row that is a part of its recording. An empty cell gives None."""
-    try:
-        times = {role: float(row[role].replace(",", ".")) for role in TIME_ROLES if row.get(role)}
-    except ValueError as error:
-        raise ValueError(f"A time for {row['file']} is no number of seconds: {error}.") from None
-    if "offset" in times:
-        times.setdefault("end" if "start" in row else "start", times["offset"])
-    if "start" in times and "duration" in times:
-        times.setdefault("end", times["start"] + times["duration"])
-    return {"start": times.get("start"), "end": times.get("end")}
-
-
-def has_times(row: Row) -> bool:
-    return bool({"start", "end", "offset"} & row.keys())
-
-
 def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int]:
     simple, places = [_simplified(heading) for heading in headings], {}
     claimed = {_simplified(named) for named in columns if named is not None}
@@ -99,13 +79,11 @@ def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int
         named = getattr(columns, role, None)
         names = [name for name in usual if name not in claimed] if named is None else [named]
         found = [name for name in map(_simplified, names) if name in simple]
-        if "file" in places and len(found) > 1 and role in ("start", "end"):
-            raise ValueError(f"{table} has the columns {headings}. Keep one for a part's {role}.")
         if "file" in places and len(found) > 1:
             raise ValueError(f"{table} has the columns {headings}. Choose the `{role}_column`.")
         if found:
             places[role] = simple.index(found[0])
-    return places
+    return places | {role: headings.index(name) for role, name in time_columns(headings).items()}
 
 
 def _check_targets(

@@ -14,7 +14,8 @@ from .audio import OVERSHOOT, read_audio, seconds_of
 from .labels import as_list, is_missing
 from .ranks import fresh_place, seeded
 from .samples import THREADS, Sample, Transform, by_name, in_threads, undecoded
-from .sources import Part, check_time_columns, name_of, part_of
+from .sources import Part, name_of
+from .times import check_time_columns, part_of
 
 
 class Event(NamedTuple):

@@ -55,7 +55,7 @@ def break_even(ways: Costs) -> Panel:
             quickest = min(totals.values())
             best = " and ".join(name for name in totals if math.isclose(totals[name], quickest))
             span = "1 epoch" if epochs == 1 else f"{epochs} epochs"
-            verdict = f"Quickest for {span}, conversion included: {best}."
+            verdict = f"Quickest for {span}, preparation included: {best}."
             return View(to_png(figure), "\n".join([*sentences, verdict]))
 
     reaches = [

@@ -74,6 +74,10 @@ def padding_viewer(
             silent = 1 - np.minimum(seconds, total).mean() / total
             ignored = (np.array(rows[name]) == IGNORED).mean()
             caption = f"{silent:.0%} of the audio is padding, and {ignored:.0%} of the labels."
+            if len(rows[name][0]) > MOST_TOKENS:
+                caption += (
+                    f" Of {len(rows[name][0])} tokens, {MOST_TOKENS} are shown: move the slider."
+                )
             return View(to_png(figure), f"{name}: {caption}")
 
     controls = {"name": ipywidgets.Dropdown(options=list(rows), description="labels")}

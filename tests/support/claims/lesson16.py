@@ -23,7 +23,7 @@ CLAIMS = [
     ("detector = fasterrcnn", "a detector accepts the recipe's batch", r"'loss_classifier': \d"),
     ("as stored:  ", "a conversion loses the classes", r"as stored: +(\[0, .*?\])\nconvert\(.L.\): +(?!\1)"),
     ("from_colours = ", "a colour mask needs its table", r"It holds colours.*both agree: True"),
-    ("tilt, tiles", "reduce_labels ignores the background", reducing_ignores_more),
+    ("reduced = torch.where", "reduce_labels ignores the background", reducing_ignores_more),
     ("def predicted_tie", "padding does not move DETR's boxes", the_same_box),
     ("def as_detr_reads", "only targets that are made alone agree with DETR", r"one call: IoU with the prediction 0\.0.*alone: IoU with the prediction (1\.00|0\.[89])"),
 ]  # fmt: skip

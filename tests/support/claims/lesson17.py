@@ -28,7 +28,6 @@ CLAIMS = [
     ("encoded = whisper", "a second start token multiplies the loss", lambda out: losses(out)[1] > 2 * losses(out)[0]),
     ("encoded = whisper", "only a mask leaves one end token for each clip", r"right .*learn: 8\n.*padding left in .*learn: \d\d+\n.*learn: 0"),
     ("by_count = [", "batches by seconds have less padding", less_padding),
-    ("sampler = BatchesBySeconds(spelt", "the recipe's batches have finite losses", lambda out: len(losses(out)) == 3 and "inf" not in out),
     ("hello = letters", "labels must not be merged", r"predictions: HELO\nas labels: +HELLO"),
     ("decode all, then slice", "a seek gives the same samples", r"same samples: True"),
     ("tagged = next", "windows have one length", r"\(3, 64000\)"),

@@ -10,7 +10,7 @@ from feedlab.loading.notes import Choice, Notes, argument, some
 from feedlab.loading.options import Options
 from feedlab.loading.tables import columns
 from feedlab.loading.tables.formats import Table
-from feedlab.loading.tables.headings import key
+from feedlab.loading.tables.headings import TEXT_HEADINGS, among, key
 from feedlab.loading.tables.rows import Stated
 from feedlab.loading.tables.search import ABOUT_SPLITS, Candidate
 
@@ -41,13 +41,15 @@ def doubt_unused(
     cause = f"{first.name} seems to describe these files, and was not used."
     if others := [table.name for table, _ in unused[1:]]:
         cause += f" The same goes for {some(others)}."
-    choices = []
+    choices, spoken = [], [table for table, _ in unused if among(table.columns, TEXT_HEADINGS)]
     if files:
         # Only the first rows were read, so keep_unlisted sees to it that no file is lost.
         names = [table.name for table, column in unused if column and _go_together(first, table)]
         line = f"{_table_argument([*stated.tables, *names])}, keep_unlisted=True"
         choices = [("To use it", line)]
-        if open_labels:
+        if among(first.columns, TEXT_HEADINGS):
+            choices = [(f"For the transcripts in {t.name}", f"table={t.name!r}") for t in spoken]
+        elif open_labels:
             cells = {name: column for name, column in first.columns.items() if name != files}
             offers = [
                 *_label_offers(cells, classes),

@@ -120,6 +120,11 @@ def _fill_from_text(
     if not headings:
         rows = [(line, cells) for line, cells in rows if cells and not cells[0].startswith("#")]
         width = max((len(cells) for _, cells in rows), default=0)
+        if mark == " " and len({len(list(filter(None, cells))) for _, cells in rows} - {0}) > 1:
+            table.fault = (
+                f"The lines of {table.name} have different numbers of words, so spaces do not mark "
+                "its columns. Split them yourself, and pass a DataFrame as table."
+            )
         table.has_headings, headings = False, [str(place) for place in range(width)]
     _fill(table, headings, rows)
 

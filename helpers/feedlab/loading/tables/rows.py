@@ -101,6 +101,8 @@ def _rows(
         splits = [known.get(cell, cell) or named.get(stem, "") for cell in cells]
         paths = index.find(table, names, [known.get(c) or hinted.get(stem, "") for c in cells])
         others = [n for n in table.columns if n not in (file_column, label_column, split_column)]
+        # A blank transcript is a missing one, and no silence to be learnt.
+        transcripts = [] if table.literal else among(others, TEXT_HEADINGS)
         for row, (path, split) in enumerate(zip(paths, splits, strict=True)):
             where = table.where(table.lines[row])
             if split and split not in SPLITS and not options.edit_table:
@@ -108,6 +110,7 @@ def _rows(
             if path:
                 label = labels[row] if table.literal else _label(labels[row])
                 extras = {name: table.columns[name][row] for name in others}
+                extras |= {name: None for name in transcripts if extras[name] == ""}
                 yield Entry(path, split, label, extras, table.name, where)
             elif names[row]:
                 notes.left_out[names[row]] = f"There is no such file, though {where} lists it."

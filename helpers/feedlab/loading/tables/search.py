@@ -12,7 +12,7 @@ from feedlab.loading.options import Options, as_list
 from feedlab.loading.tables import columns, formats
 from feedlab.loading.tables.file_index import FileIndex
 from feedlab.loading.tables.formats import PREVIEW_BYTES, Table
-from feedlab.loading.tables.headings import is_file_heading
+from feedlab.loading.tables.headings import TEXT_HEADINGS, among, is_file_heading
 
 LISTS = {".csv", ".json", ".jsonl", ".parquet", ".tsv", ".txt"}
 METADATA = re.compile(r"(.*/)?metadata\.(csv|tsv|jsonl)", re.I)
@@ -83,6 +83,9 @@ def _to_follow(tables: list[Table], options: Options) -> set[str]:
     eligible = tables if options.names_label_column else usual
     labelled = {table.name for table in eligible if columns.label_columns(table, options)}
     splits = splits_of(stem_of(table.name) for table in usual)
+    spoken = {table.name for table in usual if among(table.columns, TEXT_HEADINGS)}
+    if len(spoken) == 1 and not (labelled or splits or options.names_label_column):
+        return spoken
     if not labelled and ("train" not in splits.values() or options.names_label_column):
         return set()
     return labelled | {table.name for table in usual if stem_of(table.name) in splits}

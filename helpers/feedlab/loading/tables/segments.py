@@ -4,14 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 
-from feedlab.loading.entries import Entry, Segment, as_text
-from feedlab.loading.names import NUMBER
+from feedlab.loading.entries import Entry, Segment
 from feedlab.loading.notes import advice
-from feedlab.loading.tables.headings import among
 from feedlab.recipes.audio import OVERSHOOT
+from feedlab.recipes.times import time_columns, times_in
 
-STARTS = ("start", "starttime", "begin", "onset", "offset")
-ENDS = ("end", "endtime", "stop")
+_time_columns = cache(time_columns)
 SLACK, FITTING_SHARE = 0.1, 0.9  # seconds, and rows: a few files may have been trimmed since
 
 
@@ -62,35 +60,11 @@ def _explaining(row: Entry) -> Iterator[dict[str, str]]:
         raise ValueError(_explained(f"{row.where}: {fault}.", columns)) from None
 
 
-@cache
-def _time_columns(names: tuple[str, ...]) -> dict[str, str]:
-    """The columns for `start`, and for `end` or else `duration`. Empty if rows are whole files."""
-    ends = (*ENDS, "offset") if among(names, ["onset"]) else ENDS  # sound events end at an offset
-    found = {"start": among(names, STARTS), "end": among(names, ends)}
-    if found["start"] and not found["end"]:
-        found["duration"] = among(names, ["duration"])
-    columns = {role: fitting[0] for role, fitting in found.items() if fitting}
-    # Alone, a column such as start_time is more likely the time of day.
-    return columns if len(columns) > 1 or {"start", "end"} & set(names) else {}
-
-
 def _segment(row: Entry, columns: dict[str, str]) -> Segment:
-    times = {role: _seconds(name, as_text(row.extras[name])) for role, name in columns.items()}
-    start, end, duration = times.get("start"), times.get("end"), times.get("duration")
-    begins = start or 0
-    if duration is not None:
-        end = begins + duration
-    if end is not None and end <= begins:
-        raise ValueError(f"it ends at {end:g}, which is not after its start at {begins:g}")
+    start, end = times_in(row.extras, columns)
+    if end is not None and end <= (start or 0):
+        raise ValueError(f"it ends at {end:g}, which is not after its start at {start or 0:g}")
     return Segment(start, end)
-
-
-def _seconds(column: str, cell: str) -> float | None:
-    if not (cell := cell.strip()):
-        return None
-    if not NUMBER.fullmatch(cell) or cell.startswith("-"):
-        raise ValueError(f"{cell!r}, under {column!r}, is no number of seconds")
-    return float(cell.replace(",", "."))
 
 
 def _explained(fault: str, columns: dict[str, str]) -> str:
