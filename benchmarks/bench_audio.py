@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
+import torch
 from datasets import Audio, Dataset
 from torch.utils.data import DataLoader
 from transformers import AutoFeatureExtractor
@@ -46,18 +47,24 @@ def measure(scratch: Path) -> Report:
             ),
         }
 
-    whisper = AutoFeatureExtractor.from_pretrained(WHISPER)
-
-    def quick(some: list[Any]) -> dict[str, Any]:
-        samples = [recipes.read_audio(clip).numpy() for clip in some]
-        return {"input_features": recipes.quick_log_mel(samples, whisper)}
-
-    shortcut = DataLoader(rows["audio"], BATCH, collate_fn=quick)
-    mel_rivals = {**rivals(WHISPER, 30), "quick_log_mel": shortcut}
+    mel_rivals = rivals(WHISPER, 30)
     return {
         **verified_race("600 WAVs to wav2vec2's input", rivals(WAV2VEC2, 1), "input_values"),
         **verified_race("600 WAVs to Whisper's log-mel", mel_rivals, "input_features"),
+        **two_seconds(),
     }
+
+
+def two_seconds() -> Report:
+    """The features alone, of clips that are decoded already."""
+    extractor = AutoFeatureExtractor.from_pretrained(WHISPER)
+    clips, log_mel = list(torch.rand(BATCH, 32_000).numpy() - 0.5), recipes.LogMel(extractor)
+    ways = {
+        "the extractor": lambda: dict(extractor(clips, sampling_rate=16_000, return_tensors="pt")),
+        "LogMel": lambda: log_mel.of_clips(clips, with_mask=False),
+    }
+    torch.testing.assert_close(*(way() for way in ways.values()), rtol=0, atol=1e-4)
+    return race("32 clips of 2 s to Whisper's log-mel", ways, 9)
 
 
 def verified_race(title: str, loaders: dict[str, Any], column: str) -> Report:

@@ -1,12 +1,10 @@
 """Transfers, overlap, augmentation and JPEG decoding on a GPU. Needs only torch and torchvision."""
 
 import io
-import warnings
 from pathlib import Path
 
 import torch
 from PIL import Image
-from torchvision.io import decode_jpeg
 from torchvision.models import resnet18
 from torchvision.transforms import v2
 
@@ -87,16 +85,19 @@ def augmentation() -> Report:
 
 
 def jpeg_decoding() -> Report:
+    from feedlab.recipes.encoded import decode_jpegs
+
     files = []
     for path in sorted(ROOT.glob("data/sky/*/*/*.jpg"))[:256]:
         file = io.BytesIO()
         Image.open(path).resize((720, 480)).save(file, "JPEG", quality=90)
         files.append(torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8))
     rivals = {
-        "one CPU core, then sent": lambda: torch.stack(decode_jpeg(files)).cuda(),
-        "on the GPU": lambda: torch.stack(decode_jpeg(files, device="cuda")),
+        "one CPU core, then sent": lambda: torch.stack(
+            decode_jpegs(files, torch.device("cpu"))
+        ).cuda(),
+        "on the GPU": lambda: torch.stack(decode_jpegs(files, torch.device("cuda"))),
     }
-    with warnings.catch_warnings(action="ignore"):  # deprecated from torchvision 0.29
-        first, second = (rival().float() for rival in rivals.values())
-        assert (first - second).abs().mean() < 1, "the decoders differ by a grey level or more"
-        return race("Decode 256 JPEGs of 720×480", rivals, REPEATS)
+    first, second = (rival().float() for rival in rivals.values())
+    assert (first - second).abs().mean() < 1, "the decoders differ by a grey level or more"
+    return race("Decode 256 JPEGs of 720×480", rivals, REPEATS)

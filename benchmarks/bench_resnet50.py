@@ -1,152 +1,128 @@
-"""Train ResNet-50 from JPEGs in mixed precision. How many cores does each pipeline need?
+"""Train in mixed precision. How many cores does each pipeline need, and what does a wait cost?
 
 It needs Linux, torch and torchvision, and no network. With no GPU it runs small, as a test of
 itself: those figures say nothing about a GPU.
 """
 
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import islice, repeat
+from itertools import repeat
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
-from torch.utils.data import RandomSampler
-from torchvision.models import resnet50
+from torchvision.models import resnet18, resnet50
+from torchvision.transforms import v2
 
+import fed_images
+import fed_whisper
 from crop_checks import verify
-from crop_on_device import DecodedOnDevice
-from crop_pipelines import Job, as_pair, cached, normalised, ours, stock
+from crop_pipelines import MEAN, STD, Job, as_pair, stock
+from feeding import Step, Trial, cores_for, rate_of
 from harness import Report, Skipped
 from photographs import WEB, write_photographs
 
-
-class Scale(NamedTuple):
-    files: int
-    batch: int
-    size: int
-    cores: Sequence[int]
-    seconds: float  # at least so long is timed for each figure
-
-
-ON_A_GPU = Scale(files=2048, batch=128, size=224, cores=(2, 4, 8, 16), seconds=8)
-ON_A_CPU = Scale(files=8, batch=2, size=32, cores=(1, 2), seconds=0)
-PREFETCH = 2  # batches for each worker
-ENOUGH = 0.9  # of the replay's rate
-REPLAY = "replayed batches"
-ENDLESS = 10**8  # draws in an epoch, so that workers start only once
-
-Step = Callable[[Any], None]
+ALLOWED_SECONDS = 510  # no figure is begun after this, so that the whole takes under ten minutes
+OWN = {
+    "stock": fed_images.stock_loader,
+    "`CroppedImages`": fed_images.cropped,
+    "`CroppedImages`, ahead": partial(fed_images.cropped, ahead=True),
+    "`CachedImages`, ahead": fed_images.cached,
+    "`EncodedImages`, ahead": fed_images.encoded,
+}
+PEERS = {"timm's loader": fed_images.timm, "DALI": fed_images.dali}
+FOR_RESNET_18 = ("stock", "`CroppedImages`, ahead", "`EncodedImages`, ahead")
+BETWEEN_STEPS = (0, 0.01)  # seconds of the CPU's time, as a loader or a logger might take
 
 
 def measure(scratch: Path) -> Report:
     if sys.platform != "linux":
         raise Skipped("only Linux lets a process choose its cores")
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    scale = ON_A_GPU if device.type == "cuda" else ON_A_CPU
+    deadline, on_gpu = perf_counter() + ALLOWED_SECONDS, device.type == "cuda"
+    trial = Trial(128, (1, 2, 4, 8, 16), 3, deadline) if on_gpu else Trial(2, (1, 2), 0, deadline)
     torch.set_num_threads(1)  # as under torchrun
+    where = torch.cuda.get_device_name() if on_gpu else "the CPU, as a test only"
+    print(f"\nOn {where}")
+    folder = write_photographs(scratch / "photos", 2048 if on_gpu else 8, WEB)
+    job = Job(folder, trial.batch, 224 if on_gpu else 32)
     pipelines = {
-        "stock": stock,
-        "ours": partial(ours, threads=1),
-        "ours, from the cache": cached,
-        "ours, decoded on the device": partial(DecodedOnDevice, device=device),
+        name: partial(pipeline, job, device)
+        for name, pipeline in verified({**OWN, **PEERS}, scratch, device).items()
     }
-    verify(pipelines, scratch, Job.size)
-    job = Job(write_photographs(scratch / "photos", scale.files, WEB), scale.batch, scale.size)
-    step = training_step(device)
-    on_device = [part.to(device) for part in next(iter(stock(job)))]
-    rates: dict[str, dict[int, float]] = {name: {} for name in [*pipelines, REPLAY]}
-    for cores in (count for count in scale.cores if count <= len(os.sched_getaffinity(0))):
-        with only_cores(cores):
-            rates[REPLAY][cores] = images_per_second(repeat(on_device), step, cores, scale)
-            for name, pipeline in pipelines.items():
-                loader = pipeline(job, **loader_options(cores, scale, device))
-                rates[name][cores] = images_per_second(loader, step, cores, scale)
-    where = torch.cuda.get_device_name() if device.type == "cuda" else "the CPU, as a test only"
-    print(f"\nResNet-50 on {where}: images a second, in batches of {scale.batch}\n{table(rates)}")
-    return {"device": where, "images_per_second": rates, "cores_needed": cores_needed(rates)}
+    ready = [part.to(device) for part in next(iter(stock(job)))]
+    step = training_step(resnet50(), device)
+    found = {"device": where, "ResNet-50": cores_for("ResNet-50", pipelines, step, ready, trial)}
+    found["waits"] = cost_of_waits(step, ready, trial)
+    try:
+        for_whisper = trial._replace(batch=max(2, trial.batch // 4), cores=trial.cores[:4])
+        found["Whisper-tiny"] = fed_whisper.measure(scratch, device, for_whisper)
+    except ImportError as error:
+        print(f"\nWhisper: left out, because {error.name} is not installed.")
+    fewer = {name: pipelines[name] for name in FOR_RESNET_18 if name in pipelines}
+    step = training_step(resnet18(), device)
+    return {**found, "ResNet-18": cores_for("ResNet-18", fewer, step, ready, trial)}
 
 
-def loader_options(cores: int, scale: Scale, device: torch.device) -> dict[str, Any]:
-    return {
-        "sampler": RandomSampler(range(scale.files), replacement=True, num_samples=ENDLESS),
-        "num_workers": cores,
-        "prefetch_factor": PREFETCH,
-        "pin_memory": device.type == "cuda",
-    }
+def verified(pipelines: Mapping[str, Any], scratch: Path, device: torch.device) -> dict[str, Any]:
+    """Those that do the stock pipeline's job here. Each of the others is named, with the reason."""
+    right = {}
+    for number, (name, pipeline) in enumerate(pipelines.items()):
+        try:
+            verify({name: partial(pipeline, device=device)}, scratch / str(number), Job.size)
+            right[name] = pipeline
+        except Exception as error:  # one that fails on this GPU must not cost the others' figures
+            print(f"{name}: left out, because of {type(error).__name__}: {error}")
+    return right
 
 
-def training_step(device: torch.device) -> Step:
+def training_step(model: torch.nn.Module, device: torch.device) -> Callable[..., None]:
     torch.backends.cudnn.benchmark = True
-    model = resnet50().to(device, memory_format=torch.channels_last)
+    model = model.to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
 
-    def step(batch: Any) -> None:
+    def step(batch: Any, wait: str = "") -> None:
         pixels, labels = (part.to(device, non_blocking=True) for part in as_pair(batch))
-        pixels = normalised(pixels).contiguous(memory_format=torch.channels_last)
+        if wait == "a blocking copy":
+            torch.zeros(len(labels)).to(device)
+        if wait == "a constant":
+            v2.Normalize(MEAN, STD)(pixels[:1])
         with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
-            loss = cross_entropy(model(pixels), labels)
+            scores = model(pixels.contiguous(memory_format=torch.channels_last))
+            if wait == "a boolean mask":
+                scores = scores[labels >= 0]
+            loss = cross_entropy(scores, labels)
+        if wait == "an if" and loss.isnan():
+            print("The loss is NaN.")
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
+        if wait == "loss.item()":
+            loss.item()
 
     return step
 
 
-@contextmanager
-def only_cores(count: int) -> Iterator[None]:
-    """For every thread of this process, and so for the workers that it starts."""
+def cost_of_waits(step: Callable[..., None], ready: Any, trial: Trial) -> Report:
+    def with_work_before(wait: str, seconds: float) -> Step:
+        def busy_step(batch: Any) -> None:
+            until = perf_counter() + seconds
+            while perf_counter() < until:
+                pass
+            step(batch, wait)
 
-    def allow(cores: Iterable[int]) -> None:
-        for thread in Path("/proc/self/task").iterdir():
-            with suppress(ProcessLookupError):  # it has just ended
-                os.sched_setaffinity(int(thread.name), cores)
+        return busy_step
 
-    before = os.sched_getaffinity(0)
-    allow(sorted(before)[:count])
-    try:
-        yield
-    finally:
-        allow(before)
-
-
-def images_per_second(loader: Iterable[Any], step: Step, workers: int, scale: Scale) -> float:
-    """Workers deliver in bursts, so whole rounds are timed, after what they had made ahead."""
-    batches = iter(loader)
-
-    def one_round() -> float:
-        for batch in islice(batches, workers):
-            step(batch)
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return perf_counter()
-
-    *_, start = (one_round() for _ in range(PREFETCH + 1))
-    rounds = 1
-    while (seconds := one_round() - start) < scale.seconds:
-        rounds += 1
-    return rounds * workers * scale.batch / seconds
-
-
-def cores_needed(rates: dict[str, dict[int, float]]) -> dict[str, str]:
-    """The fewest cores that reach 90% of the best replay, or else the share that is reached."""
-    ceiling, needed = max(rates[REPLAY].values()), {}
-    for name, by_cores in rates.items():
-        enough = [cores for cores, rate in by_cores.items() if rate >= ENOUGH * ceiling]
-        share = max(by_cores.values()) / ceiling
-        needed[name] = str(min(enough)) if enough else f"never: at most {share:.0%}"
-    return needed
-
-
-def table(rates: dict[str, dict[int, float]]) -> str:
-    needed, counts = cores_needed(rates), "".join(f"{cores:8}" for cores in rates[REPLAY])
-    rows = [
-        f"{name:28}{''.join(f'{rate:8,.0f}' for rate in by_cores.values())}   {needed[name]}"
-        for name, by_cores in rates.items()
-    ]
-    return "\n".join([f"{'cores':28}{counts}   cores for {ENOUGH:.0%} of the replay", *rows])
+    short, found = trial._replace(seconds=trial.seconds / 2), {}
+    print("\nResNet-50 on replayed batches: ms a step, by the CPU's other work before each\n")
+    print(
+        "| Wait |", *(f"{1000 * seconds:.0f} ms |" for seconds in BETWEEN_STEPS), "\n|---|---|---|"
+    )
+    for wait in ("none", "loss.item()", "an if", "a boolean mask", "a blocking copy", "a constant"):
+        rates = [rate_of(repeat(ready), with_work_before(wait, s), 1, short) for s in BETWEEN_STEPS]
+        found[wait] = [1000 * trial.batch / rate for rate in rates]
+        print(f"| {wait} |", *(f"{milliseconds:.1f} |" for milliseconds in found[wait]), flush=True)
+    return found

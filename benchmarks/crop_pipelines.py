@@ -71,7 +71,9 @@ def cache_of(job: Job, side: int | None) -> Any:
 
 
 def as_pair(batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    return (batch["pixels"], batch["labels"]) if isinstance(batch, Mapping) else tuple(batch)
+    if not isinstance(batch, Mapping):
+        return tuple(batch)
+    return batch["pixels" if "pixels" in batch else "pixel_values"], batch["labels"]
 
 
 def normalised(pixels: torch.Tensor) -> torch.Tensor:

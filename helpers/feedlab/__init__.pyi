@@ -30,6 +30,7 @@ from feedlab.widgets.confusion import confusion as confusion
 from feedlab.widgets.diagrams import diagram as diagram
 from feedlab.widgets.expected_error import expect_error as expect_error
 from feedlab.widgets.images import show_images as show_images
+from feedlab.widgets.lanes import lanes_viewer as lanes_viewer
 from feedlab.widgets.padding import padding_viewer as padding_viewer
 from feedlab.widgets.pipeline_stages import stage_costs as stage_costs
 from feedlab.widgets.pipeline_stages import stage_viewer as stage_viewer

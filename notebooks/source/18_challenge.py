@@ -102,3 +102,5 @@ mine.score()
 # your own project as tests.
 #
 # For another round, change `SEED`, restart the kernel, and put `mine.start()` back in the pipeline's cell.
+#
+# **Next:** [19 · Why does my GPU still wait?](19_gpu_waits.ipynb)

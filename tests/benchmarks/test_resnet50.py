@@ -8,7 +8,16 @@ import torch
 from feedlab.base.paths import course_dir
 
 BENCHMARKS = course_dir() / "benchmarks"
-ABSENT = ["accelerate", "datasets", "IPython", "matplotlib", "pandas", "psutil", "transformers"]
+ABSENT = [
+    "accelerate",
+    "datasets",
+    "IPython",
+    "matplotlib",
+    "pandas",
+    "psutil",
+    "timm",
+    "transformers",
+]
 
 
 @pytest.mark.slow
@@ -27,16 +36,17 @@ def test_it_times_every_pipeline_with_only_torch_and_no_network(device, tmp_path
     assert result["device"] == (
         "the CPU, as a test only" if device == "cpu" else torch.cuda.get_device_name()
     )
-    rates = result["images_per_second"]
-    assert len(rates) == 5
-    assert len({tuple(by_cores) for by_cores in rates.values()}) == 1
-    assert result["cores_needed"].keys() == rates.keys()
+    for model, count in {"ResNet-50": 6, "ResNet-18": 4}.items():
+        rates = result[model]["samples_per_second"]
+        assert len(rates.keys() - {"timm's loader", "DALI"}) == count and all(rates.values())
+        assert result[model]["cores_needed"].keys() == rates.keys()
+    assert len(result["waits"]) == 6
     assert not (tmp_path / "downloads").exists()
 
 
 def test_it_names_the_fewest_cores_or_else_the_share_that_is_reached(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
-    from bench_resnet50 import REPLAY, cores_needed
+    from feeding import REPLAY, cores_needed
 
     rates = {"slow": {2: 100, 4: 640}, "quick": {2: 899, 4: 900}, REPLAY: {2: 950, 4: 1000}}
-    assert cores_needed(rates) == {"slow": "never: at most 64%", "quick": "4", REPLAY: "2"}
+    assert cores_needed(rates) == {"slow": "over 4: at most 64%", "quick": "4", REPLAY: "2"}

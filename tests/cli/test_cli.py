@@ -7,7 +7,7 @@ from feedlab.cli import main
 from lessons import LESSONS, NOTEBOOKS
 
 FIRST = "00_start_here.ipynb"
-EVERY_LESSON = [*LESSONS, "18"]  # the challenge has no solved edition
+EVERY_LESSON = sorted([*LESSONS, "18"])  # the challenge has no solved edition
 
 
 def test_init_copies_the_learner_edition_to_workbook(tmp_path, monkeypatch):

@@ -477,6 +477,12 @@ def test_two_devices(messages):
         assert_in_library("lib/libtorch_cpu.so", message)
 
 
+@entry("cannot pin")
+def test_pinning_what_is_on_the_gpu(messages):
+    for words in messages[0].split("torch.cuda.FloatTensor"):
+        assert_in_library("lib/libtorch_cpu.so", words)
+
+
 # Remote data and checkpoints
 
 

@@ -101,6 +101,7 @@ WIDGETS = {
     "augmentation_explorer": augmentation_explorer,
     "shard_map": feedlab.shard_map,
     "loader_simulator": loader_simulator,
+    "lanes_viewer": lambda: feedlab.lanes_viewer(definitions("19", "simulate")["simulate"]),
     "request_timeline": request_timeline,
     "resume_map": lambda: feedlab.resume_map({"a": ([3, 1], [1, 0]), "b": ([0], [1, 2, 3])}, 4),
     "target_viewer": target_viewer,

@@ -28,6 +28,7 @@ from feedlab.diagnosis.parts import (
 from feedlab.diagnosis.preview import Preview, preview_of
 from feedlab.diagnosis.rules import apply_rules
 from feedlab.diagnosis.stages import measure_stages
+from feedlab.measuring.syncs import detected_syncs
 from feedlab.measuring.timing import wait_for_gpu
 
 MOST_BATCHES = 500  # in one pass, so that a fast or endless loader need not use up the budget
@@ -48,6 +49,7 @@ NEVER_CHECKED = [
     "Whether the labels are right, and whether the order, size and normalisation suit the model.",
 ]
 Step = Callable[[Any], object]
+uses_a_gpu = torch.cuda.is_initialized
 
 
 class Examination:
@@ -144,7 +146,10 @@ class Examination:
             if inspect:
                 inspect(batch)
             began = perf_counter()
-            if step:
+            if step and len(times) == 1 and uses_a_gpu():  # the first step may set things up
+                self.evidence.syncs = detected_syncs(partial(step, batch))
+                wait_for_gpu()
+            elif step:
                 step(batch)
                 wait_for_gpu()
             times.append((wait, perf_counter() - began))

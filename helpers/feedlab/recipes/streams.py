@@ -27,14 +27,22 @@ def one_ahead(batches: Iterable[Any], device: torch.device, positions: list[Any]
     side = torch.cuda.Stream(device) if has_streams(device) else torch.cpu.Stream()
     side.wait_stream(main)  # a stage's constants may still be on their way
 
-    def make_next() -> tuple[Any, list[Bookmark]]:
-        with streams.stream(side):
-            return next(batches, END), [position.bookmark() for position in positions]
+    def bookmarks() -> list[Bookmark]:
+        return [position.bookmark() for position in positions]
 
-    def return_to(bookmarks: list[Bookmark]) -> None:
-        for position, bookmark in zip(positions, bookmarks, strict=True):
+    def make_next() -> tuple[Any, list[Bookmark]]:
+        try:
+            with streams.stream(side):
+                return next(batches, END), bookmarks()
+        except BaseException:  # the caller has not had the batch that was waiting
+            return_to(delivered)
+            raise
+
+    def return_to(places: list[Bookmark]) -> None:
+        for position, bookmark in zip(positions, places, strict=True):
             vars(position).update(bookmark)
 
+    delivered = bookmarks()
     coming, after_coming = make_next()
     while coming is not END:
         batch, after_batch = coming, after_coming
@@ -42,12 +50,10 @@ def one_ahead(batches: Iterable[Any], device: torch.device, positions: list[Any]
         for tensor in tensors_in(batch) if has_streams(device) else ():
             if tensor.is_cuda:  # or the side stream could reuse its memory while the model reads it
                 tensor.record_stream(main)
-        try:
-            coming, after_coming = make_next()
-        finally:
-            return_to(after_batch)
+        coming, after_coming = make_next()
+        return_to(delivered := after_batch)
         yield batch
-        if [position.bookmark() for position in positions] != after_batch:
+        if bookmarks() != delivered:
             raise RuntimeError("The loader's position changed during this pass. Start a new pass.")
         return_to(after_coming)
 

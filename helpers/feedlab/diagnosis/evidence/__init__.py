@@ -9,6 +9,7 @@ from feedlab.diagnosis.evidence.ordering import Order, Spread
 from feedlab.diagnosis.evidence.repeating import Copies
 from feedlab.diagnosis.evidence.watching import Calls
 from feedlab.diagnosis.stages import StageProfile
+from feedlab.measuring.syncs import Sync
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Evidence:
     profile: StageProfile | None = None
     wait: float | None = None  # seconds for each batch
     step: float = 0.0
+    syncs: list[Sync] = field(default_factory=list)  # of one step, on a GPU
 
     @property
     def workers(self) -> int:

@@ -111,6 +111,15 @@ def not_pinned(evidence: Evidence) -> Messages:
         yield "A GPU is in use, and the batches are in ordinary memory."
 
 
+@advice("host-sync", "19", "If the GPU is idle between steps, remove them: `find_syncs` says how.")
+def host_sync(evidence: Evidence) -> Messages:
+    """on a GPU, PyTorch's own detector saw the step wait for it"""
+    if evidence.syncs:
+        places = ", ".join(dict.fromkeys(sync.place for sync in evidence.syncs))
+        waits = sum(sync.count for sync in evidence.syncs)
+        yield f"In one step the CPU waited for the GPU {waits} time(s): at {places}."
+
+
 def _stored(evidence: Evidence) -> Iterator[tuple[str, Any, int, float]]:
     """Each column of a `datasets` table: its innermost feature, that one's depth, a row's bytes."""
     if (table := table_behind(evidence.loader)) is not None:

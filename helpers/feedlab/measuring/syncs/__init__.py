@@ -51,8 +51,8 @@ def _cannot_follow(error: Exception) -> str:
     place = f" at `{frames[-1].line}`" if frames and frames[-1].line else ""
     return (
         f"find_syncs cannot follow this step, so it may have waits. It stopped{place} with "
-        f"{type(error).__name__}: {first_line}. If the step runs on "
-        "a real GPU, it uses something that needs one, such as a stream or a CUDA extension. There "
+        f"{type(error).__name__}: {first_line}. If the step does run on a real GPU, it uses "
+        "something that needs one, such as a stream or a CUDA extension. There, "
         'torch.cuda.set_sync_debug_mode("warn") finds its waits.'
     )
 

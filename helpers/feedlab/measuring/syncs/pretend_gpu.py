@@ -27,6 +27,10 @@ PROPERTIES = {"device": DEVICE, "is_cuda": True, "is_cpu": False}
 MODELS = "transformers.modeling_utils"
 CHECKPOINT_CHECKS = "torch.utils.checkpoint._allowed_determinism_checks_to_fns"
 FROM_DATA = ("tensor", "as_tensor", "asarray", "new_tensor")
+SAME_DEVICE = {
+    "add", "sub", "mul", "div", "truediv", "rsub", "matmul", "linear", "conv1d", "conv2d", "where",
+    "cat", "stack", "embedding", "cross_entropy",
+}  # fmt: skip
 READING_ALL = ("tolist", "__repr__", "__format__", "__reduce_ex__")
 
 
@@ -125,6 +129,8 @@ class Calls(TorchFunctionMode):
             raise TypeError("a tensor on a GPU has no NumPy array. Call `.cpu()` on it first")
         if name in (*READING_ALL, "numpy") and is_on_gpu:
             gpu.wait(causes.READ)
+        if name.strip("_") in SAME_DEVICE and gpu.call.is_on_gpu:
+            self.check_devices(name, tree_leaves(args))
         if name == "one_hot" and [*args, kwargs.get("num_classes", -1)][1] > 0:
             gpu.call.may_wait = False  # only the CPU's version checks the values
         if name == "ctc_loss" and gpu.call.is_on_gpu:
@@ -134,6 +140,11 @@ class Calls(TorchFunctionMode):
         if kwargs.get("device") is None or name == "_parse_to":
             return func(*args, **kwargs)
         return self.placed(func(*args, **_on_the_cpu(kwargs)), _is_cuda(kwargs["device"]))
+
+    def check_devices(self, name: str, inputs: list[Any]) -> None:
+        """Only a tensor with no axes may stay on the CPU, and is then passed as a number."""
+        if any(_has_storage(one) and one.ndim and not self.gpu.holds(one) for one in inputs):
+            raise RuntimeError(f"`{name}` got tensors on both the CPU and the GPU")
 
     def placed(self, result: Any, on_gpu: bool) -> Any:
         if on_gpu:
