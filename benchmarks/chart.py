@@ -12,7 +12,8 @@ from feedlab.widgets.panel import drawing, to_png
 
 # A label, then where to find the speed-up over that race's first rival.
 BARS = [
-    ("JPEGs, converted once (04)", "jpegs", "1,000 JPEGs, later", "lesson 04's recipe"),
+    ("Stored JPEGs, whole batches (04)", "jpegs", "1,000 JPEGs, later", "lesson 04's recipe"),
+    ("Stored JPEGs, row by row (05)", "jpegs", "1,000 JPEGs, later", "lesson 05's recipe"),
     ("Small images, a training epoch (04)", "fashion", "Fashion-MNIST", "lesson 04's recipe"),
     ("JPEGs, from the files (06)", "jpegs", "1,000 JPEGs, from", "lesson 06's recipe"),
     ("Random crops, 12 megapixels (12)", "crops", "12 megapixels", "ours, on one thread"),
@@ -31,7 +32,7 @@ def speedup(section: dict[str, Any], start: str, rival: str) -> float:
 def main(results_file: str, picture_file: str) -> None:
     results = json.loads(Path(results_file).read_text(encoding="utf-8"))
     gains = {label: speedup(results[section], *place) for label, section, *place in BARS}
-    with drawing(3.4) as figure:
+    with drawing(3.7) as figure:
         axes = figure.add_axes((0.35, 0.16, 0.6, 0.81))
         bars = axes.barh(list(gains), [gain - 1 for gain in gains.values()], 0.65, 1, color=SKY)
         axes.bar_label(bars, [f"{gain:.{int(gain < 10)}f}×" for gain in gains.values()], padding=3)

@@ -10,15 +10,17 @@ from pathlib import Path
 import torch
 
 from feedlab.base.machine import usable_cores
+from feedlab.recipes import Normalise
 
 Epoch = Callable[[], Iterable[torch.Tensor]]
 BATCH, SIDE, CORES = 32, 224, usable_cores()
 MEAN = 255 * torch.tensor([0.485, 0.456, 0.406]).reshape(3, 1, 1)
 STD = 255 * torch.tensor([0.229, 0.224, 0.225]).reshape(3, 1, 1)
+NORMALISE = Normalise()
 
 
 def normalise(pixels: torch.Tensor) -> torch.Tensor:
-    return pixels.float().sub_(MEAN).div_(STD)
+    return NORMALISE({"pixels": pixels})["pixel_values"]
 
 
 def in_batches(files: list[str]) -> list[list[str]]:
@@ -84,7 +86,9 @@ def tf_data(files: list[str]) -> Epoch:
         .batch(BATCH)
         .prefetch(2)
     )
-    return lambda: (normalise(torch.from_dlpack(batch).permute(0, 3, 1, 2)) for batch in batches)
+    return lambda: (
+        torch.from_dlpack(batch).permute(0, 3, 1, 2).sub_(MEAN).div_(STD) for batch in batches
+    )
 
 
 def torchcodec(files: list[str]) -> Epoch:
