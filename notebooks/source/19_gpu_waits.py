@@ -11,7 +11,7 @@
 # - find every line of your step that waits, on a machine with no GPU;
 # - prepare the next batch on a second stream, and still resume exactly.
 #
-# **About 45 minutes**, and 30 more for "Going further", on moving work to the GPU. It builds on
+# **About 50 minutes**, and 40 more for "Going further", on moving work to the GPU. It builds on
 # lessons 07 and 15. **You need no GPU.** The timelines are simulated, and the waits are counted. With
 # a GPU, the cells that time something measure that GPU.
 
@@ -94,7 +94,7 @@ lanes_viewer(simulate)
 #
 # The waiting itself costs nothing, because the GPU is working meanwhile. The cost comes
 # *afterwards*: the queue is empty, and the GPU is idle until the CPU launches more. So **a wait costs
-# as much as the CPU does before its next launch.**
+# the time that the CPU then needs to reach its next launch.**
 
 
 # %%
@@ -159,7 +159,8 @@ def make_step(device, count=4, side=32):
 
 # %% [markdown]
 # `find_syncs` runs the step on the CPU, and tells Python that its tensors are on a GPU. It notes
-# each operation that would wait there.
+# each operation that would wait there, going by a list of such operations. That list has not yet been
+# compared with a real GPU.
 
 # %%
 find_syncs(make_step)
@@ -174,6 +175,9 @@ find_syncs(make_step)
 # | a boolean mask as an index | The result's *shape* depends on the values. | Keep the shape, and mark the rest. |
 # | `.to(device)` | By default, a copy waits for the whole queue. | `non_blocking=True` |
 # | a constant made in the step | It is a copy too, however small. | Make it once. |
+#
+# Use `non_blocking=True` only on the way *to* the GPU. On the way back, Python would go on and read
+# the copy before it has arrived.
 #
 # The last kind often hides in a library. `v2.Normalize` makes tensors from its two lists on every
 # call. That is harmless in a worker, but on a GPU it is two waits. Here is the same step with none.
@@ -266,46 +270,6 @@ def log_losses(losses, every, log):
 check("19-log", log_losses)
 
 # %% [markdown]
-# ### Exercise 2: a mean with no boolean index
-#
-# *8 minutes · medium*
-#
-# `losses` and `labels` have one shape. Return the mean of the losses whose label is not -100, as a
-# tensor with no axes. If every label is -100, return a zero. An ignored loss may be NaN. This version
-# is right, but waits:
-#
-# ```python
-# counted = losses[labels != -100]
-# return counted.mean() if len(counted) else losses.new_zeros(())
-# ```
-#
-# Write one that never waits. Leave the inputs unchanged.
-#
-# <details><summary>Hint 1</summary>
-#
-# A mean is a sum divided by a count, and both can stay on the device. NaN times 0 is still NaN, so
-# replace the ignored losses, and do not multiply them.
-#
-# </details>
-# <details><summary>Hint 2</summary>
-#
-# `count.clamp(min=1)` avoids a division by zero, with no `if`.
-#
-# </details>
-
-
-# %%
-def masked_mean(losses, labels):
-    ### BEGIN SOLUTION
-    counted = labels != -100
-    return torch.where(counted, losses, 0).sum() / counted.sum().clamp(min=1)
-    ### END SOLUTION
-
-
-# %%
-check("19-mask", masked_mean)
-
-# %% [markdown]
 # ## A second stream
 #
 # A queue of kernels is called a CUDA **stream**. Work in one stream runs in order, so the model waits
@@ -328,23 +292,25 @@ check("19-mask", masked_mean)
 #   stream may reuse that memory for a later batch, while the model is still reading it.
 #
 # If you forget either call, nothing raises an error: now and then the model gets wrong pixels. With
-# no GPU, this cell uses PyTorch's stand-in streams, which do nothing.
+# no GPU, this cell uses PyTorch's stand-in streams, which do nothing. Each turn of its loop starts
+# to copy one batch, and hands over the batch of the turn before.
 
 
 # %%
 def copied_ahead(loader):
     streams = torch.cuda if has_gpu else torch.cpu
-    main, side, ready = streams.current_stream(), streams.Stream(), []
+    main, side, ready = streams.current_stream(), streams.Stream(), None
     for batch in loader:
         main.wait_stream(side)  # for the batch that is in `ready`
         with streams.stream(side):
             coming = batch.to(lab.device, non_blocking=True)
         if has_gpu:
             coming.record_stream(main)
-        yield from ready
-        ready = [coming]
+        if ready is not None:
+            yield ready
+        ready = coming
     main.wait_stream(side)
-    yield from ready
+    yield ready
 
 
 # %%
@@ -358,7 +324,8 @@ trained_on += [batch.tolist() for batch in resumed]
 print("never trained on:", sorted(set(range(12)).difference(*trained_on)))
 
 # %% [markdown]
-# The loader is one batch further than the model. That also breaks evaluation on several ranks.
+# Those are the samples of the fourth shuffled batch: the loader is one batch further than the model.
+# That also breaks evaluation on several ranks.
 # Accelerate's `gather_for_metrics` removes the repeated samples from the *last* batch (lesson 08), and
 # asks the loader which batch that is. Behind our wrapper, it gets the answer one batch early:
 
@@ -405,6 +372,46 @@ print("samples seen, by the saved position:", my_loader.state_dict()["loader"]["
 # %% [markdown]
 # ## Going further
 #
+# ### Exercise 2: a mean with no boolean index
+#
+# *8 minutes · medium*
+#
+# `losses` and `labels` have one shape. Return the mean of the losses whose label is not -100, as a
+# tensor with no axes. If every label is -100, return a zero. An ignored loss may be NaN, and a counted NaN must show. This version
+# is right, but waits:
+#
+# ```python
+# counted = losses[labels != -100]
+# return counted.mean() if len(counted) else losses.new_zeros(())
+# ```
+#
+# Write one that never waits. Leave the inputs unchanged.
+#
+# <details><summary>Hint 1</summary>
+#
+# A mean is a sum divided by a count, and both can stay on the device. NaN times 0 is still NaN, so
+# replace the ignored losses, and do not multiply them.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `count.clamp(min=1)` avoids a division by zero, with no `if`.
+#
+# </details>
+
+
+# %%
+def masked_mean(losses, labels):
+    ### BEGIN SOLUTION
+    counted = labels != -100
+    return torch.where(counted, losses, 0).sum() / counted.sum().clamp(min=1)
+    ### END SOLUTION
+
+
+# %%
+check("19-mask", masked_mean)
+
+# %% [markdown]
 # ### Exercise 3: constants that stay on the device
 #
 # *8 minutes · medium*
@@ -551,7 +558,7 @@ timings(compare(ways), per="batch")
 #
 # - The CPU launches kernels, and runs ahead. Reading a value, a shape that depends on values, and a
 #   blocking copy all stop it.
-# - A wait costs as much as the CPU does before its next launch. That can be nothing, so measure.
+# - A wait costs the time that the CPU then needs to launch again. That can be nothing, so measure.
 # - Keep sums on the device, keep shapes fixed, and make constants once.
 # - A second stream needs pinned memory, `wait_stream` and `record_stream`. Looking ahead must not move
 #   the position that you save.

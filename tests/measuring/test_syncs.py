@@ -1,5 +1,6 @@
 """`find_syncs` on steps that wait and on their look-alikes, and on a GPU against PyTorch's detector."""
 
+import copy
 import inspect
 import random
 import warnings
@@ -103,6 +104,29 @@ def test_pytorchs_detector_agrees(name):
     step = on_images(NO_WAITS.get(name) or WAITS[name][0])(torch.device("cuda"))
     step()
     assert bool(detected_syncs(step)) == (name in WAITS)
+
+
+def test_a_deep_copy_stays_on_the_device_as_an_average_of_the_weights_needs():
+    def make_step(device):
+        model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)).to(device)
+        pairs = list(zip(copy.deepcopy(model).buffers(), model.buffers(), strict=True))
+        return lambda: [average.copy_(now).add_(now) for average, now in pairs]
+
+    assert find_syncs(make_step) == []
+
+
+def test_a_copy_to_the_cpu_that_is_read_too_soon_is_named_as_a_race():
+    def read(x, between):
+        copied = x.to("cpu", non_blocking=True)
+        between()
+        return copied.sum()
+
+    for between, cause in [
+        (list, causes.RACE),
+        (lambda: torch.cuda.synchronize(), causes.EXPLICIT),
+    ]:  # noqa: PLW0108
+        found = find_syncs(on_images(lambda x, y, d, between=between: read(x, between)))
+        assert [one.cause for one in found] == [cause.cause]
 
 
 def training(make_model, loss_of, *, scaled=False, **options):

@@ -280,3 +280,10 @@ def test_the_scripts_own_lines_wait_only_when_they_log(kind, tmp_path, monkeypat
         'bar.set_postfix(loss=f"{_finite(total.item()) / batches:.3f}")': 1,
         "everyones = from_all_ranks([float(count) for count in counts])": 1,
     }
+
+
+def test_encoded_images_work_in_a_plain_dataloader():
+    files = sorted(feedlab.sample_path("sky").glob("test/*/*"))[:3]
+    loader = torch.utils.data.DataLoader(recipes.EncodedImages(files, [0, 1, 2], size=16), 3)
+    (batch,) = recipes.OnDevice(loader, "cpu", recipes.Normalise())
+    assert batch["pixel_values"].shape == (3, 3, 16, 16)

@@ -16,6 +16,7 @@ from feedlab.exercises.judging import (
     expect_type,
 )
 from feedlab.measuring.syncs import find_syncs
+from feedlab.measuring.syncs.causes import RACE
 
 IGNORED = -100
 
@@ -27,6 +28,7 @@ def expect_waits(make_step: Callable[[torch.device], Callable[[], object]], most
         raise Wrong(
             f"The values are right on a CPU, but not on a GPU: {error.__cause__}."
         ) from None
+    expect(all(one.cause != RACE.cause for one in found), " ".join(RACE))
     if (waits := sum(one.count for one in found)) > most:
         worst = max(found, key=lambda one: one.count)
         place = f"`{worst.code}`" if worst.code else worst.place
@@ -91,6 +93,11 @@ def masked_mean(answer: Answer) -> str:
         wanted = values[targets != IGNORED].mean().nan_to_num()
         expect_tensor(got, wanted)
         expect(close(got, wanted), f"{about}, you return {got.item():.3f}, and not {wanted:.3f}.")
+
+    diverged = answer(losses.masked_fill(some == 0, torch.nan), some)
+    expect(
+        bool(diverged.isnan()), "A counted loss is NaN, and you hide it. The mean must be NaN too."
+    )
 
     def make_step(device: torch.device) -> Callable[[], object]:
         on_device = losses.to(device), some.to(device)

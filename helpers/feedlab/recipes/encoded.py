@@ -16,12 +16,11 @@ import numpy as np
 import torch
 from PIL import Image, JpegImagePlugin
 from torch.nn.functional import interpolate
-from torch.utils.data import default_collate
+from torch.utils.data._utils.collate import default_collate, default_collate_fn_map
 
 from .crops import Box, CroppedImages, choose_crop
 from .images import opened, read_image
 from .labelled import orientation_of
-from .samples import Sample
 from .sources import name_of, open_source
 from .streams import has_streams
 
@@ -137,10 +136,12 @@ def _check(
 
 
 class EncodedImages(CroppedImages):
-    """`CroppedImages` with the decoding left to the device: the same arguments, and the same crops.
+    """`CroppedImages` with the decoding left to the device: the same arguments and boxes.
 
     Its batches' `pixels` are still encoded. `OnDevice` turns them into uint8 (N, 3, size, size).
     """
+
+    collate_samples = staticmethod(default_collate)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -151,28 +152,36 @@ class EncodedImages(CroppedImages):
             )
 
     def decode(self, file: Any, rng: random.Random) -> Any:
-        if isinstance(file, Image.Image):
-            return super().decode(file, rng)
-        with open_source(file) as stored:
-            read: Any = {"bytes": stored.read(), "path": name_of(file)}
-        with opened(read) as image:
-            size, is_plain = image.size, is_plain_jpeg(image, read["bytes"])
-        if not is_plain:
-            return super().decode(read, rng)
-        box, flip = choose_crop(*size, rng, self.scale), self.flip and rng.random() < 0.5
-        return read["bytes"], Order(read["path"], len(read["bytes"]), box, flip)
+        if not isinstance(file, Image.Image):
+            with open_source(file) as stored:
+                file = {"bytes": stored.read(), "path": name_of(file)}
+            with opened(file) as image:
+                size, is_plain = image.size, is_plain_jpeg(image, file["bytes"])
+            if is_plain:
+                box, flip = choose_crop(*size, rng, self.scale), self.flip and rng.random() < 0.5
+                order = Order(file["path"], len(file["bytes"]), box, flip)
+                return OneCrop(self.size, file["bytes"], order)
+        return OneCrop(self.size, finished=super().decode(file, rng))
 
-    def collate_samples(self, samples: list[Sample]) -> dict[str, Any]:
-        content, orders, finished = bytearray(), list[Order | None](), []
-        for pixels in (sample["pixels"] for sample in samples):
-            if isinstance(pixels, torch.Tensor):
-                finished.append(pixels)
-                orders.append(None)
-            else:
-                content += pixels[0]
-                orders.append(pixels[1])
-        none = torch.empty(0, 3, self.size, self.size, dtype=torch.uint8)
-        encoded = torch.from_numpy(np.frombuffer(content, np.uint8))
-        crops = EncodedCrops(encoded, orders, torch.stack(finished) if finished else none)
-        rest = [{name: one[name] for name in one if name != "pixels"} for one in samples]
-        return {"pixels": crops, **default_collate(rest)}
+
+@dataclass
+class OneCrop:
+    """A sample's `pixels`: a JPEG with its order, or else a crop that the worker has finished."""
+
+    size: int
+    content: bytes = b""
+    order: Order | None = None
+    finished: torch.Tensor | None = None
+
+
+def _collate_crops(crops: list[OneCrop], **_: Any) -> EncodedCrops:
+    content = np.frombuffer(bytearray().join(crop.content for crop in crops), np.uint8)
+    finished = [crop.finished for crop in crops if crop.finished is not None]
+    none = torch.empty(0, 3, crops[0].size, crops[0].size, dtype=torch.uint8)
+    orders = [crop.order for crop in crops]
+    return EncodedCrops(
+        torch.from_numpy(content), orders, torch.stack(finished) if finished else none
+    )
+
+
+default_collate_fn_map[OneCrop] = _collate_crops  # so that any DataLoader can batch them

@@ -21,11 +21,12 @@ BRANCH = Cause(
 )
 MASK = Cause(
     "It indexes with a boolean mask, so the CPU must learn how many elements there are.",
-    "Keep the shape: use `torch.where` or `masked_fill`, or multiply by the mask.",
+    "Keep the shape: use `torch.where` or `masked_fill`.",
 )
 SHAPE = Cause(
     "The size of the result depends on values that are on the GPU.",
-    "State the size (`num_classes`, `output_size`), or do this in the loader, on the CPU.",
+    "State the size (`num_classes`, `output_size`), count with `index_add_` in place of "
+    "`bincount`, or do this in the loader.",
 )
 CONSTANT = Cause(
     "It makes a tensor on the GPU from Python's numbers, which is a blocking copy.",
@@ -46,6 +47,14 @@ CHECK = Cause(
 CTC = Cause(
     "The CTC loss needs its lengths on both the CPU and the GPU, and copies them.",
     "This one cannot be avoided. Remove the other waits, so that it is the only one.",
+)
+SCALER = Cause(
+    "`GradScaler` reads back whether a gradient overflowed.",
+    "Give the optimizer `fused=True`, or use bfloat16, which needs no scaler.",
+)
+RACE = Cause(
+    "It uses a `non_blocking` copy from the GPU that may not have arrived, and can read garbage.",
+    "Leave out `non_blocking=True` on the way to the CPU. That wait is needed.",
 )
 EXPLICIT = Cause("It asks to wait for the GPU.", "Do that only before you read a clock.")
 UNKNOWN = Cause(

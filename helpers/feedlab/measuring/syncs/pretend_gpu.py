@@ -32,6 +32,7 @@ SAME_DEVICE = {
     "cat", "stack", "embedding", "cross_entropy",
 }  # fmt: skip
 READING_ALL = ("tolist", "__repr__", "__format__", "__reduce_ex__")
+READING_NOTHING = ("size", "dim", "numel", "__len__", "detach")
 
 
 @dataclass
@@ -48,6 +49,7 @@ class PretendGPU:
 
     def __init__(self) -> None:
         self.storages = WeakIdKeyDictionary()
+        self.in_flight = WeakIdKeyDictionary()  # copies to the CPU that nothing has waited for
         self.on_wait: Callable[[Cause], None] = lambda cause: None
         self.kernels = 0
         self.call = Call()
@@ -63,11 +65,13 @@ class PretendGPU:
                 self.storages[storage] = True
         return result
 
-    def wait(self, cause: Cause) -> None:
+    def wait(self, cause: Cause, times: int = 1) -> None:
         """One call counts once, however many of its operations would wait."""
         if self.call.may_wait:
             self.call.may_wait = False
-            self.on_wait(cause)
+            self.in_flight.clear()
+            for _ in range(times):
+                self.on_wait(cause)
 
 
 def _has_storage(value: Any) -> bool:
@@ -111,6 +115,11 @@ class Calls(TorchFunctionMode):
             raise ValueError("a tensor is on a real GPU already. Make it inside make_step")
         outer, gpu.call = gpu.call, Call(name, any(map(gpu.holds, inputs)), may_wait=True)
         try:
+            arriving = (
+                one.untyped_storage() in gpu.in_flight for one in filter(_has_storage, inputs)
+            )
+            if name not in READING_NOTHING and any(arriving):
+                gpu.wait(causes.RACE)
             return self.run(func, name, args, kwargs)
         finally:
             gpu.call = outer
@@ -123,6 +132,9 @@ class Calls(TorchFunctionMode):
             return self.from_data(func, name, args, kwargs)
         if name in ("pin_memory", "record_stream"):
             return args[0]
+        if name == "__deepcopy__" and is_on_gpu:
+            gpu.call.may_wait = False
+            return gpu.put(func(*args, **kwargs))
         if name == "get_device" and is_on_gpu:
             return DEVICE.index
         if name in ("numpy", "__array__") and is_on_gpu and not kwargs.get("force"):
@@ -143,7 +155,10 @@ class Calls(TorchFunctionMode):
 
     def check_devices(self, name: str, inputs: list[Any]) -> None:
         """Only a tensor with no axes may stay on the CPU, and is then passed as a number."""
-        if any(_has_storage(one) and one.ndim and not self.gpu.holds(one) for one in inputs):
+        in_place = name.endswith("_") and not name.startswith("_")
+        if (in_place and not self.gpu.holds(inputs[0])) or any(
+            _has_storage(one) and one.ndim and not self.gpu.holds(one) for one in inputs
+        ):
             raise RuntimeError(f"`{name}` got tensors on both the CPU and the GPU")
 
     def placed(self, result: Any, on_gpu: bool) -> Any:
@@ -166,6 +181,8 @@ class Calls(TorchFunctionMode):
             gpu.wait(causes.COPY if to_gpu else causes.READ)
         layout = kwargs.get("memory_format") or torch.preserve_format
         moved = tensor.to(dtype, copy=crosses or kwargs.get("copy", False), memory_format=layout)
+        if crosses and non_blocking and not to_gpu:
+            gpu.in_flight[moved.untyped_storage()] = True
         return self.placed(moved, to_gpu)
 
     def destination(self, name: str, given: list[Any]) -> bool | None:
@@ -187,10 +204,12 @@ class Calls(TorchFunctionMode):
         to_gpu = gpu.holds(args[0] if is_method else data)
         if kwargs.get("device") is not None:
             to_gpu = _is_cuda(kwargs["device"])
+        if isinstance(data, list | tuple) and (reads := sum(map(gpu.holds, tree_leaves(data)))):
+            gpu.wait(causes.READ, reads)  # each tensor is read by itself
         result = func(*args, **_on_the_cpu(kwargs))
         if to_gpu == gpu.holds(data) and isinstance(data, torch.Tensor):
             return self.placed(result, to_gpu)
-        if any(map(gpu.holds, tree_leaves(data))):
+        if gpu.holds(data):
             gpu.wait(causes.READ)
         elif to_gpu and result.numel():
             gpu.wait(causes.COPY if hasattr(data, "shape") else causes.CONSTANT)
@@ -218,6 +237,7 @@ def pretend_gpu() -> Iterator[PretendGPU]:
     engine = torch.autograd._engine_run_backward
 
     def synchronize(*_: Any, **__: Any) -> None:
+        gpu.in_flight.clear()
         gpu.on_wait(causes.EXPLICIT)
 
     def grouped(lists: Any, with_indices: bool = False) -> dict[Any, Any]:

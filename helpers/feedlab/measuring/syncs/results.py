@@ -12,7 +12,7 @@ from types import FrameType
 
 import torch
 
-from feedlab.measuring.syncs.causes import Cause
+from feedlab.measuring.syncs.causes import SCALER, Cause
 
 PACKAGE, TORCH = Path(__file__).parents[2], Path(torch.__file__).parent
 LIBRARIES = (sysconfig.get_path("stdlib"), str(PACKAGE), str(TORCH), "<frozen")
@@ -54,7 +54,10 @@ class Sync:
 
     def __str__(self) -> str:
         times = f" ({self.count} times)" * (self.count > 1)
-        facts = {"inside:": self.inside, "cause:": self.cause, "fix:": self.fix}
+        fix = self.fix + " If the library leaves you no choice, call it less often." * bool(
+            self.inside
+        )
+        facts = {"inside:": self.inside, "cause:": self.cause, "fix:": fix}
         lines = [f"  {name:7} {fact}" for name, fact in facts.items() if fact]
         return "\n".join([f"{self.place}{times}: {self.code}", *lines])
 
@@ -67,6 +70,7 @@ class Syncs(list[Sync]):
         frames = _frames_of_the_step()
         file, line = next((frame for frame in frames if is_users(frame[0])), frames[-1])
         inside = "" if frames[0] == (file, line) else f"{_short(frames[0][0])}, line {frames[0][1]}"
+        cause = SCALER if "grad_scaler.py" in inside else cause
         for known in self:
             if (known.file, known.line, known.cause, known.inside) == (
                 file,
