@@ -42,7 +42,7 @@ def main(options: argparse.Namespace) -> None:
         label_column=options.label_column,
         names=options.names,
     )
-    train, validation = recipes.train_and_validation(splits, "label")
+    train, validation = recipes.train_and_validation(splits, "label", white=options.white)
     names = train.features["label"].names
     run.print(f"{len(train):,} images to train on, {len(validation):,} to validate on: {names}")
 

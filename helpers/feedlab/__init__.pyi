@@ -3,7 +3,6 @@
 from feedlab import recipes as recipes
 from feedlab import tfrecord as tfrecord
 from feedlab.cli.copying import copy_recipes as copy_recipes
-from feedlab.diagnosis import diagnose as diagnose
 from feedlab.exercises import check as check
 from feedlab.exercises.challenges import challenge as challenge
 from feedlab.kernel.checkpoints import fetch as fetch
@@ -27,6 +26,7 @@ from feedlab.widgets.break_even import break_even as break_even
 from feedlab.widgets.browser import browse as browse
 from feedlab.widgets.cache_chart import cache_chart as cache_chart
 from feedlab.widgets.confusion import confusion as confusion
+from feedlab.widgets.diagnosis import diagnose as diagnose
 from feedlab.widgets.diagrams import diagram as diagram
 from feedlab.widgets.expected_error import expect_error as expect_error
 from feedlab.widgets.images import show_images as show_images

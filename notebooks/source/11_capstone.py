@@ -31,6 +31,7 @@ from torch.utils.data import DataLoader
 
 import feedlab
 from feedlab import batch_loader, check, compare, diagnose, forecast, quiz, read_audio, timings
+from feedlab.recipes import copy_groups
 
 SOURCE = "sky"  # or "commands", or your own folder of images or clips
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
@@ -64,15 +65,18 @@ feedlab.browse(splits["train"].shuffle(seed=0))
 #
 # Otherwise we hold out a random fifth *of each class*, which is called a **stratified** split. A
 # random fifth of all the rows could contain every sample of a rare class. The model cannot learn a
-# class that it never sees.
+# class that it never sees. Copies of one file must stay on one side, so `copy_groups` gives, for each
+# row, the first row with the same picture or clip.
 
 
 # %%
 def hold_out_a_fifth(dataset):
-    shuffled, seen, rows = dataset.shuffle(seed=0), Counter(), defaultdict(list)
-    for row, label in enumerate(shuffled["label"][:]):
-        seen[label] += 1  # a class's 2nd, 7th, 12th... are held out, so never its first
-        rows["test" if seen[label] % 5 == 2 else "train"].append(row)
+    shuffled, seen, rows, sides = dataset.shuffle(seed=0), Counter(), defaultdict(list), {}
+    for row, (label, original) in enumerate(zip(shuffled["label"][:], copy_groups(shuffled))):
+        if original == row:
+            seen[label] += 1  # a class's 2nd, 7th, 12th... are held out, so never its first
+            sides[row] = "test" if seen[label] % 5 == 2 else "train"
+        rows[sides[original]].append(row)
     assert rows["test"], "No class has two samples, so nothing can be held out. Add more files."
     return DatasetDict({name: shuffled.select(rows[name]) for name in ("train", "test")})
 

@@ -39,7 +39,7 @@ from torchvision.transforms import v2
 
 import feedlab
 from feedlab import check, compare, quiz, show_images, stage_costs, stage_viewer, timings
-from feedlab.recipes import as_tensor
+from feedlab.recipes import as_tensor, hold_out
 
 SOURCE = "sky"  # or a folder of your own images
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
@@ -57,15 +57,15 @@ splits.report
 
 # %% [markdown]
 # We need only a list of files and a list of class numbers. We take at most 256 images for training
-# and 64 for evaluation. Without a validation or test split, we hold out a random fifth.
+# and 64 for evaluation. Without a validation or test split, `hold_out` takes a fifth of each class.
 
 # %%
 assert splits.report.counts.get("train"), "No classes to train on: see the report above."
 names = splits["train"].features["label"].names
 labelled = splits.filter(lambda label: label >= 0, input_columns="label").shuffle(seed=0)
 held_out = [labelled[name] for name in ("validation", "test") if labelled.get(name)]
-parts = {"train": labelled["train"], "test": held_out[0]} if held_out else None
-parts = parts or labelled["train"].train_test_split(0.2, seed=0)
+both = (labelled["train"], held_out[0]) if held_out else hold_out(labelled["train"])
+parts = {"train": both[0].shuffle(seed=0), "test": both[1].shuffle(seed=0)}
 
 
 # %%

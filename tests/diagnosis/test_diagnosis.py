@@ -12,14 +12,16 @@ from torch.utils.data import DataLoader
 
 import diagnose_manual
 import everyday_loaders
+import repository_loaders
 import sample_loaders
 from feedlab import diagnose, recipes
 from feedlab.diagnosis import examination
-from feedlab.diagnosis.evidence import Evidence, rereading
+from feedlab.diagnosis.evidence import Evidence, mutation
 from feedlab.diagnosis.evidence.inspection import Inspection
-from feedlab.diagnosis.findings import Diagnosis, Finding
-from feedlab.diagnosis.rules import RULES, apply_rules
+from feedlab.diagnosis.findings import Finding
+from feedlab.diagnosis.rules import RULES
 from feedlab.diagnosis.stages import measuring
+from feedlab.widgets.diagnosis import ShownDiagnosis as Diagnosis
 from feedlab.widgets.markup import BLUE, GREEN, RED
 from sample_loaders import FAULTY, HEALTHY, each, numpy_noise, own_noise, stored_photos
 
@@ -47,13 +49,14 @@ def test_a_seeded_fault_is_found_and_no_other(wanted, make):
     assert codes(found.faults) == wanted.split(), found
     report = " ".join(repr(found).split())
     for fault in found.faults:
-        assert f"`{fault.code}`. {fault.message} Fix: {fault.fix}" in report
+        place = f" See {fault.place}." * bool(fault.place)
+        assert f"`{fault.code}`. {fault.message}{place} Fix: {fault.fix}" in report
 
 
 def test_every_code_is_seeded_and_documented():
-    seeded = {code for wanted, _ in FAULTY for code in wanted.split()} | set(
-        everyday_loaders.FAULTS
-    )
+    seeded = {code for wanted, _ in FAULTY for code in wanted.split()}
+    seeded |= {*everyday_loaders.FAULTS, *repository_loaders.FAULTS, *repository_loaders.PAIRS}
+    seeded.add("ranks-overlap")  # in test_on_ranks.py
     assert seeded == {rule.code for rule in RULES if rule.is_fault}
     manual = diagnose_manual.MANUAL.read_text(encoding="utf-8")
     assert diagnose_manual.with_tables(manual) == manual, "run tools/diagnose_manual.py"
@@ -76,7 +79,8 @@ def test_slow_storage_and_settings_get_advice():
     assert not diagnose(HEALTHY["batch_loader"]()).advice
     busy = DataLoader(range(4), multiprocessing_context="spawn", num_workers=1)
     busy.num_workers = 999
-    found = apply_rules(Evidence([busy], busy, False, None, Inspection({})), faults=False)
+    evidence = Evidence([busy], busy, False, None, Inspection({}))
+    found = [one for rule in RULES if not rule.is_fault for one in rule.findings(evidence)]
     assert codes(found) == ["too-many-workers", "workers-restart"]
 
 
@@ -99,7 +103,7 @@ def test_the_wait_and_the_budget_on_a_clock_of_our_own(monkeypatch):
         now[0] += seconds
         return torch.ones(2)
 
-    for module in (examination, measuring, rereading):
+    for module in (examination, measuring, mutation):
         monkeypatch.setattr(module, "perf_counter", lambda: now[0])
     found = diagnose((spend(0.3) for _ in itertools.count()), lambda _: spend(0.1), seconds=5)
     assert (found.waiting, found.ceiling) == pytest.approx((0.75, 4))
@@ -194,11 +198,13 @@ def test_the_page_colours_each_finding_and_folds_what_was_not_checked():
 
 
 @pytest.mark.slow
-def test_a_diagnosis_is_printed_without_the_widgets():
+def test_a_printed_diagnosis_imports_no_library_that_the_loader_does_not_use():
     code = "import sys, feedlab; repr(feedlab.diagnose([[1]])); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], check=True, stdout=-1, text=True).stdout
     assert "feedlab.diagnosis.findings" in loaded
-    assert "feedlab.widgets" not in loaded
+    assert not {"datasets", "torchvision", "transformers", "matplotlib", "ipywidgets"} & {
+        *loaded.split()
+    }
 
 
 def test_misuse_is_explained():

@@ -1,10 +1,13 @@
 """Each slow stage here is slow by construction, by far more than any machine's noise."""
 
 import io
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
+import pandas
 import pytest
 from datasets import Dataset
 from PIL import Image
@@ -12,7 +15,7 @@ from torch.utils.data import DataLoader, default_collate
 from torchvision.transforms import v2
 
 from everyday_loaders import photo, pil, rows
-from feedlab import diagnose
+from feedlab import diagnose, recipes, sample_path
 from feedlab.diagnosis.stages import Stage, StageProfile, measure_stages
 from feedlab.diagnosis.stages.profile import Costs
 from sample_files import saved
@@ -52,9 +55,15 @@ def table():
     return Dataset.from_dict({"n": range(24)})
 
 
-def on_threads(indices):
+def on_threads(work, indices):
     with ThreadPoolExecutor(2) as pool:
-        return default_collate([*pool.map(fetch, indices)])
+        return default_collate([*pool.map(work, indices)])
+
+
+def on_a_plain_thread(indices):
+    (thread := threading.Thread(target=time.sleep, args=[0.04])).start()
+    thread.join()
+    return default_collate(indices)
 
 
 deskewed = v2.Compose([photo, v2.RandomCrop(20), Deskew()])
@@ -67,7 +76,10 @@ SLOWEST = [
     ("transform", "sharpen", lambda: DataLoader(table().with_transform(sharpen), 4)),
     ("transform", "sharpen", lambda: DataLoader(table().to_iterable_dataset(2).map(sharpen, batched=True, batch_size=4), 4, num_workers=2)),
     ("collate", "slow_collate", lambda: rows(photo, 24, 4, collate_fn=slow_collate)),
-    ("other", "threads", lambda: DataLoader(range(24), 4, collate_fn=on_threads)),
+    ("read", "waiting for storage", lambda: DataLoader(range(24), 4, collate_fn=partial(on_threads, fetch))),
+    ("transform", "Deskew", lambda: DataLoader(range(24), 4, collate_fn=partial(on_threads, deskewed))),
+    ("other", "threads", lambda: DataLoader(range(24), 4, collate_fn=on_a_plain_thread)),
+    ("read", "pandas.read_csv", lambda: rows(lambda n: len(pandas.read_csv(io.StringIO("a,b\n" * 30_000))), 24, 4)),
 ]  # fmt: skip
 
 
@@ -111,5 +123,34 @@ def test_workers_hide_waiting_but_computing_needs_cores_and_a_stream_needs_shard
 def test_the_gain_that_is_promised_allows_for_the_step():
     advice = profile_of(0.2, 0.8).advice(step=1)
     assert advice.gain == pytest.approx(2 / 1.2)
-    assert "`draft`" in advice.fix
-    assert "With `num_workers=1`, expect about 2.0×" in advice.fix
+    assert "With `num_workers=1`, expect about 2.0×" in advice.outlook
+
+
+def waiting_advice(row):
+    found = diagnose(rows(row, 16, 4), id, seconds=3)
+    return next(one for one in found.advice if one.code == "waiting")
+
+
+@pytest.mark.slow
+def test_the_fix_for_a_slow_stage_suits_the_files_and_names_the_line():
+    def small(encoded):
+        return lambda n: np.array(Image.open(io.BytesIO(encoded)).crop((0, 0, 16, 16)))
+
+    large = pil(0).resize((1000, 1000))
+    assert "`draft`" in waiting_advice(small(saved(large, "JPEG"))).fix
+    of_pngs = waiting_advice(small(saved(large, "PNG")))
+    assert of_pngs.fix.startswith("Resize the images once")
+    assert of_pngs.place.startswith(f"line {small.__code__.co_firstlineno + 1} of")
+    floats_first = v2.Compose([v2.GaussianNoise(), v2.CenterCrop(16)])
+    pixels = v2.functional.to_image(large) / 255
+    assert waiting_advice(lambda n: floats_first(pixels)).fix.startswith("Resize or crop first")
+    table = "a,b\n" * 30_000
+    assert "`__init__`" in waiting_advice(lambda n: len(pandas.read_csv(io.StringIO(table)))).fix
+
+
+@pytest.mark.slow
+def test_the_crops_recipe_is_split_into_its_own_stages_though_it_runs_on_threads():
+    files = sorted(sample_path("sky").glob("train/*/*"))[:96]
+    stages = measure_stages(recipes.cropped_loader(files, [0] * 96, batch_size=16)).stages
+    assert "decode: images" in [stage.label for stage in stages]
+    assert "other: threads" not in [stage.label for stage in stages]

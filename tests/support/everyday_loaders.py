@@ -89,6 +89,11 @@ def usual(n):
     return normalise(flip(photo(n)) / 255)
 
 
+def still(n):
+    """For an image whose targets are not flipped."""
+    return normalise(photo(n) / 255)
+
+
 def unzipped(samples):
     return tuple(zip(*samples, strict=True))
 
@@ -261,16 +266,16 @@ FAULTS = {
     ],
     "reads-change-data": [in_place_numpy, lambda: in_place_numpy(num_workers=2), stored_back, cached_and_changed, erased_in_place, boxes_converted_in_place],
     "constant-target": [
-        lambda: rows(lambda n: (usual(n), (ids(n) / 255).long())),
-        lambda: rows(lambda n: {"pixel_values": usual(n), "labels": (ids(n) / 255).long()}),
-        lambda: rows(lambda n: {"img": usual(n), "segMap": transforms.ToTensor()(Image.fromarray(ids(n).numpy()))}),
+        lambda: rows(lambda n: (still(n), (ids(n) / 255).long())),
+        lambda: rows(lambda n: {"pixel_values": still(n), "labels": (ids(n) / 255).long()}),
+        lambda: rows(lambda n: {"img": still(n), "segMap": transforms.ToTensor()(Image.fromarray(ids(n).numpy()))}),
         lambda: rows(lambda n: {"image": usual(n), "label": int(label(n) / 10)}),
     ],
     "boxes-outside": [
-        lambda: rows(lambda n: (usual(n), {"boxes": boxes(n, 300)}), collate_fn=unzipped),
-        lambda: rows(lambda n: {"image": usual(n), "bbox": boxes(1, 64)[0]}),
-        lambda: rows(lambda n: (usual(n), boxes(2, 500))),
-        lambda: rows(lambda n: {"image": usual(n), "objects": tv_tensors.BoundingBoxes(boxes(2, 90), format="XYXY", canvas_size=(90, 90)), "gt_bboxes": boxes(2, 90)}),
+        lambda: rows(lambda n: (still(n), {"boxes": boxes(n, 300)}), collate_fn=unzipped),
+        lambda: rows(lambda n: {"image": still(n), "bbox": boxes(1, 64)[0]}),
+        lambda: rows(lambda n: (still(n), boxes(2, 500))),
+        lambda: rows(lambda n: {"image": still(n), "objects": tv_tensors.BoundingBoxes(boxes(2, 90), format="XYXY", canvas_size=(90, 90)), "gt_bboxes": boxes(2, 90)}),
     ],
     "audio-not-scaled": [
         lambda: extracted(lambda n: at_16k(n) * 2**15, WhisperFeatureExtractor, chunk_length=1),
@@ -338,13 +343,13 @@ HEALTHY = {
     "microvolts": lambda: rows(lambda n: (200 * torch.randn(5000), n % 2)),
     "int16's range, standardised": lambda: extracted(lambda n: at_16k(n) * 2**15),
     "resampled, and quieter": lambda: extracted(lambda n: 0.7 * at_16k(n)),
-    "masks": lambda: rows(lambda n: (usual(n), ids(n).long())),
-    "a rare mask": lambda: rows(lambda n: {"image": usual(n), "mask": (ids(n) > 1) * (n == 9) / 1}),
+    "masks": lambda: rows(lambda n: (still(n), ids(n).long())),
+    "a rare mask": lambda: rows(lambda n: {"image": still(n), "mask": (ids(n) > 1) * (n == 9) / 1}),
     "masks of padding": lambda: rows(lambda n: {"image": usual(n), "pixel_mask": torch.zeros(SIDE, SIDE).long(), "mask": torch.ones(SIDE, SIDE)}),
-    "a dark image as the target": lambda: rows(lambda n: {"image": usual(n), "target": photo(n) // 2 / 255}),
-    "boxes": lambda: rows(lambda n: (usual(n), {"boxes": boxes(n), "labels": torch.ones(n % 3).long()}), collate_fn=unzipped),
-    "boxes as shares": lambda: rows(lambda n: {"image": usual(n), "boxes": boxes(2, 1)}),
-    "boxes on a page's grid": lambda: rows(lambda n: {"pixel_values": usual(n), "bbox": boxes(2, 1000), "input_ids": torch.arange(2) + n}),
+    "a dark image as the target": lambda: rows(lambda n: {"image": still(n), "target": photo(n) // 2 / 255}),
+    "boxes": lambda: rows(lambda n: (still(n), {"boxes": boxes(n), "labels": torch.ones(n % 3).long()}), collate_fn=unzipped),
+    "boxes as shares": lambda: rows(lambda n: {"image": still(n), "boxes": boxes(2, 1)}),
+    "boxes on a page's grid": lambda: rows(lambda n: {"pixel_values": still(n), "bbox": boxes(2, 1000), "input_ids": torch.arange(2) + n}),
     "turned by hand": lambda: images(lambda n: np.array(turned_by_hand(n))),
     "turned, and flipped": lambda: images(lambda n: np.array(flip(ImageOps.exif_transpose(tagged(n).convert("RGB"))))),
     "a cache that fills, counts, and fresh randomness": filled_on_first_read,

@@ -78,6 +78,9 @@ def _parser() -> argparse.ArgumentParser:
         "target", metavar="module:function", help="it returns a loader, or a loader and a step"
     )
     examine.add_argument("--training", action="store_true", help="the loader is for training")
+    examine.add_argument(
+        "--validation", metavar="module:function", help="it returns a second loader"
+    )
     examine.add_argument("--seconds", type=float, default=10, help="the budget; default: 10")
     examine.add_argument("--sampling-rate", type=int, metavar="HZ", help="the model's rate")
     return parser

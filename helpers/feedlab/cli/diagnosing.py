@@ -27,7 +27,8 @@ def diagnose_target(options: argparse.Namespace) -> int:
         settings = {
             name: getattr(options, name) for name in ("seconds", "sampling_rate", "training")
         }
-        found = diagnose(loader, step, **settings)
+        validation = _function(options.validation)() if options.validation else None
+        found = diagnose(loader, step, validation=validation, **settings)
     except Unusable as problem:
         print(f"feedlab: {problem}", file=sys.stderr)
         return COULD_NOT_RUN

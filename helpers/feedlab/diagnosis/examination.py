@@ -11,64 +11,74 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from feedlab.diagnosis.evidence import Evidence, errands, ordering, repeating, rereading, watching
+from feedlab.diagnosis.evidence import Evidence, calls, draws, identity, mutation, order, probes
 from feedlab.diagnosis.evidence.columns import Marks, marks
-from feedlab.diagnosis.evidence.errands import OUT_OF_TIME, CannotTell
 from feedlab.diagnosis.evidence.inspection import Inspection
-from feedlab.diagnosis.findings import Diagnosis
+from feedlab.diagnosis.evidence.probes import OUT_OF_TIME, CannotTell
+from feedlab.diagnosis.findings import Preview
 from feedlab.diagnosis.parts import (
     BATCHES_ON_RANKS,
     class_names,
     gist_of,
     is_prepared,
     on_ranks,
+    one_thread,
     parts_of,
     state_kept,
 )
-from feedlab.diagnosis.preview import Preview, preview_of
-from feedlab.diagnosis.rules import apply_rules
+from feedlab.diagnosis.preview import preview_of
 from feedlab.diagnosis.stages import measure_stages
+from feedlab.measuring.competition import Competition
 from feedlab.measuring.syncs import detected_syncs
 from feedlab.measuring.timing import wait_for_gpu
 
 MOST_BATCHES = 500  # in one pass, so that a fast or endless loader need not use up the budget
 MOST_STREAM_SAMPLES = 4096  # whose hashes are kept
 WATCHED_SAMPLES = 32  # the profiling hook slows every call
+FEWEST_WATCHED, MOVED_SAMPLES, STREAM_BATCHES_ON_RANKS = 8, 16, 32
 FEWEST_WATCHED_BATCHES, ASSUMED_BATCH_SIZE = 2, 4  # the latter where a batch sampler hides it
 
 # Each part's share of the time that is left when it starts.
 ONLY_PASS = 0.9  # a one-shot loader allows nothing else
 REREADING, STAGES, FIRST_PASS = 0.2, 0.2, 0.25
 KEPT_FOR_STEP = 0.4  # the experiments must not crowd out the timing of a step
-WATCHING, SPREAD = 0.2, 0.25
+WATCHING, SPREAD, MOVES = 0.3, 0.2, 0.7
 COPIES = 0.4  # when two epochs in workers are still to come
 TIMED_PASS = 0.8  # the last part, less room for a batch that runs over
 
-NEVER_CHECKED = [
-    "What other ranks get. Gather the samples' ids for one epoch to be sure (lesson 08).",
-    "Whether the labels are right, and whether the order, size and normalisation suit the model.",
-]
+RAN_OUT = "the time ran out before some tests, so allow more `seconds`"
+BROKE = "a test broke, as the list of what was not checked says"
 Step = Callable[[Any], object]
 uses_a_gpu = torch.cuda.is_initialized
 
 
 class Examination:
     def __init__(
-        self, loader: Any, seconds: float, sampling_rate: int | None, training: bool
+        self,
+        loader: Any,
+        seconds: float,
+        sampling_rate: int | None,
+        training: bool,
+        *,
+        is_second: bool = False,
     ) -> None:
         self.loader, self.deadline, parts = loader, perf_counter() + seconds, parts_of(loader)
         loaders = (part for part in parts if isinstance(part, DataLoader))
         self.inner: Any = next((one for one in loaders if not is_prepared(one)), None)
-        self.is_stream = errands.is_stream(self.inner)
+        self.is_stream = probes.is_stream(self.inner)
         seen = Inspection(class_names(parts))
         self.evidence = Evidence(parts, self.inner, training, sampling_rate, seen)
         self.one_shot = self._is_one_shot()
+        self.is_second = is_second  # validation: neither its speed nor its workers' draws matter
         self.may_reread = False
         self.first_marks: Marks = {}
         self.preview: Preview | None = None
         self.unchecked: list[str] = []
+        self.incomplete: list[str] = []  # the gaps that the headline must own up to
+        self.crowding = 0.0
 
-    def carry_out(self, step: Step | None) -> Diagnosis:
+    def gather(self, step: Step | None) -> None:
+        competition = Competition()
         with state_kept(self.evidence.parts):
             if self.one_shot:
                 self._note_times(self._run(ONLY_PASS, self._inspect, step), step)
@@ -78,23 +88,21 @@ class Examination:
                 )
             else:
                 self._examine(step)
-        return self._conclude()
+        self.crowding = competition.share()
 
     def _examine(self, step: Step | None) -> None:
         evidence = self.evidence
         if self.inner is not None and not self.is_stream:
             self._reread()
         if evidence.changed_by_reading and not on_ranks():  # other ranks may be going on
+            self.incomplete.append("it stopped, to spare your data")
             self.unchecked.append("Everything else: reading on would change more of your data.")
             return
-        # First, while the files are as cold as they were. The next pass gets the same samples.
-        began = perf_counter()
-        evidence.profile = measure_stages(self.loader, seconds=max(self._seconds(STAGES), 1e-9))
-        if evidence.workers:
-            self.deadline += max(0, perf_counter() - began - evidence.profile.busy_seconds)
+        if not self.is_second:  # first, while the files are as cold as they were
+            self._measure_stages()
         if not self._run(FIRST_PASS, self._inspect):
             return
-        self.unchecked += evidence.profile.unchecked
+        self.unchecked += evidence.profile.unchecked if evidence.profile else []
         if self.inner is None:
             subjects = "Randomness, workers, decoding and sampling rates"
             self.unchecked.append(f"{subjects}: these need a DataLoader.")
@@ -103,8 +111,16 @@ class Examination:
             self.deadline -= spared
             self._experiment()
             self.deadline = max(self.deadline, perf_counter()) + spared
+            if on_ranks():
+                self._compare_ranks()
         if step:  # a pass of its own, since workers ran ahead while we inspected
             self._note_times(self._run(TIMED_PASS, None, step), step)
+
+    def _measure_stages(self) -> None:
+        began, seconds = perf_counter(), max(self._seconds(STAGES), 1e-9)
+        self.evidence.profile = profile = measure_stages(self.loader, seconds=seconds)
+        if self.evidence.workers:
+            self.deadline += max(0, perf_counter() - began - profile.busy_seconds)
 
     def _is_one_shot(self) -> bool:
         """Whether the batches depend on an iterator that exists already."""
@@ -169,13 +185,15 @@ class Examination:
             self.evidence.wait, self.evidence.step = map(fmean, zip(*steady, strict=True))
 
     @contextmanager
-    def _trying(self, subject: str) -> Iterator[None]:
+    def trying(self, subject: str) -> Iterator[None]:
         try:
             yield
         except CannotTell as reason:
             self.unchecked.append(f"{subject}: {reason}.")
+            self.incomplete += [RAN_OUT] * (str(reason) == OUT_OF_TIME)
         except Exception as error:  # a dataset may rightly object to being used in a new way
             self.unchecked.append(f"{subject}: the test raised {gist_of(error)}.")
+            self.incomplete.append(BROKE)
 
     def _time_for(self, share: float) -> float:
         if perf_counter() > self.deadline:
@@ -183,82 +201,91 @@ class Examination:
         return self._seconds(share)
 
     def _on_dataset(self, job: Callable[..., Any], share: float, **arguments: Any) -> Any:
-        errand = partial(job, seconds=self._time_for(share), **arguments)
-        result, starting = errands.run(errand, self.inner)
+        probe = partial(job, seconds=self._time_for(share), **arguments)
+        result, starting = probes.run(probe, self.inner)
         self.deadline += starting
         return result
 
     def _reread(self) -> None:
         subject = "Whether reading changes the data, and so every test that rereads a sample"
-        with self._trying(subject), state_kept(self.evidence.parts):
-            for first in itertools.islice(errands.index_batches(self.inner), 1):
-                few = errands.few_of(first, rereading.REREAD)
-                changed = self._on_dataset(rereading.changed_column, REREADING, indices=few)
+        with self.trying(subject), state_kept(self.evidence.parts):
+            for first in itertools.islice(probes.index_batches(self.inner), 1):
+                few = probes.few_of(first, mutation.REREAD)
+                changed = self._on_dataset(mutation.changed_column, REREADING, indices=few)
                 self.evidence.changed_by_reading, self.may_reread = changed, not changed
 
+    @one_thread()
     def _experiment(self) -> None:
         evidence = self.evidence
-        with self._trying("Decoding and sampling rates"):
-            self._watch()
+        if not self.is_stream:
+            with self.trying("The sampler"):
+                evidence.order = order.order_of(self.inner)
+        epoch = evidence.order if self.inner.batch_sampler is not None else None
+        with self.trying("Decoding, colours and sampling rates"):
+            self._watch(epoch)
         if self.is_stream:
             self.unchecked.append("Augmentation: a stream cannot give the same sample twice.")
-            with self._trying("The stream's workers and order"):
+            with self.trying("The stream's workers and order"):
                 if evidence.workers > 1:
-                    evidence.busy_workers = ordering.busy_workers(self.inner)
+                    evidence.busy_workers = order.busy_workers(self.inner)
                 if evidence.training and self._time_for(1):
-                    evidence.starts_alike = ordering.starts_alike(self.inner, self.first_marks)
-        else:
-            with self._trying("The sampler"):
-                evidence.order = ordering.order_of(self.inner)
+                    evidence.starts_alike = order.starts_alike(self.inner, self.first_marks)
         if self.may_reread:
-            self._repeat_samples()
-        if not (evidence.calls.audio.extractor_rate or evidence.seen.pictures):
-            self.unchecked.append("Any sampling rate: no feature extractor was seen to run.")
+            self._repeat_samples(epoch)
+        if not (evidence.calls.audio.decoded_rates or evidence.seen.pictures):
+            self.unchecked.append("Any sampling rate: no clip was seen to be decoded.")
         self.unchecked.append("Whatever was done before the loader ran, such as in a `map`.")
 
-    def _watch(self) -> None:
-        size = self.inner.batch_size or ASSUMED_BATCH_SIZE
-        batches, indices = max(FEWEST_WATCHED_BATCHES, WATCHED_SAMPLES // size), None
-        if not self.is_stream:
-            indices = list(itertools.islice(errands.index_batches(self.inner), batches))
-        calls = self._on_dataset(watching.watch, WATCHING, indices=indices, batches=batches)
-        self.evidence.calls = calls
+    def _watch(self, epoch: order.Order | None) -> None:
+        """`epoch` is given if samples can be read one at a time."""
+        evidence, size = self.evidence, self.inner.batch_size or ASSUMED_BATCH_SIZE
+        indices: Any = max(FEWEST_WATCHED_BATCHES, WATCHED_SAMPLES // size)
+        if epoch:
+            indices = epoch.spread(WATCHED_SAMPLES)
+        elif not self.is_stream:
+            indices = list(itertools.islice(probes.index_batches(self.inner), indices))
+        wanted = {"indices": indices, "names": evidence.seen.by_role}
+        evidence.calls = self._on_dataset(calls.watch, WATCHING, **wanted)
+        if evidence.calls.misread:
+            raise RuntimeError(f"following {evidence.calls.misread}")
+        if epoch and len(evidence.calls.traces) < min(FEWEST_WATCHED, len(indices)):
+            raise CannotTell(OUT_OF_TIME)
 
-    def _repeat_samples(self) -> None:
-        evidence, seen = self.evidence, self.evidence.seen
-        if evidence.order and seen.labels and self.inner.batch_sampler is not None:
-            with self._trying("Samples from later in the epoch"):
-                wanted = {"indices": evidence.order.spread, "names": (seen.input, seen.labels)}
-                evidence.spread = self._on_dataset(ordering.spread_of, SPREAD, **wanted)
-        with self._trying("Whether a batch shares one augmentation"):
-            until = perf_counter() + self._time_for(COPIES if evidence.workers else 1)
-            evidence.copies = repeating.copies_of_a_sample(self.loader, self.inner, until)
-        if evidence.workers:
-            with self._trying("Randomness across workers and epochs"):
+    def _repeat_samples(self, epoch: order.Order | None) -> None:
+        evidence, names = self.evidence, self.evidence.seen.by_role
+        if epoch and names.labels:
+            with self.trying("Samples from later in the epoch"):
+                wanted = {"indices": epoch.spread(order.SPREAD), "names": names}
+                evidence.spread = self._on_dataset(order.spread_of, SPREAD, **wanted)
+        has_targets = bool(names.masks or names.boxes)
+        with self.trying("Whether a batch shares one augmentation"):
+            until = perf_counter() + self._time_for(
+                COPIES if evidence.workers or has_targets else 1
+            )
+            evidence.copies = draws.copies_of_a_sample(self.loader, self.inner, until)
+        is_fixed = evidence.copies and not any(one.overall for one in evidence.copies.values())
+        if epoch and has_targets and not is_fixed and not self.is_second:
+            with self.trying("Whether masks and boxes move with their image"):
+                wanted = {"indices": epoch.spread(MOVED_SAMPLES), "names": names}
+                evidence.fits = self._on_dataset(draws.fits_of_targets, MOVES, **wanted)
+        if evidence.workers and not self.is_second:
+            with self.trying("Randomness across workers and epochs"):
                 until = perf_counter() + self._time_for(1)
-                evidence.draws = repeating.draws_in_workers(self.inner, until)
+                evidence.draws = draws.draws_in_workers(self.inner, until)
 
-    def _conclude(self) -> Diagnosis:
-        evidence, seen, unchecked = self.evidence, self.evidence.seen, self.unchecked
-        if seen.batches and evidence.wait is None:
-            unchecked.append("The time spent waiting: pass a `step`.")
-        if seen.batches and not evidence.training:
-            unchecked.append("Shuffling, and whether anything is augmented: pass `training=True`.")
-        if seen.opaque:
-            unchecked.append(f"The values in {sorted(seen.opaque)}: they are not ordinary tensors.")
-        if seen.batches and not seen.pictures:
-            unchecked.append("The range of the pixels: no column looks like images.")
-        if self.preview:
-            self.preview.sampling_rate = evidence.likely_rate
-        return Diagnosis(
-            apply_rules(evidence, faults=True),
-            apply_rules(evidence, faults=False),
-            unchecked + NEVER_CHECKED,
-            seen.batches,
-            self.one_shot and seen.batches > 0,
-            evidence.waiting,
-            list(seen.columns.values()),
-            {seen.name_of(label): count for label, count in sorted(seen.classes.items())},
-            self.preview,
-            evidence.profile if seen.batches else None,
-        )
+    def _compare_ranks(self) -> None:
+        """Every rank must reach the exchange, whatever happened to it before."""
+        evidence, own = self.evidence, None
+        with self.trying("What other ranks get"):
+            if self.is_stream:
+                batches = itertools.islice(self._batches(), STREAM_BATCHES_ON_RANKS)
+                own = None, identity.samples_in([*map(marks, batches)], evidence.seen.input)
+            elif evidence.order:
+                places = [
+                    identity.base_of(self.inner.dataset, n)[1] for n in evidence.order.indices
+                ]
+                own = probes.run(identity.first_sample, self.inner)[0], places
+        every: list[Any] = [None] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(every, own)
+        if all(one and one[0] == every[0][0] and one[1] for one in every):
+            evidence.ranks = [samples for _, samples in every]

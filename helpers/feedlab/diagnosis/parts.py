@@ -1,30 +1,34 @@
 """Find the objects that a loader is made of, and keep their random state."""
 
 import functools
+import os
 import sys
-import sysconfig
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
-import datasets
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Subset
 
+from feedlab.measuring.syncs.results import is_users
 from feedlab.recipes.device import OnDevice
 from feedlab.recipes.measuring import GENERATORS, layers_of, left_as_it_was
 
-LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 ENDS = (str, bytes, int, float, type, types.ModuleType, torch.Tensor, np.ndarray, type(None))
 METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__", "forward")
 # The search must end soon, though a dataset may hold millions of rows. Samplers, generators and
 # transforms lie near the loader, and in short lists.
 MOST_PARTS, DEEPEST, MOST_ITEMS = 5000, 10, 32
+FEEDLAB = str(Path(__file__).parents[1])
+TABLE, STREAM = "datasets.arrow_dataset.Dataset", "datasets.iterable_dataset.IterableDataset"
+FEATURE = "datasets.features.features"
 COUNTERS = ("iteration", "epoch")
 LONGEST_GIST = 200  # characters of an error that are quoted
 BATCHES_ON_RANKS = 8  # ranks must agree on when to stop, so they count and ignore the clock
@@ -42,8 +46,44 @@ def parts_of(loader: Any) -> list[Any]:
     return list(found.values())
 
 
+def is_a(value: Any, *classes: str) -> bool:
+    """`isinstance` with no import: the user's own `datasets` package may hide the library."""
+    return any(f"{kind.__module__}.{kind.__name__}" in classes for kind in type(value).__mro__)
+
+
+def attributes_of(part: Any) -> dict[str, Any]:
+    held = getattr(part, "__dict__", None)
+    return held if isinstance(held, dict) else {}
+
+
+def users_line(frame: types.FrameType | None) -> str:
+    """The nearest line of the user's own code that led to this frame, or ""."""
+    while frame is not None and frame.f_code.co_name != "hooked":
+        if is_users(frame.f_code.co_filename):
+            return place_of(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return ""
+
+
+@functools.lru_cache(1024)
+def place_of(file: str, line: int) -> str:
+    name = "a cell" if "ipykernel_" in file or "<ipython" in file else file
+    return f"line {line} of {name.removeprefix(f'{Path.cwd()}{os.sep}')}"
+
+
 def on_ranks() -> bool:
     return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """As in a worker. For our many small operations, threads on a busy machine are far slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def with_the_hook_free(job: Callable[[], object]) -> None:
@@ -53,6 +93,18 @@ def with_the_hook_free(job: Callable[[], object]) -> None:
     else:
         with ThreadPoolExecutor(1) as thread:
             thread.submit(job).result()
+
+
+def around_pooled_work(wrapper: Callable[[Callable[[], Any]], Any]) -> Any:
+    """In this context, thread pools call `wrapper(work)`: a profiler sees only its own thread."""
+    submit, process = ThreadPoolExecutor.submit, os.getpid()
+
+    def wrapped(pool: Any, work: Any, /, *arguments: Any, **options: Any) -> Any:
+        if os.getpid() != process:  # a worker that was forked meanwhile
+            return submit(pool, work, *arguments, **options)
+        return submit(pool, wrapper, functools.partial(work, *arguments, **options))
+
+    return mock.patch.object(ThreadPoolExecutor, "submit", wrapped)
 
 
 def gist_of(error: Exception) -> str:
@@ -69,16 +121,16 @@ def table_behind(loader: Any) -> Any:
     dataset = getattr(loader, "dataset", None)
     while isinstance(dataset, Subset):
         dataset = dataset.dataset
-    return dataset if isinstance(dataset, datasets.Dataset) and len(dataset) else None
+    return dataset if is_a(dataset, TABLE) and len(dataset) else None
 
 
 def class_names(parts: list[Any]) -> dict[str, list[str]]:
     """By column. Under "" are those that belong to no column, such as `ImageFolder.classes`."""
     found: dict[str, list[str]] = {}
     for part in reversed(parts):  # the nearest to the loader counts
-        if isinstance(part, datasets.Dataset | datasets.IterableDataset):
+        if is_a(part, TABLE, STREAM):
             features = (part.features or {}).items()
-            found |= {n: one.names for n, one in features if isinstance(one, datasets.ClassLabel)}
+            found |= {n: one.names for n, one in features if is_a(one, f"{FEATURE}.ClassLabel")}
         elif hasattr(type(part), "__getitem__") and hasattr(part, "__dict__"):
             names = vars(part).get("classes")
             found |= {"": [*map(str, names)]} if isinstance(names, list | tuple) else {}
@@ -107,7 +159,7 @@ def children(part: Any) -> list[Any]:
 
 
 def _named(code: types.CodeType, names: dict[str, Any]) -> list[Any]:
-    if code.co_filename.startswith(LIBRARIES):
+    if not is_users(code.co_filename) and not code.co_filename.startswith(FEEDLAB):
         return []
     inner = [x for c in code.co_consts if isinstance(c, types.CodeType) for x in _named(c, names)]
     return [names[name] for name in code.co_names if name in names] + inner
@@ -121,7 +173,7 @@ def state_kept(parts: list[Any]) -> Iterator[None]:
     layers |= {id(part): part for part in parts if isinstance(part, GENERATORS)}
     with left_as_it_was(layers.values()), ExitStack() as restore:
         for part in parts:
-            if isinstance(attributes := getattr(part, "__dict__", None), dict):
+            if attributes := attributes_of(part):
                 counters = {n: attributes[n] for n in COUNTERS if type(attributes.get(n)) is int}
                 restore.callback(attributes.update, counters)
                 unset = [name for name, value in attributes.items() if value is None]

@@ -1,6 +1,5 @@
 """The first few samples, as the model gets them, in a form that can be drawn or played."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,30 +9,13 @@ from torch.nn.functional import interpolate
 from feedlab.diagnosis.evidence import roles
 from feedlab.diagnosis.evidence.columns import fields
 from feedlab.diagnosis.evidence.inspection import Inspection, as_input
-from feedlab.diagnosis.evidence.statistics import candidates
+from feedlab.diagnosis.evidence.pictures import candidates
+from feedlab.diagnosis.findings import Preview, Shown
 
 SHOWN_PICTURES, SHOWN_CLIPS, SHOWN_FEATURES = 12, 2, 3
 LONGEST_SIDE, LONGEST_CLIP = 320, 320_000  # pixels and samples, to keep a notebook small
 SLACK = 0.1  # beyond 0..1, for an interpolation's overshoot
 STRAYS = 0.02  # of the values, which noise or erasing may have put anywhere
-
-
-@dataclass
-class Shown:
-    """`values` are uint8 (H, W, 3) for an image, or a clip's samples."""
-
-    values: np.ndarray
-    title: str
-    boxes: np.ndarray | None = None  # corners, in the pixels of `values`
-    mask: np.ndarray | None = None  # (H, W)
-
-
-@dataclass
-class Preview:
-    pictures: list[Shown] = field(default_factory=list)
-    clips: list[Shown] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    sampling_rate: int | None = None
 
 
 def preview_of(batch: Any, seen: Inspection, parts: list[Any]) -> Preview:
@@ -110,22 +92,13 @@ def _add_targets(
             shown.mask = interpolate(ids[None, None], shown.values.shape[:2])[0, 0].long().numpy()
         preview.remarks.append(f"`{name}` is laid over it, in a colour for each class but 0.")
     for name in list(seen.boxes)[:1]:
-        each = roles.as_boxes(name, named[name])
-        form, as_shares = _box_format(named[name], torch.cat(each))
+        if not (each := roles.as_boxes(name, named[name])):
+            return
+        form = roles.stated_format(named[name]) or roles.likely_format(torch.cat(each))
+        as_shares = roles.are_shares(torch.cat(each))
         for shown, frame, boxes in zip(preview.pictures, frames, each, strict=False):
-            first, second = boxes[:, :2], boxes[:, 2:]
-            start = first - second / 2 if form == "CXCYWH" else first
-            corners = torch.cat([start, second if form == "XYXY" else start + second], 1).numpy()
+            corners = roles.corners_of(boxes, form).numpy()
             height, width = shown.values.shape[:2]
             shown.boxes = corners * ([width, height] * 2 if as_shares else width / frame.shape[-1])
         unit = "shares of the image" if as_shares else "pixels"
         preview.remarks.append(f"`{name}` is read as {form}, in {unit}.")
-
-
-def _box_format(column: Any, boxes: torch.Tensor) -> tuple[str, bool]:
-    as_shares = bool((boxes <= 1 + SLACK).all())
-    if stated := getattr(column[0] if isinstance(column, list | tuple) else column, "format", None):
-        return stated.name, as_shares
-    if (boxes[:, 2:] >= boxes[:, :2]).all():
-        return "XYXY", as_shares
-    return "CXCYWH" if as_shares else "XYWH", as_shares

@@ -44,6 +44,7 @@ def load_folder(
     if not options.label and not (stated.label_column and stated.literal):
         merge_spellings(entries, notes)
     about_labels.doubt_training(entries, notes)
+    about_folders.doubt_copies(root, entries, notes)
     facts = {entry.path: facts[entry.path] for entry in entries}
     files = usable_paths(root, facts, white, background, notes)
     kind = "clip(s)" if facts[entries[0].path].kind == "audio" else "image(s)"

@@ -29,9 +29,14 @@ from .detection import Detections as Detections
 from .detection import as_lists as as_lists
 from .detection import detection_loader as detection_loader
 from .device import OnDevice as OnDevice
+from .duplicates import duplicate_rows as duplicate_rows
+from .duplicates import find_duplicates as find_duplicates
+from .duplicates import thumbnails as thumbnails
 from .embeddings import Embedder as Embedder
 from .embeddings import fit_head as fit_head
 from .encoded import EncodedImages as EncodedImages
+from .held_out import copy_groups as copy_groups
+from .held_out import hold_out as hold_out
 from .images import as_tensor as as_tensor
 from .images import eight_bits as eight_bits
 from .images import opened as opened

@@ -1,9 +1,7 @@
 """A folder or a Hub dataset as `datasets` splits, with the same columns and classes in each."""
 
 import os
-import random
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +12,8 @@ from datasets import ClassLabel, Dataset, DatasetDict
 
 from .file_names import files_in, kind_of
 from .folders import Table, list_folder, media_among
+from .held_out import hold_out
 from .labels import class_names, is_missing
-from .samples import undecoded
-from .sources import name_of
 from .tables import HEADINGS, SPLITS, Columns, Row
 from .times import time_columns, times_in
 
@@ -153,15 +150,12 @@ def _as_text(label: Any) -> str:
 
 
 def train_and_validation(
-    splits: Any, target: str = "label", *, share: float = 0.2
+    splits: Any, target: str = "label", *, share: float = 0.2, **reading: Any
 ) -> tuple[Dataset, Dataset]:
     """The training split, and the validation or else the test split, if that has a `target`.
 
-    `target` is "label" or "text". With neither split, `share` of the training rows are held out,
-    of each class if there are classes. The parts of one recording stay together.
+    `target` is "label" or "text". With neither split, `hold_out` takes `share` of the training rows.
     """
-    if not 0 < share < 1:
-        raise ValueError(f"share must be between 0 and 1, not {share}.")
     splits = with_shared_classes(splits)
     if target == "text":
         splits = {split: _with_text(rows) for split, rows in splits.items()}
@@ -185,40 +179,9 @@ def train_and_validation(
                     f"{name} has the classes {unseen}, and train does not. Rename them."
                 )
             return train, splits[name]
-    held_out = _held_out_recordings(train, share) or _held_out(
-        train["label"][:] if target == "label" else [0] * len(train), share
-    )
-    kept = [row for row in range(len(train)) if row not in held_out]
-    return train.select(kept, keep_in_memory=True), train.select(
-        sorted(held_out), keep_in_memory=True
-    )
+    return hold_out(train, share, by_class=target == "label", **reading)
 
 
 def _with_text(rows: Dataset) -> Dataset:
     found = [heading for heading in HEADINGS["text"] if heading in rows.features]
     return rows.rename_column(found[0], "text") if len(found) == 1 and found != ["text"] else rows
-
-
-def _held_out_recordings(train: Dataset, share: float) -> set[int]:
-    """None are, unless the rows are parts of several recordings."""
-    if not {"audio", "start"} <= set(train.features):
-        return set()
-    files = [name_of(row["audio"]) for row in undecoded(train, "audio").select_columns("audio")]
-    if len(recordings := sorted(set(files))) < 2:
-        return set()
-    chosen = {recordings[number] for number in _held_out([0] * len(recordings), share)}
-    return {row for row, file in enumerate(files) if file in chosen}
-
-
-def _held_out(labels: list[int], share: float) -> set[int]:
-    rows_of, rng, held_out = defaultdict[int, list[int]](list), random.Random(0), set[int]()
-    for row, label in enumerate(labels):
-        rows_of[label].append(row)
-    if len(rows_of) > len(labels) / 2:
-        raise ValueError(
-            f"{len(labels):,} rows in {len(rows_of):,} class(es) are too few to hold some out. Add "
-            "files, or name another `label_column`."
-        )
-    for rows in rows_of.values():  # a class always keeps a row to train on
-        held_out.update(rng.sample(rows, min(len(rows) - 1, max(1, round(share * len(rows))))))
-    return held_out

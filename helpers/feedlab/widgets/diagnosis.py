@@ -1,14 +1,16 @@
 """A diagnosis as cards, over what it saw: samples, columns, classes and stages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import ParamSpec
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from feedlab.diagnosis import text
-from feedlab.diagnosis.findings import Diagnosis
-from feedlab.diagnosis.preview import Preview, Shown
-from feedlab.widgets.images import show_images
+from feedlab import diagnosis
+from feedlab.diagnosis import report
+from feedlab.diagnosis.findings import Preview, Shown
+from feedlab.diagnosis.report import Diagnosis
 from feedlab.widgets.markup import (
     BLUE,
     GREEN,
@@ -22,7 +24,6 @@ from feedlab.widgets.markup import (
     inline,
     paragraph,
 )
-from feedlab.widgets.sound import listen
 
 COLOURS = {"healthy": GREEN, "fault": RED, "advice": BLUE, "remark": GREY}
 MASK_COLOURS = np.array([ImageColor.getrgb(one) for one in (RED, SKY, GREEN, PINK, ORANGE, BLUE)])
@@ -31,10 +32,31 @@ BAR_EMS = 16
 CELL = 'style="text-align:left;padding:.1em 1em .1em 0"'
 
 
+Arguments = ParamSpec("Arguments")
+
+
+class ShownDiagnosis(Diagnosis):
+    def _repr_html_(self) -> str:
+        return diagnosis_html(self)
+
+
+def _shown(examine: Callable[Arguments, Diagnosis]) -> Callable[Arguments, ShownDiagnosis]:
+    @wraps(examine)
+    def diagnose(*arguments: Arguments.args, **options: Arguments.kwargs) -> ShownDiagnosis:
+        return ShownDiagnosis(**vars(examine(*arguments, **options)))
+
+    return diagnose
+
+
+diagnose = _shown(diagnosis.diagnose)
+
+
 def diagnosis_html(found: Diagnosis) -> str:
     """What a notebook shows for the result of `diagnose`."""
-    *cards, gaps = (card(title, said, COLOURS[kind]) for title, said, kind in text.sections(found))
-    columns = _table([*map(as_typed, row)] for row in text.column_rows(found))
+    *cards, gaps = (
+        card(title, said, COLOURS[kind]) for title, said, kind in report.sections(found)
+    )
+    columns = _table([*map(as_typed, row)] for row in report.column_rows(found))
     seen = {
         "The first samples, as the model gets them": _preview(found.preview),
         "Columns": columns,
@@ -51,6 +73,9 @@ def _part(title: str, body: str, *, is_open: bool = False) -> str:
 
 
 def _preview(preview: Preview | None) -> str:
+    from feedlab.widgets.images import show_images  # a printed diagnosis needs no matplotlib
+    from feedlab.widgets.sound import listen
+
     if preview is None:
         return ""
     page, remarks = "", list(preview.remarks)
@@ -86,16 +111,16 @@ def _with_targets(shown: Shown) -> Image.Image:
 
 def _classes(found: Diagnosis) -> str:
     counts = found.class_counts
-    if len(counts) > text.SHOWN_ROWS:
-        return paragraph(as_typed(text.classes_text(found)))
+    if len(counts) > report.SHOWN_ROWS:
+        return paragraph(as_typed(report.classes_text(found)))
     return _bars(
         [(name, f"{count:,}", count / sum(counts.values())) for name, count in counts.items()]
     )
 
 
 def _stages(found: Diagnosis) -> str:
-    bars = _bars(text.stage_rows(found))
-    return bars and bars + paragraph(inline(text.forecast_text(found)))
+    bars = _bars(report.stage_rows(found))
+    return bars and bars + paragraph(inline(report.forecast_text(found)))
 
 
 def _bars(rows: Sequence[tuple[object, str, float]]) -> str:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from feedlab.diagnosis.evidence.calls import Calls
 from feedlab.diagnosis.evidence.columns import Marks
+from feedlab.diagnosis.evidence.draws import Copies
+from feedlab.diagnosis.evidence.geometry import Fit
 from feedlab.diagnosis.evidence.inspection import Inspection
-from feedlab.diagnosis.evidence.ordering import Order, Spread
-from feedlab.diagnosis.evidence.repeating import Copies
-from feedlab.diagnosis.evidence.watching import Calls
+from feedlab.diagnosis.evidence.order import Order, Spread
 from feedlab.diagnosis.stages import StageProfile
 from feedlab.measuring.syncs import Sync
 
@@ -34,6 +35,10 @@ class Evidence:
     wait: float | None = None  # seconds for each batch
     step: float = 0.0
     syncs: list[Sync] = field(default_factory=list)  # of one step, on a GPU
+    fits: dict[str, list[Fit]] = field(default_factory=dict)  # by the column of the targets
+    ranks: list[list[Any]] = field(default_factory=list)  # what stands for each rank's samples
+    validation: "Evidence | None" = None
+    shared: list[int] = field(default_factory=list)  # validation samples that training has too
 
     @property
     def workers(self) -> int:

@@ -1,45 +1,68 @@
-"""Walk through a batch of any shape."""
+"""Walk through a batch of any shape, and sum up each of its columns."""
 
-import dataclasses
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
+
+from feedlab.diagnosis.findings import Column
+from feedlab.diagnosis.parts import attributes_of
 
 WIDENED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
 MOST_COLUMNS = 32  # a batch that is a longer list has an entry for each sample, or position
 MOST_VIEWS = 12  # multi-crop training makes two large views of an image, and up to ten small
 MOST_MARKED = 1024  # samples of a batch that are hashed, to bound the time
+MOST_ENTRIES = 256  # of a list that are looked at
+DEEPEST = 5  # objects in objects: one may refer back to its owner
 
 Marks = dict[str, list[bytes]]  # a hash of each sample, by column
 
 
 def columns(batch: Any, name: str = "batch") -> Iterator[tuple[str, Any]]:
     """Each tensor in a batch with a name for it, and whatever else is there, such as text."""
-    if isinstance(batch, np.ndarray) and batch.dtype.kind in "biuf" and batch.itemsize <= 8:
-        batch = torch.from_numpy(np.array(batch, batch.dtype.newbyteorder("=")))
-    elif dataclasses.is_dataclass(batch) or hasattr(batch, "_asdict"):
-        names = getattr(batch, "_fields", None) or [f.name for f in dataclasses.fields(batch)]
-        batch = {key: getattr(batch, key) for key in names}
+    batch = _plain(batch) if name.count(".") < DEEPEST else batch
     if isinstance(batch, Mapping):
         for key, value in batch.items():
             yield from columns(value, str(key) if name == "batch" else f"{name}.{key}")
     elif isinstance(batch, list | tuple) and _holds_columns(batch, name):
         for place, value in enumerate(batch):
             yield from columns(value, f"{name}[{place}]")
-    elif is_readable(batch) and batch.dtype in WIDENED:  # few operations take these
-        yield name, batch.to(WIDENED[batch.dtype])
+    elif isinstance(batch, list | tuple) and batch and not isinstance(batch[0], int | float | str):
+        yield name, [*map(_plain, batch)]
     else:
         yield name, batch
+
+
+def _plain(value: Any) -> Any:
+    """An array as a tensor, and an object of the user's own class as a dict."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8:
+        value = torch.from_numpy(np.array(value, value.dtype.newbyteorder("=")))
+    if torch.is_tensor(value):  # few operations take the unsigned types
+        return value.to(WIDENED[value.dtype]) if value.dtype in WIDENED else value
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, Mapping | list | tuple | Image.Image | os.PathLike) or callable(value):
+        return value
+    slots = [name for name in getattr(value, "__slots__", ()) if hasattr(value, name)]
+    return attributes_of(value) or {name: getattr(value, name) for name in slots} or value
 
 
 def fields(batch: Any) -> Iterator[tuple[str, Any]]:
     """The columns, with a list of dicts, such as a detector's targets, as a list for each key."""
     for name, value in columns(batch):
         if isinstance(value, list | tuple) and value and all(isinstance(v, Mapping) for v in value):
-            yield from ((f"{name}.{key}", [one.get(key) for one in value]) for key in value[0])
+            for key in value[0]:
+                entries = [_plain(one.get(key)) for one in value]
+                nested = all(isinstance(one, Mapping) for one in entries)
+                if nested and name.count(".") < DEEPEST:
+                    yield from fields({f"{name}.{key}": entries})
+                else:
+                    yield f"{name}.{key}", entries
         else:
             yield name, value
 
@@ -59,17 +82,17 @@ def is_readable(value: Any) -> bool:
     return not special and not eight_bit_float and value.layout == torch.strided
 
 
-def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+def tensors_in(value: Any, depth: int = DEEPEST) -> Iterator[torch.Tensor]:
     if is_readable(value):
         yield value.detach()
     elif isinstance(value, list | tuple):
         if value and not isinstance(value[0], int | float | str):
             for item in value:
-                yield from tensors_in(item)
-    else:
+                yield from tensors_in(item, depth)
+    elif depth:
         for _, part in columns(value, "part"):
             if part is not value:
-                yield from tensors_in(part)
+                yield from tensors_in(part, depth - 1)
 
 
 def mark(sample: Any) -> bytes:
@@ -90,3 +113,42 @@ def marks(batch: Any) -> Marks:
         for name, value in fields(batch)
         if holds_samples(value)
     }
+
+
+def summary(name: str, value: Any, before: Column | None) -> Column:
+    now = _of_one_batch(name, value)
+    if before is None:
+        return now
+    ends = [end for column in (before, now) for end in column.range or ()]
+    span = (min(ends), max(ends)) if ends else None
+    return Column(name, _common([before.shape, now.shape]), before.dtype, span)
+
+
+def _of_one_batch(name: str, value: Any) -> Column:
+    is_list = isinstance(value, list | tuple)
+    entries = list(value[:MOST_ENTRIES]) if is_list else [value]
+    shape = _common(
+        [tuple(getattr(one, "shape", ())) if is_readable(one) else () for one in entries]
+    )
+    first = entries[0] if entries else value
+    dtype = str(first.dtype) if torch.is_tensor(first) else type(first).__name__
+    ends = [end for part in tensors_in(entries) for end in _finite_ends(part)]
+    ends += [one for one in entries if isinstance(one, int | float) and one - one == 0]
+    span = (float(min(ends)), float(max(ends))) if ends else None
+    return Column(
+        name,
+        (len(value),) * is_list + shape if is_list else shape,
+        dtype.removeprefix("torch."),
+        span,
+    )
+
+
+def _common(shapes: list[Any]) -> tuple[int | None, ...]:
+    return tuple(sides[0] if len(set(sides)) == 1 else None for sides in zip_longest(*shapes))
+
+
+def _finite_ends(values: torch.Tensor) -> list[float]:
+    if not values.numel():
+        return []
+    ends = torch.stack([values.amin(), values.amax()])
+    return ends.tolist() if ends.isfinite().all() else _finite_ends(values[values.isfinite()])

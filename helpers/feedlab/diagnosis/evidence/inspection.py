@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from feedlab.diagnosis.evidence import roles
-from feedlab.diagnosis.evidence.columns import columns, fields, is_readable, tensors_in
+from feedlab.diagnosis.evidence.columns import columns, fields, is_readable, summary, tensors_in
 from feedlab.diagnosis.evidence.pictures import Pictures
 from feedlab.diagnosis.evidence.samples import Samples, padded_share
-from feedlab.diagnosis.evidence.summaries import summary
+from feedlab.diagnosis.evidence.targets import Boxes, Masks
 from feedlab.diagnosis.findings import Column
 
 RATE_NAMES = ("sampling_rate", "sampling_rates", "sample_rate", "sample_rates", "sr")
@@ -19,8 +19,7 @@ SMALLEST_INPUT = 256  # values in a sample: fewer may well be all zero, or the s
 SHORTEST_SEQUENCE = 32
 PADDED_BATCHES = 16  # in which padding is measured where no mask tells it
 MOST_CLASSES = 50_000  # that are counted
-MOST_IDS_IN_A_MASK = 32  # more values are a target image's grey levels
-BOX_SLACK = 1.05  # of the side: rounding and rotation push a box a little over the edge
+MOST_TEXTS = 2000
 
 
 @dataclass(frozen=True)
@@ -31,20 +30,6 @@ class Listed:
     length: int
     dtype: torch.dtype
     batch_size: int | None  # as another column shows it
-
-
-@dataclass
-class Boxes:
-    count: int = 0
-    outside: int = 0
-    farthest: float = 0.0
-    side: int = 0  # of the picture with the farthest box
-
-
-@dataclass
-class Masks:
-    count: int = 0
-    ids_over_255: bool = True  # each has few values, and all are whole numbers over 255
 
 
 class Inspection:
@@ -69,6 +54,7 @@ class Inspection:
         self.padding: dict[str, list[float]] = {}
         self.boxes: dict[str, Boxes] = {}
         self.masks: dict[str, Masks] = {}
+        self.texts: dict[str, set[str]] = {}
 
     def add(self, batch: Any) -> None:
         self.batches += 1
@@ -79,11 +65,18 @@ class Inspection:
             self.columns[name] = summary(name, value, self.columns.get(name))
             if name.rpartition(".")[2] in RATE_NAMES:
                 self._note_rates(value)
+            if isinstance(value, list | tuple) and len(self.texts.get(name, ())) < MOST_TEXTS:
+                sentences = (one for one in value if isinstance(one, str) and " " in one)
+                self.texts.setdefault(name, set()).update(sentences)
         self._note_input(named, self._note_classes(named))
         if self.pictures:
             self._note_targets(named, self.pictures.name)
         else:
             self._note_padding(named)
+
+    @property
+    def by_role(self) -> roles.Roles:
+        return roles.Roles(self.input, self.labels, list(self.masks), list(self.boxes))
 
     @property
     def names(self) -> list[str]:
@@ -149,24 +142,17 @@ class Inspection:
         self.samples.add(as_input(self.input, named.get(self.input)), labels)
 
     def _note_targets(self, named: dict[str, Any], pictures: str) -> None:
+        own = roles.as_pictures(pictures, named.get(pictures))
         stacks = [stack for name in named for stack in roles.as_pictures(name, named[name])]
-        side = max((max(stack.shape[-2:]) for stack in stacks), default=0)
         for name, value in named.items():
-            if name == pictures or not side:
+            if name == pictures or not own:
                 continue
             if each := roles.as_boxes(name, value):
-                seen, reach = self.boxes.setdefault(name, Boxes()), torch.cat(each).amax(1)
-                seen.count += int((reach > 0).sum())  # other rows are padding
-                seen.outside += int((reach > BOX_SLACK * side + 1).sum())
-                if len(reach) and reach.max() > seen.farthest:
-                    seen.farthest, seen.side = float(reach.max()), side
+                self.boxes.setdefault(name, Boxes()).add(
+                    each, own, stacks, roles.stated_format(value)
+                )
             elif each := roles.as_masks(name, value):
-                masks = self.masks.setdefault(name, Masks())
-                masks.count += len(each)
-                if masks.ids_over_255 and each[0].is_floating_point():
-                    levels = 255 * each[0].float().unique()
-                    whole = levels.allclose(levels.round(), atol=1e-3)
-                    masks.ids_over_255 = whole and len(levels) <= MOST_IDS_IN_A_MASK
+                self.masks.setdefault(name, Masks()).add(each, own)
 
     def _note_padding(self, named: dict[str, Any]) -> None:
         mask: Any = named.get("attention_mask")

@@ -2,12 +2,12 @@
 
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torchvision.tv_tensors import BoundingBoxes, Mask
 
 from feedlab.diagnosis.evidence.columns import is_readable
+from feedlab.diagnosis.parts import is_a
 
 PIXELS = "pixel|image|img|photo|picture"
 NOT_PIXELS = (
@@ -23,11 +23,24 @@ NOT_CLASSES = (
 MASKS = "mask|seg|segmentation|segmap|annotation|label|target|gt|y"
 NOT_MASKS = "attention|pixel|pad|padding|valid|ignore|loss|crowd|token|input"
 BOXES = "b?box|b?boxes"
+OBJECTS = f"{BOXES}|annot\\w*|target|label|gt"
+BOX_FORMATS = ("XYXY", "XYWH", "CXCYWH")
+MOST_SHARE = 1.5  # no box in pixels is so small, and one in shares may stick out a little
+FEW_VALUES = 32  # in a mask of floats
 
 SHORTEST_SIDE = 8  # less is more likely a list of boxes or points than an image
 SHORTEST_CLIP = 4000  # samples: a shorter row with no name is more likely features than sound
 
 Stacks = list[torch.Tensor]  # each has samples of one size on its first axis, and then channels
+
+
+class Roles(NamedTuple):
+    """The names of columns."""
+
+    input: str
+    labels: str
+    masks: list[str]
+    boxes: list[str]
 
 
 @lru_cache(1024)
@@ -85,25 +98,69 @@ def as_masks(name: str, value: Any) -> list[torch.Tensor]:
     first = stacks[0]
     if first.ndim not in (3, 4) or min(first.shape[-2:]) < SHORTEST_SIDE:
         return []
-    ids = first.dtype in (torch.int64, torch.int32, torch.uint8) and first[0].squeeze().ndim == 2
-    if isinstance(value, Mask) or says(name, MASKS) or (is_unnamed(name) and ids):
+    if first.dtype == torch.bool and first.ndim == 3 and name.endswith(".mask"):
+        return []  # it marks the padding, as in DETR
+    ids = is_unnamed(name) and first[0].squeeze().ndim == 2 and first.dtype != torch.bool
+    ids = ids and (not first.is_floating_point() or len(first[0].unique()) <= FEW_VALUES)
+    if is_a(value, "torchvision.tv_tensors._mask.Mask") or says(name, MASKS) or ids:
         return [mask for stack in stacks for mask in stack]
     return []
 
 
 def as_boxes(name: str, value: Any) -> list[torch.Tensor]:
-    """Each sample's boxes, as (boxes, 4)."""
+    """Each sample's boxes, as (boxes, 4). A row may also hold its class and its sample."""
     is_list = isinstance(value, list | tuple) and all(map(is_readable, value))
     if not is_list and not (is_readable(value) and value.ndim in (2, 3)):
         return []
-    each = list(value)
-    if not all(one.ndim in (1, 2) and (one.shape[-1] == 4 or not one.numel()) for one in each):
+    each = [one.detach().float().cpu() for one in value]
+    widths = {one.shape[-1] if one.ndim in (1, 2) else 0 for one in each if one.numel()}
+    if widths in ({5}, {6}) and (says(name, OBJECTS) or is_unnamed(name)):
+        return _without_classes(each, *widths)
+    if widths - {4}:
         return []
-    boxes = [one.detach().reshape(-1, 4).float().cpu() for one in each]
-    if says(name, BOXES) or any(isinstance(one, BoundingBoxes) for one in (value, *each[:1])):
+    boxes = [one.reshape(-1, 4) for one in each]
+    if says(name, BOXES) or stated_format(value):
         return boxes
     corners = all(bool((one[:, 2:] > one[:, :2]).all()) for one in boxes)
-    return boxes if is_unnamed(name) and corners else []
+    return boxes if is_unnamed(name) and corners and widths else []
+
+
+def _without_classes(each: list[torch.Tensor], width: int) -> list[torch.Tensor]:
+    rows = torch.cat([one.reshape(-1, width) for one in each])
+    whole = (rows.frac() == 0).all(0)
+    if width == 6 and each[0].ndim == 1 and whole[:2].all() and not whole[2:].all():  # as in YOLO
+        return [rows[rows[:, 0] == sample, 2:] for sample in range(int(rows[:, 0].max()) + 1)]
+    if width == 5 and each[0].ndim == 2 and (whole[0] or whole[4]):
+        class_first = whole[0] and (not whole[4] or rows[:, 0].max() < rows[:, 4].max())
+        return [
+            one.reshape(-1, 5)[:, 1:] if class_first else one.reshape(-1, 5)[:, :4] for one in each
+        ]
+    return []
+
+
+def stated_format(column: Any) -> str:
+    first = column[0] if isinstance(column, list | tuple) and column else column
+    return (
+        first.format.name
+        if is_a(first, "torchvision.tv_tensors._bounding_boxes.BoundingBoxes")
+        else ""
+    )
+
+
+def are_shares(boxes: torch.Tensor) -> bool:
+    return bool((boxes <= MOST_SHARE).all())
+
+
+def likely_format(boxes: torch.Tensor) -> str:
+    if (boxes[:, 2:] >= boxes[:, :2]).all():
+        return "XYXY"
+    return "CXCYWH" if are_shares(boxes) else "XYWH"
+
+
+def corners_of(boxes: torch.Tensor, form: str) -> torch.Tensor:
+    first, second = boxes[:, :2], boxes[:, 2:]
+    start = first - second / 2 if form == "CXCYWH" else first
+    return torch.cat([start, second if form == "XYXY" else start + second], 1)
 
 
 def class_column(named: dict[str, Any], declared: list[str]) -> str:
@@ -121,6 +178,12 @@ def class_column(named: dict[str, Any], declared: list[str]) -> str:
 
 
 def as_classes(value: Any) -> list[Any]:
+    if is_readable(value) and value.ndim == 2 and value.shape[1] > 1 and len(value):
+        low, high = value.min(), value.max()  # label smoothing keeps two values
+        is_one_hot = ((value == high).sum(1) == 1).all() and (
+            (value == low) | (value == high)
+        ).all()
+        return value.float().argmax(1).tolist() if is_one_hot and 0 <= low < 0.5 < high <= 1 else []
     if is_readable(value) and value.ndim and value.numel() == len(value):
         value = value.flatten().tolist()
         if all(isinstance(one, float) and one in (0, 1) for one in value):

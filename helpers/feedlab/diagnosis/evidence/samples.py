@@ -17,6 +17,9 @@ class Sample(NamedTuple):
     commonest: float  # the share of its values that equal their channel's median
     is_zero: bool
     label: Any
+    levels: int  # different values, among those that are looked at
+    mean: float
+    deviation: float
 
 
 class Samples(list[Sample]):
@@ -28,7 +31,8 @@ class Samples(list[Sample]):
             span = float((planes.amax(1) - planes.amin(1)).max())
             commonest = float((some == some.median(1, keepdim=True).values).float().mean())
             label = labels[number] if number < len(labels) else None
-            self.append(Sample(mark(sample), span, commonest, not planes.any(), label))
+            spread = len(some.unique()), float(some.mean()), float(some.std(correction=0))
+            self.append(Sample(mark(sample), span, commonest, not planes.any(), label, *spread))
 
 
 def padded_share(sequences: torch.Tensor) -> float:

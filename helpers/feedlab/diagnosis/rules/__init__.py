@@ -2,13 +2,18 @@
 
 from feedlab.diagnosis.rules import (  # noqa: F401  (importing a file declares its rules)
     audio,
+    decoding,
     pixels,
+    placement,
     randomness,
     sampling,
     shapes,
     speed,
+    splits,
     targets,
 )
-from feedlab.diagnosis.rules.registry import RULES, apply_rules
+from feedlab.diagnosis.rules.registry import RULES
 
-__all__ = ["RULES", "apply_rules"]
+ABOUT_SPEED = {rule.code for rule in RULES if rule.test.__module__ == speed.__name__}
+
+__all__ = ["ABOUT_SPEED", "RULES"]

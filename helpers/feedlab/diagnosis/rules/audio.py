@@ -4,43 +4,56 @@ import torch
 
 from feedlab.diagnosis.evidence import Evidence
 from feedlab.diagnosis.evidence.roles import is_unnamed
-from feedlab.diagnosis.rules.registry import Messages, fault
+from feedlab.diagnosis.rules.registry import Messages, Tailored, fault
 
 INTEGER_PEAK = 100  # far above a standardised clip's peak, and below a whisper's in 16 bits
 # Whisper's features span 2, and end below 2 for a clip at full scale. 16 bits add 2.26 to them.
 UNSCALED_MEL_LOW, UNSCALED_MEL_HIGH, MEL_STEPS = 0, (2.3, 4.5), 3000
+RESAMPLE = "Resample each clip from its own rate to the model's, before anything else."
 
 
-@fault("sampling-rate", "03", "Resample each clip to the model's rate before the extractor.")
+@fault("sampling-rate", "03", RESAMPLE, at="decode")
 def sampling_rate(evidence: Evidence) -> Messages:
-    """a clip reaches the extractor at another rate, or a `sampling_rate` column disagrees"""
-    calls, rates, wanted = evidence.calls.audio, evidence.seen.rates, evidence.sampling_rate
-    if calls.unresampled_rate and calls.extractor_rate:
-        rate, wanted = calls.unresampled_rate, calls.extractor_rate
-        yield (
-            f"A clip recorded at {rate:,} Hz reached the extractor with no resampling. The model "
-            f"expects {wanted:,} Hz, so it hears it at {wanted / rate:.2g}× its speed."
+    """a clip reaches an extractor, a filter bank or the batch at another rate than is wanted"""
+    calls, wanted, places = evidence.calls.audio, evidence.sampling_rate, evidence.calls.places
+    rates = evidence.seen.rates or calls.filter_rates or calls.delivered_rates
+    if calls.wrong_rate:
+        who, rate, expected = calls.wrong_rate
+        found = (
+            f"A clip recorded at {rate:,} Hz reached {who}, which takes it for {expected:,} Hz. "
+            f"So the model hears it at {expected / rate:.2g}× its speed."
         )
+        yield Tailored(found, RESAMPLE, place=places.get("wrong rate", places.get("features", "")))
     if len(rates) > 1 or (wanted and rates - {wanted}):
         model = f", and the model wants {wanted:,}" if wanted else ""
         yield f"The clips are at {sorted(rates)} Hz{model}."
 
 
-@fault("stereo-as-batch", "03", "Average the channels before the extractor.")
+@fault("stereo-as-batch", "03", "Average the channels before the extractor.", at="features")
 def stereo_as_batch(evidence: Evidence) -> Messages:
     """a clip's channels reach the extractor as separate clips"""
     if shape := evidence.calls.audio.stereo_shape:
         yield f"An array of {shape} reached the extractor, which takes it for {shape[0]:,} clips."
 
 
-@fault("audio-cut", "03", "Cut long recordings into pieces that fit, before the extractor.")
+@fault(
+    "audio-cut",
+    "03",
+    "Cut long recordings into pieces that fit, before the extractor.",
+    at="features",
+)
 def audio_cut(evidence: Evidence) -> Messages:
     """a clip is longer than Whisper's extractor keeps"""
     if cut := evidence.calls.audio.cut:
         yield f"A clip of {cut[0]:.1f} s reached the extractor, which keeps {cut[1]:.0f} s."
 
 
-@fault("audio-not-scaled", "03", 'Read clips with `dtype="float32"`, or divide int16 by 32,768.')
+@fault(
+    "audio-not-scaled",
+    "03",
+    'Read clips with `dtype="float32"`, or divide int16 by 32,768.',
+    at="decode",
+)
 def audio_not_scaled(evidence: Evidence) -> Messages:
     """samples in the range of integers reach a spectrogram, or arrive as floats"""
     seen, calls, scale = evidence.seen, evidence.calls.audio, "where sound runs from -1 to 1"

@@ -1,15 +1,16 @@
 """Faults in the values of pictures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import torch
 
 from feedlab.diagnosis.evidence import Evidence
+from feedlab.diagnosis.evidence.pictures import USUAL, candidates, held_statistics
 from feedlab.diagnosis.evidence.roles import PIXELS, says
-from feedlab.diagnosis.evidence.statistics import candidates
-from feedlab.diagnosis.rules.registry import Messages, advice, fault
+from feedlab.diagnosis.parts import attributes_of
+from feedlab.diagnosis.rules.registry import Messages, Tailored, advice, fault
 
 DARK_LEVELS = 8  # a dark image also spans little, but in no more levels than this
 BLANK_SPAN = 1e-7  # float32 cannot tell values near 1 that are closer
@@ -53,7 +54,7 @@ class Pixels:
         self.span = f"`{self.name}` runs from {self.low:.4g} to {self.high:.4g}"
 
 
-def of_pixels(test: Callable[[Pixels], Iterator[str]]) -> Callable[[Evidence], Messages]:
+def of_pixels(test: Callable[[Pixels], Messages]) -> Callable[[Evidence], Messages]:
     @wraps(test)
     def of_evidence(evidence: Evidence) -> Messages:
         pictures = evidence.seen.pictures
@@ -63,29 +64,68 @@ def of_pixels(test: Callable[[Pixels], Iterator[str]]) -> Callable[[Evidence], M
     return of_evidence
 
 
-@fault("rescaled-twice", "02", "Give the processor uint8 images, or pass `do_rescale=False`.")
+@fault(
+    "rescaled-twice",
+    "02",
+    "Divide by 255 once, as `ToTensor` does, and use statistics from 0 to 1.",
+    at="normalise",
+)
 @of_pixels
-def rescaled_twice(pixels: Pixels) -> Iterator[str]:
+def rescaled_twice(pixels: Pixels) -> Messages:
     """the images span one grey level, at the value of black"""
-    if _rescaled_twice(pixels):
-        cause = "with each channel in a sliver of its range: the pixels were divided by 255 twice"
-        yield f"{pixels.span}, {cause}."
+    if not _rescaled_twice(pixels):
+        return
+    evidence, found = pixels.evidence, f"{pixels.span}, with each channel in a sliver of its range"
+    twice, places = f"{found}: the pixels were divided by 255 twice", evidence.calls.places
+    if means := [float(m.max()) for m, _ in held_statistics(evidence.parts) if m.max() > 1]:
+        cause = f"a mean of {means[0]:.4g}, on the scale of 0 to 255, met pixels from 0 to 1"
+        yield Tailored(f"{found}: {cause}.", "Divide the mean and the deviation by 255.")
+    elif "processor" in places:
+        fix = "Give the processor uint8 images, or pass `do_rescale=False`."
+        yield Tailored(f"{twice}.", fix, place=places["processor"])
+    elif any(attributes_of(part).get("max_pixel_value") == 255 for part in evidence.parts):
+        yield Tailored(f"{twice}.", "Albumentations' `Normalize` divides too. Give it uint8.")
+    else:
+        yield f"{twice}, or their mean is on the scale of 0 to 255."
 
 
-@fault("not-rescaled", "02", "Divide by 255 before you subtract the mean.")
+@fault("not-rescaled", "02", "Divide by 255 before you subtract the mean.", at="normalise")
 @of_pixels
-def not_rescaled(pixels: Pixels) -> Iterator[str]:
+def not_rescaled(pixels: Pixels) -> Messages:
     """normalised images run into the hundreds"""
-    unscaled = _inside(pixels.low, BLACK) and _inside(pixels.high, UNSCALED_WHITE)
-    if pixels.colour and unscaled and not _in_steps_of(pixels.values, 1):
+    unscaled = _inside(pixels.high, UNSCALED_WHITE) and pixels.low > BLACK[0]
+    normalised = pixels.low < BLACK[1] or "normalise" in pixels.evidence.calls.places
+    if pixels.colour and unscaled and normalised and not _in_steps_of(pixels.values, 1):
         yield f"{pixels.span}, as bytes do that are normalised like floats."
+
+
+@advice(
+    "not-rescaled", "02", "Divide by 255, unless your model does. `ToTensor` divides only uint8."
+)
+@of_pixels
+def floats_to_255(pixels: Pixels) -> Messages:
+    """images are floats from 0 to 255, as a few models want them"""
+    is_bytes = pixels.low >= 0 and BYTE_PEAK < pixels.high <= 255
+    if pixels.varied and is_bytes and (pixels.colour or pixels.named):
+        yield f"{pixels.span}, as floats."
+
+
+@fault("statistics-swapped", "02", "Give the mean first, and then the deviation.", at="normalise")
+@of_pixels
+def statistics_swapped(pixels: Pixels) -> Messages:
+    """black lies where a well-known mean and deviation put it if they change places"""
+    lows, highs = pixels.values.amin(1), pixels.values.amax(1)
+    for mean, std in (torch.tensor(pair).double() for pair in USUAL if len(pair[0]) == 3):
+        fits = pixels.colour and lows.allclose(-std / mean, rtol=ROUNDED)
+        if fits and (highs < (1 + ROUNDED - std) / mean).all():
+            yield f"{pixels.span}, as with a mean of {std[0]:.3g} and a deviation of {mean[0]:.3g}."
 
 
 @fault(
     "collapsed", "04", "Print the range after each step. Keep pixels uint8 until you scale them."
 )
 @of_pixels
-def collapsed(pixels: Pixels) -> Iterator[str]:
+def collapsed(pixels: Pixels) -> Messages:
     """every image is blank, or was cast from floats to 0 and 1"""
     widest = (pixels.values.amax(1) - pixels.values.amin(1)).max()
     cast = pixels.dtype == torch.uint8 and pixels.high == 1 and pixels.values.mean() < FEW_ONES
@@ -95,17 +135,27 @@ def collapsed(pixels: Pixels) -> Iterator[str]:
         yield f"`{pixels.name}` is 0 with a few 1s, as if it was cast from floats."
 
 
-@fault("normalised-twice", "02", "Normalise once. An image processor has done it already.")
+@fault(
+    "normalised-twice",
+    "02",
+    "Normalise once. An image processor has done it already.",
+    at="normalise",
+)
 @of_pixels
-def normalised_twice(pixels: Pixels) -> Iterator[str]:
+def normalised_twice(pixels: Pixels) -> Messages:
     """black lies where a second normalising would put it"""
     if pixels.varied and (_at_twice_black(pixels) or _far_below_black(pixels)):
         yield f"{pixels.span}, where normalising once leaves black at about -1 or -2."
 
 
-@fault("clipped", "12", "Change colours on uint8, or on floats from 0 to 1, and normalise last.")
+@fault(
+    "clipped",
+    "12",
+    "Change colours on uint8, or on floats from 0 to 1, and normalise last.",
+    at="clip",
+)
 @of_pixels
-def clipped(pixels: Pixels) -> Iterator[str]:
+def clipped(pixels: Pixels) -> Messages:
     """a colour transform gets floats far outside 0 to 1, or normalised images are cut to it"""
     calls = pixels.evidence.calls.images
     if calls.clipping:
@@ -129,30 +179,9 @@ def scrambled_axes(evidence: Evidence) -> Messages:
             yield f"In {share}, the colours are mixed up with the rows and columns."
 
 
-@fault("image-mode", "02", 'Scale deep images down, and then call `convert("RGB")` on every image.')
-def image_mode(evidence: Evidence) -> Messages:
-    """a palette image reaches a processor, or `convert` clips a deep one"""
-    calls = evidence.calls.images
-    if calls.deep_mode:
-        clips = "which clips all above 255 to white"
-        yield f"A {calls.deep_mode} image went through `convert`, {clips}."
-    if calls.palette:
-        taken = "which takes its palette positions for brightness"
-        yield f"A palette image reached the processor, {taken}."
-
-
-@fault("exif-ignored", "02", "Call `ImageOps.exif_transpose` on each image that you open.")
-def exif_ignored(evidence: Evidence) -> Messages:
-    """images that must be turned are decoded, and nothing reads their orientation"""
-    calls = evidence.calls.images
-    if calls.sideways and not calls.read_exif:
-        tagged = f"{calls.sideways} of the images decoded say in EXIF that they must be turned"
-        yield f"{tagged}, and nothing read that tag."
-
-
 @advice("wide-dtype", "04", "Keep pixels uint8 in the loader, and make them float32 on the device.")
 @of_pixels
-def wide_dtype(pixels: Pixels) -> Iterator[str]:
+def wide_dtype(pixels: Pixels) -> Messages:
     """images arrive as `int64` or `float64`"""
     bytes_as_int64 = pixels.dtype == torch.int64 and BYTE_PEAK < pixels.high <= 255
     if pixels.dtype == torch.float64 or bytes_as_int64:

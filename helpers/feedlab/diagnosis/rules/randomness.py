@@ -5,8 +5,15 @@ from collections import Counter
 from feedlab.diagnosis.evidence import Evidence
 from feedlab.diagnosis.evidence.columns import Marks
 from feedlab.diagnosis.evidence.roles import says
-from feedlab.diagnosis.rules.chance import BY_CHANCE, MOST_TRIALS, at_least
-from feedlab.diagnosis.rules.registry import Messages, Tailored, advice, fault
+from feedlab.diagnosis.rules.registry import (
+    BY_CHANCE,
+    MOST_TRIALS,
+    Messages,
+    Tailored,
+    advice,
+    at_least,
+    fault,
+)
 
 ROUNDING = 1e-5  # of the mean square: a variance below it is no augmentation
 NONE_AT_ALL = 1e-12
@@ -50,7 +57,9 @@ def repeated_across_workers(evidence: Evidence) -> Messages:
             yield f"Two workers delivered the same `{name}`, sample for sample."
 
 
-@fault("repeated-across-epochs", "06", "Draw from a global generator, and never reseed it.")
+@fault(
+    "repeated-across-epochs", "06", "Draw from a global generator, and never reseed it.", at="seed"
+)
 def repeated_across_epochs(evidence: Evidence) -> Messages:
     """a worker makes the same draws in two epochs"""
     if evidence.draws and not hasattr(evidence.loader.dataset, "set_epoch"):
@@ -59,14 +68,20 @@ def repeated_across_epochs(evidence: Evidence) -> Messages:
             yield f"Given the same sample, two epochs {echo}."
 
 
-@advice("no-randomness", "07", "If you mean to augment, do it on each read, after any cache.")
+@advice(
+    "no-randomness", "07", "If you mean to augment, do it on each read, after any cache.", at="seed"
+)
 def no_randomness(evidence: Evidence) -> Messages:
     """with `training=True`: a sample comes out the same on every read"""
     copies = evidence.copies.values()
     if evidence.training and copies and all(one.overall < NONE_AT_ALL for one in copies):
         found = "One sample came out the same on every read, so the loader augments nothing."
         fix = "Seed once, at the start of the program, and not for each sample."
-        yield Tailored(f"{found} It sets a seed.", fix, "06") if evidence.calls.reseeds else found
+        yield (
+            Tailored(f"{found} It sets a seed.", fix, "06")
+            if "seed" in evidence.calls.places
+            else found
+        )
 
 
 def _echo(first: Marks, second: Marks) -> str | None:

@@ -1,5 +1,6 @@
-"""How a rule is declared, and how the rules are applied."""
+"""How a rule is declared and applied, and what counts as beyond chance."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -8,13 +9,17 @@ from typing import NamedTuple
 from feedlab.diagnosis.evidence import Evidence
 from feedlab.diagnosis.findings import Finding
 
+BY_CHANCE = 1e-6  # how often a healthy loader may be accused
+MOST_TRIALS = 500  # the binomial's terms overflow a float at about twice as many
+
 
 class Tailored(NamedTuple):
     """For a case that its rule's usual fix does not fit."""
 
     message: str
     fix: str
-    lesson: str
+    lesson: str = ""
+    place: str = ""
 
 
 Messages = Iterator[str | Tailored]
@@ -23,30 +28,39 @@ Test = Callable[[Evidence], Messages]
 
 @dataclass(frozen=True)
 class Rule:
-    code: str
+    """`at` is the kind of call whose line in the user's code a finding names."""
+
     is_fault: bool
+    code: str
     lesson: str
     fix: str
+    at: str
     test: Test
 
     def findings(self, evidence: Evidence) -> Iterator[Finding]:
         for said in islice(self.test(evidence), 1 if self.is_fault else None):
-            told = Tailored(said, self.fix, self.lesson) if isinstance(said, str) else said
-            yield Finding(self.code, *told)
+            message, fix, lesson, place = (
+                Tailored(said, self.fix) if isinstance(said, str) else said
+            )
+            place = place or evidence.calls.places.get(self.at, "")
+            yield Finding(self.code, message, fix, lesson or self.lesson, place)
 
 
 RULES: list[Rule] = []
 
 
-def fault(code: str, lesson: str, fix: str) -> Callable[[Test], None]:
+def fault(code: str, lesson: str, fix: str, at: str = "") -> Callable[[Test], None]:
     """Wrong data. Codes are permanent."""
-    return lambda test: RULES.append(Rule(code, True, lesson, fix, test))
+    return lambda test: RULES.append(Rule(True, code, lesson, fix, at, test))
 
 
-def advice(code: str, lesson: str, fix: str) -> Callable[[Test], None]:
+def advice(code: str, lesson: str, fix: str, at: str = "") -> Callable[[Test], None]:
     """Slowness, and whatever a healthy loader can also show."""
-    return lambda test: RULES.append(Rule(code, False, lesson, fix, test))
+    return lambda test: RULES.append(Rule(False, code, lesson, fix, at, test))
 
 
-def apply_rules(evidence: Evidence, *, faults: bool) -> list[Finding]:
-    return [one for rule in RULES if rule.is_fault == faults for one in rule.findings(evidence)]
+def at_least(hits: int, trials: int, chance: float) -> float:
+    return sum(
+        math.comb(trials, k) * chance**k * (1 - chance) ** (trials - k)
+        for k in range(hits, trials + 1)
+    )

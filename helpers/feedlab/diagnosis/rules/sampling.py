@@ -1,12 +1,10 @@
 """Faults in which samples come, and in what order."""
 
-import datasets
 from torch.utils.data import DistributedSampler, WeightedRandomSampler
 
 from feedlab.diagnosis.evidence import Evidence
-from feedlab.diagnosis.parts import is_prepared, parts_of
-from feedlab.diagnosis.rules.chance import BY_CHANCE, at_least
-from feedlab.diagnosis.rules.registry import Messages, Tailored, advice, fault
+from feedlab.diagnosis.parts import STREAM, is_a, is_prepared, parts_of
+from feedlab.diagnosis.rules.registry import BY_CHANCE, Messages, Tailored, advice, at_least, fault
 
 SMALLEST_BATCH = 4  # a smaller one is often of one class
 SHORTEST_RUN, FEWEST_SORTED = 4, 32  # samples of a class, and in all
@@ -14,6 +12,7 @@ OTHER_CLASSES = 0.25  # of the samples from all over the epoch
 REPEATS = 8  # times that each sample comes, on average: repeated augmentation takes 3
 FEW = 16  # different samples
 BLANK_SHARE = 0.01  # of the samples
+ZEROED_LEVELS, ZEROED_SHARE = 2, 0.2  # a mask's value and the padding's; and of the clips
 MOSTLY_FLAT, FAINT = 0.9, 0.03  # of a sample's values, and of the widest span
 
 
@@ -33,8 +32,19 @@ def reads_change_data(evidence: Evidence) -> Messages:
 
 @fault("blank-samples", "10", "Let a failed read raise, and take such files out beforehand.")
 def blank_samples(evidence: Evidence) -> Messages:
-    """some inputs have one value throughout, and the others are far from that"""
+    """some inputs have one value throughout, and the others are far from that; or a fifth of the clips are zeroed"""
     seen = evidence.seen
+    zeroed = [one for one in seen.samples if one.levels <= ZEROED_LEVELS]
+    is_sound = not seen.pictures and (
+        seen.sound in seen.tensors or evidence.calls.audio.decoded_rates
+    )
+    sounding = {one.label for one in seen.samples if one.levels > ZEROED_LEVELS}
+    is_a_class = sounding and not {one.label for one in zeroed} & {None, *sounding}
+    if is_sound and len(zeroed) >= max(2, ZEROED_SHARE * len(seen.samples)) and not is_a_class:
+        found = f"{len(zeroed):,} of {len(seen.samples):,} clips in `{seen.input}` are zeroed."
+        yield Tailored(
+            found, "Keep masks within each clip's length. Let a failed read raise.", "17"
+        )
     blank = [sample for sample in seen.samples if sample.span == 0]
     others = [sample for sample in seen.samples if sample.span > 0]
     if not blank or not others:
@@ -105,7 +115,7 @@ def sharded_twice(evidence: Evidence) -> Messages:
     for part in (part for one in filter(is_prepared, evidence.parts) for part in parts_of(one)):
         if isinstance(part, DistributedSampler):
             shards, by = part.num_replicas, "A `DistributedSampler`"
-        elif isinstance(part, datasets.IterableDataset) and part._distributed:
+        elif is_a(part, STREAM) and part._distributed:
             shards, by = part._distributed.world_size, "`split_dataset_by_node`"
         else:
             continue

@@ -2,25 +2,46 @@
 
 import math
 import multiprocessing
+import re
 from collections.abc import Iterator
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
-import datasets
 import torch
 
 from feedlab.base.machine import usable_cores
 from feedlab.diagnosis.evidence import Evidence
 from feedlab.diagnosis.findings import NOTABLE_WAIT
-from feedlab.diagnosis.parts import table_behind
+from feedlab.diagnosis.parts import FEATURE, is_a, table_behind
 from feedlab.diagnosis.rules.registry import Messages, Tailored, advice
+from feedlab.diagnosis.stages.naming import AUDIO, GPU, ROWS, STORAGE, THREADS, Stage
 from feedlab.measuring.timing import format_seconds
 
-ARRAYS = (datasets.Array2D, datasets.Array3D, datasets.Array4D, datasets.Array5D)
+ARRAYS = [f"{FEATURE}.Array{axes}D" for axes in range(2, 6)]
 LARGE_ROW = 10_000  # bytes: shorter nested lists, such as boxes, cost too little to mention
 SMALL_ARRAY = 5000  # values: below it, the fixed cost of slicing a row outweighs its copying
 MOSTLY_PADDING = 0.5  # some padding is normal, but here most of the work is wasted
 WHISPER_STEPS = 3000
+HALF_SIZE = 4  # times the pixels
+RESIZES, MAKES_FLOATS = re.compile("resiz|crop|scale", re.I), re.compile("Tensor|Dtype|Normali")
+
+# The lesson and the fix, for one stage or else for its kind.
+FIXES: dict[tuple[str, str] | str, tuple[str, str]] = {
+    STORAGE: ("13", "Copy the data to a local disk, or read more files at once."),
+    ROWS: ("04", "Store typed arrays, and read a whole batch at once, as `batch_loader` does."),
+    AUDIO: ("03", "Convert the clips once, to WAV at the model's rate."),
+    THREADS: ("13", "To see what the threads do, profile their function in a plain loop."),
+    GPU: ("07", "Copy uint8 from pinned memory, and look at the transforms on the GPU."),
+    "read": ("04", "Pack the small files into a few large ones, such as Arrow files."),
+    "decode": ("04", "Decode once, and store the pixels as uint8."),
+    "transform": (
+        "07",
+        "If it is random, run it after the crop, or on whole batches on the GPU. "
+        "If it is not, apply it once, and store the result if that is small.",
+    ),
+    "collate": ("06", "Return tensors of one shape, in uint8 if you can, and stack them once."),
+    "other": ("13", "Look inside it with a sampling profiler."),
+}
 
 
 @advice("waiting", "13", "Time the loader's stages, and speed up the slowest.")
@@ -29,10 +50,30 @@ def waiting(evidence: Evidence) -> Messages:
     if evidence.wait and (evidence.waiting or 0) > NOTABLE_WAIT:
         step, wait = format_seconds(evidence.step), format_seconds(evidence.wait)
         found = f"A step takes {step}, and then waits {wait} for its next batch."
-        if told := evidence.profile and evidence.profile.advice(evidence.step):
-            yield Tailored(f"{found} {told.evidence}", told.fix, told.lesson)
+        if (profile := evidence.profile) and (told := profile.advice(evidence.step)):
+            (lesson, fix), place = _fix_for(profile.stages[0], evidence), profile.stages[0].place
+            yield Tailored(f"{found} {told.evidence}", f"{fix} {told.outlook}", lesson, place)
         else:
             yield found
+
+
+def _fix_for(stage: Stage, evidence: Evidence) -> tuple[str, str]:
+    """The lesson and the fix, to suit these files and this order of transforms."""
+    images, traces = evidence.calls.images, evidence.calls.traces
+    kept = median([math.prod(one.size) for one in traces if one.size] or [math.inf])
+    stored = median([math.prod(one.decoded[0].size) for one in traces if one.decoded] or [0])
+    if stage.kind == "decode" and stored >= HALF_SIZE * kept:
+        if 2 * images.formats["JPEG"] > images.formats.total():
+            return "06", "Decode the JPEGs at a smaller size with `draft`, or store smaller ones."
+        return "05", "Resize the images once, and store them small, as JPEG or as uint8."
+    if stage.kind == "transform" and not RESIZES.search(stage.name):
+        if (times := images.pixels_given.get(stage.name, 0) / kept) >= 2:
+            return "12", f"Resize or crop first: it gets {times:,.0f} times the pixels you keep."
+        if MAKES_FLOATS.search(stage.name):
+            return "07", "Keep pixels uint8 here, and make floats of whole batches on the device."
+    if stage.kind == "read" and "." in stage.name:
+        return "13", "If it reads the same thing for every sample, do that once, in `__init__`."
+    return FIXES.get((stage.kind, stage.name)) or FIXES[stage.kind]
 
 
 @advice("nested-lists", "04", "Give `map` the column's type, such as `Array3D`, with `features=`.")
@@ -47,7 +88,7 @@ def nested_lists(evidence: Evidence) -> Messages:
 def small_arrays(evidence: Evidence) -> Messages:
     """small `Array2D` or `Array3D` rows are read one by one"""
     for name, feature, *_ in _stored(evidence):
-        is_fixed = isinstance(feature, ARRAYS) and None not in feature.shape
+        is_fixed = is_a(feature, *ARRAYS) and None not in feature.shape
         if is_fixed and (values := math.prod(feature.shape)) < SMALL_ARRAY:
             kind = f"an `{type(feature).__name__}` of {values:,} values"
             yield f"`{name}` is {kind}, and is sliced row by row."

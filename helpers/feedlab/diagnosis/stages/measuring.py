@@ -7,14 +7,15 @@ from statistics import fmean
 from time import perf_counter
 from typing import Any
 
-import datasets
 import torch
 from torch.utils.data import DataLoader
 
 from feedlab.base.machine import usable_cores
 from feedlab.diagnosis.parts import (
     BATCHES_ON_RANKS,
+    STREAM,
     gist_of,
+    is_a,
     is_prepared,
     on_ranks,
     parts_of,
@@ -23,9 +24,8 @@ from feedlab.diagnosis.parts import (
 )
 from feedlab.diagnosis.stages.naming import THREADS, WORKERS, Stage
 from feedlab.diagnosis.stages.profile import Costs, StageProfile
-from feedlab.diagnosis.stages.sampling import Mode, Record, Recorder
-from feedlab.diagnosis.stages.summing import merged, stages_of, steady
-from feedlab.diagnosis.stages.workers import in_one_worker
+from feedlab.diagnosis.stages.recorder import Mode, Record, Recorder, in_one_worker
+from feedlab.diagnosis.stages.totals import merged, stages_of, steady
 from feedlab.measuring.timing import wait_for_gpu
 
 FEWEST_BATCHES = 3  # one to warm up, one with the sampler and one without
@@ -60,7 +60,7 @@ def measure_stages(
         return StageProfile([], 0, workers, [f"Where the time goes: {reason}."])
     stages, costs = _with_workers(run, used) if used else _without_workers(run)
     sources: list[Any] = [one.dataset for one in loaders]
-    shards = [data.n_shards for data in sources if isinstance(data, datasets.IterableDataset)]
+    shards = [data.n_shards for data in sources if is_a(data, STREAM)]
     costs = replace(costs, cores=usable_cores(), most_workers=min(shards, default=None))
     stages = merged(stages)
     return StageProfile(stages, len(run.records), workers, _gaps(stages, run), costs)
@@ -108,7 +108,7 @@ def _without_workers(run: _Pass) -> tuple[list[Stage], Costs]:
     single = [one for one in records if one.mode == "one thread"]
     seconds = fmean(one.wall for one in single) if single else alone
     sending = run.tensors * SECONDS_PER_TENSOR + run.bytes * SECONDS_PER_BYTE
-    cpu = _cpu(stages, single or records, seconds)
+    cpu = _cpu(stages, records, seconds)
     receiving = run.tensors * SECONDS_PER_TENSOR
     return stages, Costs(alone, seconds + sending, cpu + sending, receiving=receiving)
 
@@ -121,7 +121,7 @@ def _with_workers(
         each = len(records) / len(run.records)  # a wrapper may join or split batches
         theirs = stages_of(steady(records))
         total = sum(stage.seconds for stage in theirs)
-        stages += [Stage(s.kind, s.name, s.seconds * each, s.waiting * each) for s in theirs]
+        stages += [replace(s, seconds=s.seconds * each, waiting=s.waiting * each) for s in theirs]
         seconds += total * each
         cpu += _cpu(theirs, steady(records), total) * each
     here = stages_of(steady(run.records))
@@ -134,8 +134,9 @@ def _with_workers(
 
 def _cpu(stages: list[Stage], records: list[Record], seconds: float) -> float:
     """The time on all cores. Other threads count only if waited for: PyTorch's spin when idle."""
-    if _share(stages, THREADS) > NOTABLE:
-        return fmean(one.all_cpu for one in records)
+    if _share(stages, THREADS) > NOTABLE or any(one.on_threads for one in records):
+        single = [one for one in records if one.mode == "one thread"]
+        return fmean(one.all_cpu for one in single or records)
     return max(seconds - sum(stage.waiting for stage in stages), 0.0)
 
 

@@ -51,6 +51,8 @@ TRANSFORMING = re.compile(
     r"|PIL\.Image:Image\.(resize|rotate|crop|filter|transform|transpose|thumbnail|reduce)"
     r"|cv2:|:(resize|warp[A-Z]|cvtColor|\w+Blur)"  # OpenCV's functions may state no module
 )
+# These take in a whole table or folder, which a sample seldom needs.
+WHOLE = re.compile(r"(pandas)\.io\b.*:(read_\w+)$|(json|yaml|glob|posix):(\w*load|glob|listdir)$")
 FROM_WORKERS = re.compile(r".*:_\w*MultiProcessingDataLoaderIter\.")
 CONTAINER = re.compile(r"Compose|Sequential|Lambda|Random(Apply|Choice|Order)|(One|Some)Of")
 # What the words in the name of a user's function say about it.
@@ -67,6 +69,7 @@ class Stage:
     name: str
     seconds: float
     waiting: float = 0.0
+    place: str = ""  # the line of the user's code where most of that time went
 
     @property
     def label(self) -> str:
@@ -91,6 +94,8 @@ def stage_of(stack: Iterable[Call]) -> Key:
         place = f"{call.module}:{call.function}"
         if FROM_WORKERS.match(place):
             return WORKERS
+        if whole := WHOLE.match(place):
+            return "read", ".".join(filter(None, whole.groups())).replace("posix", "os")
         known = None if call.users else _look_up(ANYWHERE, place)
         if known == THREADS:
             return key if key == FILES else THREADS  # clients for remote files wait on threads

@@ -2,31 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from feedlab.diagnosis.stages.naming import AUDIO, GPU, ROWS, STORAGE, THREADS, Stage
+from feedlab.diagnosis.stages.naming import Stage
 from feedlab.measuring.timing import SHORTEST_RUN, format_seconds
 
 WORTHWHILE = 1.2  # a smaller gain is within the prediction's error
 NEARLY_BEST = 0.95  # of the best rate: workers cost memory, so the fewest that reach it are advised
 WORKERS_PER_CORE = 4  # the most that are advised, when they mostly wait
 SHOWN_SHARE = 0.01  # of a batch: smaller stages are summed in the text
-
-# The lesson and the fix, for one stage or else for its kind.
-FIXES: dict[tuple[str, str] | str, tuple[str, str]] = {
-    STORAGE: ("13", "Copy the data to a local disk, or read more files at once."),
-    ROWS: ("04", "Store typed arrays, and read a whole batch at once, as `batch_loader` does."),
-    AUDIO: ("03", "Convert the clips once, to WAV at the model's rate."),
-    THREADS: ("13", "To see what the threads do, profile their function in a plain loop."),
-    GPU: ("07", "Copy uint8 from pinned memory, and look at the transforms on the GPU."),
-    "read": ("04", "Pack the small files into a few large ones, such as Arrow files."),
-    "decode": ("06", "Decode JPEGs at a smaller size with `draft`, or store smaller images once."),
-    "transform": (
-        "07",
-        "If it is random, run it after the crop, or on whole batches on the GPU. "
-        "If it is not, apply it once and store the result.",
-    ),
-    "collate": ("06", "Return tensors of one shape, in uint8 if you can, and stack them once."),
-    "other": ("13", "Look inside it with a sampling profiler."),
-}
 
 
 @dataclass(frozen=True)
@@ -55,9 +37,8 @@ class Advice:
     """`gain` is how many times as fast things would run if the stage took no time."""
 
     evidence: str
-    fix: str
+    outlook: str
     gain: float
-    lesson: str
 
 
 @dataclass(frozen=True)
@@ -98,7 +79,6 @@ class StageProfile:
         if self.costs is None or not self.stages:
             return None
         slowest, now = self.stages[0], self.costs.per_batch(self.workers, step)
-        lesson, fix = FIXES.get((slowest.kind, slowest.name)) or FIXES[slowest.kind]
         gain = now / _without(slowest, self.costs).per_batch(self.workers, step)
         evidence = (
             f"The slowest stage is `{slowest.label}`, with {format_seconds(slowest.seconds)} "
@@ -106,8 +86,8 @@ class StageProfile:
         )
         if slowest.label in self.costs.in_main:
             evidence += " It runs in the main process, where workers cannot help."
-        fix += f" Without this stage, expect at most {gain:,.1f}× the speed."
-        return Advice(evidence, fix + self._more_workers(self.costs, step), gain, lesson)
+        outlook = f"Without this stage, expect at most {gain:,.1f}× the speed."
+        return Advice(evidence, outlook + self._more_workers(self.costs, step), gain)
 
     def _more_workers(self, costs: Costs, step: float) -> str:
         waits = costs.cpu < costs.in_worker / WORTHWHILE

@@ -10,6 +10,7 @@ from feedlab.loading.entries import Entry
 from feedlab.loading.layout import Layout
 from feedlab.loading.names import MASKS, folder_of, split_named, splits_of, stem_of
 from feedlab.loading.notes import Notes, argument, some, split_line
+from feedlab.recipes.identical import identical_groups
 
 FACE_MASKS = re.compile(r"(no|non|not|without|un)[ _-]?mask", re.I)  # there, `mask` is a class
 MASK_ENDING = re.compile(r"(.+)([_.-](mask|seg|segmentation|gt|label))(_\d+)?", re.I)
@@ -97,3 +98,18 @@ def doubt_splits(root: Path, entries: list[Entry], notes: Notes) -> None:
                 ("If they are not", "split=lambda path: 'train'"),
             )
             return
+
+
+def doubt_copies(root: Path, entries: list[Entry], notes: Notes) -> None:
+    """A recording whose parts a table puts in several splits is one file, and no copy."""
+    splits = {entry.path: entry.split for entry in entries}
+    if len(set(splits.values())) < 2:
+        return
+    paths, sides = list(splits), list(splits.values())
+    if groups := identical_groups([f"{root}/{path}" for path in paths], sides):
+        pairs = [" = ".join({sides[n]: paths[n] for n in group}.values()) for group in groups]
+        notes.say(
+            f"{len(groups):,} file(s) are in more than one split, byte for byte: {some(pairs)}. A "
+            "score on them shows only that the model remembers. Pass the copies as `ignore`, and "
+            "see lesson 20 for copies that were resized."
+        )

@@ -1,17 +1,80 @@
-"""A diagnosis as plain text."""
+"""The result of `diagnose`, and its words."""
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from feedlab.diagnosis.findings import Column, Diagnosis, Finding
-from feedlab.measuring.timing import format_seconds
+from feedlab.diagnosis.findings import NOTABLE_WAIT, Column, Finding, Preview
+from feedlab.diagnosis.stages import Stage, StageProfile
+from feedlab.measuring.timing import CROWDED, format_seconds
 
 Section = tuple[str, str, Literal["healthy", "fault", "advice", "remark"]]  # title, text, kind
 
+LEAST_WORK = 1e-6  # of the time: a step that takes none would make the ceiling infinite
 MOSTLY_WAITING = 0.5  # from here the ceiling is 2× or more, and a second decimal is noise
 LINE_WIDTH, BAR_WIDTH = 100, 30
 SHOWN_ROWS = 12  # of columns, and of classes
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """`waiting` is the share of the time that the step spent waiting, if there was a step.
+
+    `class_counts` has the inspected samples of each class, by name where the dataset has names,
+    in the order of the classes. It is empty if no column holds classes. `preview` shows the first
+    batch. `profile` is None where the stages could not be measured. `incomplete` says why "no
+    fault" would promise too much. `crowding` is the share of the cores that other programs held.
+    """
+
+    faults: list[Finding]
+    advice: list[Finding]
+    unchecked: list[str]
+    batches: int
+    consumed: bool
+    waiting: float | None
+    columns: list[Column] = field(default_factory=list)
+    class_counts: dict[int | str, int] = field(default_factory=dict)
+    preview: Preview | None = None
+    profile: StageProfile | None = None
+    incomplete: list[str] = field(default_factory=list)
+    crowding: float = 0.0
+
+    @property
+    def ceiling(self) -> float | None:
+        """The most that a faster loader could speed up training."""
+        return None if self.waiting is None else 1 / max(1 - self.waiting, LEAST_WORK)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Where a batch's time goes, slowest first."""
+        return list(self.profile.stages) if self.profile else []
+
+    def batches_per_second(self, workers: int) -> float | None:
+        """The throughput that the stages predict for so many workers, if they were measured."""
+        return self.profile.batches_per_second(workers) if self.profile else None
+
+    @property
+    def headline(self) -> str:
+        """Whether the data is right and whether the model waits, after any reason for doubt."""
+        doubt = f"Incomplete: {'; '.join(self.incomplete)}. " * bool(self.incomplete)
+        busy = f" Other programs held {self.crowding:.0%} of the cores, so do not trust the times."
+        return doubt + self._verdict() + busy * (self.crowding >= CROWDED)
+
+    def _verdict(self) -> str:
+        count = {0: "No fault", 1: "1 fault"}.get(len(self.faults), f"{len(self.faults)} faults")
+        data = f"{count} found in {self.batches:,} batch{'es' * (self.batches != 1)}"
+        if not self.batches and self.faults:
+            return f"{count} found."
+        if self.waiting is None:
+            return f"{data}. Whether the model waits was not measured."
+        if self.waiting <= NOTABLE_WAIT:
+            return f"{data}. The model hardly waits for data: {self.waiting:.0%} of the time."
+        joint = "and" if self.faults else "but"
+        return f"{data}, {joint} the model waits for data {self.waiting:.0%} of the time."
+
+    def __repr__(self) -> str:
+        return diagnosis_text(self)
 
 
 def diagnosis_text(found: Diagnosis) -> str:
@@ -41,7 +104,8 @@ def sections(found: Diagnosis) -> list[Section]:
     if found.waiting is not None:
         gain = f"{found.ceiling:,.{2 if found.waiting < MOSTLY_WAITING else 1}f}×"
         remarks.append(f"So the ceiling, with a perfect loader, is {gain} the present speed.")
-    is_well = not found.faults and not any(one.code == "waiting" for one in found.advice)
+    waits = any(one.code == "waiting" for one in found.advice)
+    is_well = not (found.faults or found.incomplete or waits)
     return [
         (found.headline, " ".join(remarks), "healthy" if is_well else "remark"),
         *((f"Fault `{one.code}`.", _with_fix(one), "fault") for one in found.faults),
@@ -87,7 +151,8 @@ def forecast_text(found: Diagnosis) -> str:
 
 def _with_fix(finding: Finding) -> str:
     lesson = f" See lesson {finding.lesson}." if finding.lesson else ""
-    return f"{finding.message}\nFix: {finding.fix}{lesson}"
+    place = f"\nSee {finding.place}." if finding.place else ""
+    return f"{finding.message}{place}\nFix: {finding.fix}{lesson}"
 
 
 def _wrapped(text: str) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from statistics import fmean, median
 
 from feedlab.diagnosis.stages.naming import GPU, LOOP, STORAGE, THREADS, WORKERS, Key, Stage
-from feedlab.diagnosis.stages.sampling import Record, Spent
+from feedlab.diagnosis.stages.recorder import Record, Spent
 
 CPU_TICK = 1 / 64 if sys.platform == "win32" else 0.0  # seconds: Windows counts a core's time so
 BEYOND_CHANCE = 3  # standard deviations of a count of such ticks
@@ -39,7 +39,17 @@ def stages_of(records: list[Record]) -> list[Stage]:
     if not any(seconds.values()):  # too quick for a single sample
         return [Stage(*LOOP, batch)]
     scale = batch / sum(seconds.values())
-    return [Stage(*key, seconds[key] * scale, waiting[key] * scale) for key in seconds]
+    asleep = max(totals.values(), key=lambda spent: spent.asleep)
+    places = {key: (asleep if key == STORAGE else totals[key]).places for key in seconds}
+    return [
+        Stage(
+            *key,
+            seconds[key] * scale,
+            waiting[key] * scale,
+            max(lines, key=lines.__getitem__, default=""),
+        )
+        for key, lines in places.items()
+    ]
 
 
 def _added_by_sampler(sampled: list[Record], plain: list[Record]) -> float:
@@ -69,7 +79,12 @@ def merged(stages: list[Stage]) -> list[Stage]:
     for stage in stages:
         groups[stage.kind, stage.name].append(stage)
     sums = [
-        Stage(*key, sum(one.seconds for one in group), sum(one.waiting for one in group))
+        Stage(
+            *key,
+            sum(one.seconds for one in group),
+            sum(one.waiting for one in group),
+            group[0].place,
+        )
         for key, group in groups.items()
     ]
     return sorted((one for one in sums if one.seconds > 0), key=lambda one: -one.seconds)

@@ -12,14 +12,15 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from feedlab.diagnosis.evidence import errands
-from feedlab.diagnosis.evidence.columns import Marks, columns, is_readable, marks
-from feedlab.diagnosis.evidence.errands import OUT_OF_TIME, CannotTell
+from feedlab.diagnosis.evidence import geometry, probes, roles
+from feedlab.diagnosis.evidence.columns import Marks, columns, fields, is_readable, marks
+from feedlab.diagnosis.evidence.probes import OUT_OF_TIME, CannotTell
 
 COPIES = 4  # of the sample in a batch: enough for a variance, and cheap
 CALLS = 24  # so many fair flips all come out the same less than once in a million
 FEWEST_CALLS = 8  # with fewer, variances are too rough to compare
 FEWEST_CALLS_PER_WORKER = 3  # a dozen draws each: with fewer, little could beat chance
+FEWEST_MOVED = 6  # samples whose targets are followed
 SMALLEST_INPUT = 16  # values: less is a label or a box, which mixing may rightly share
 KEPT_VALUES = 8192  # about so many from each sample, since every call's are kept
 
@@ -35,10 +36,10 @@ class Copies:
 
 def _repeating(loader: DataLoader, calls: int, workers: int) -> DataLoader:
     """The same dataset and collation, with every batch made of the sampler's first choice."""
-    first = next(errands.index_batches(loader))
+    first = next(probes.index_batches(loader))
     same = [first[0]] * COPIES if isinstance(first, list | tuple) else first
-    options = errands.worker_options(loader, workers)
-    return errands.source_of(loader).batches([same] * calls, **options)
+    options = probes.worker_options(loader, workers)
+    return probes.source_of(loader).batches([same] * calls, **options)
 
 
 def _until(batches: Iterable[Any], deadline: float, fewest: int) -> Iterator[Any]:
@@ -104,3 +105,32 @@ def _is_counter(value: Any) -> bool:
     """A dataset that numbers its calls repeats itself too, and harmlessly."""
     whole = is_readable(value) and value.ndim == 1 and value.dtype == torch.int64
     return whole and len(value) > 1 and bool((value.diff() == 1).all())
+
+
+def fits_of_targets(
+    source: probes.Source, indices: list[int], names: roles.Roles, seconds: float
+) -> dict[str, list[geometry.Fit]]:
+    """For each column of masks or boxes, how well it moved with its image between reads."""
+    deadline, fits = perf_counter() + seconds, defaultdict(list)
+
+    def view(index: int) -> tuple[torch.Tensor, dict[str, Any]]:
+        named = dict(fields(source.read_one(index)))
+        picture = roles.as_pictures(names.input, named[names.input])[0][0]
+        targets = names.masks + names.boxes
+        layers = {n: geometry.layers_of(n, named.get(n), picture.shape[-2:]) for n in targets}
+        return geometry.thumbnail(picture.flatten(0, -3)), layers
+
+    for done, index in enumerate(indices):
+        if perf_counter() > deadline:
+            if done < FEWEST_MOVED:
+                raise CannotTell(OUT_OF_TIME)
+            break
+        (first, before), *others = (view(index) for _ in range(COPIES))
+        for second, after in others:
+            theta = geometry.map_between(first, second)
+            for name in before if theta is not None else ():
+                if fit := geometry.fit_of(
+                    index, [first, second], theta, [before[name], after[name]]
+                ):
+                    fits[name].append(fit)
+    return dict(fits)

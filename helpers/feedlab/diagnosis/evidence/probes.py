@@ -44,6 +44,12 @@ class Source:
     def read(self, indices: Any) -> Any:
         return next(iter(self.batches([indices])))
 
+    def read_one(self, index: int) -> Any:
+        try:
+            return self.read([index])
+        except (AssertionError, ValueError):  # mixing may need an even number
+            return self.read([index, index])
+
 
 def source_of(loader: DataLoader) -> Source:
     batched = loader.batch_sampler is not None
@@ -70,9 +76,9 @@ def run(job: Callable[[Source], Result], loader: DataLoader) -> tuple[Result, fl
         return job(source_of(loader)), 0.0
     # A collate function is the one thing that a worker will run for us, after one sample.
     source, began = source_of(loader), perf_counter()
-    errand = _Errand(job, replace(source, dataset=None))
+    probe = _Probe(job, replace(source, dataset=None))
     first = None if is_stream(loader) else [few_of(next(index_batches(loader)), 1)]
-    carrier = Source(source.dataset, errand, source.batched)
+    carrier = Source(source.dataset, probe, source.batched)
     options = {**worker_options(loader, 1), "persistent_workers": False, "timeout": 0}
     with warnings.catch_warnings(action="ignore"):
         result, seconds = pickle.loads(next(iter(carrier.batches(first, **options))))
@@ -86,7 +92,7 @@ def few_of(indices: Any, count: int) -> Any:
 
 
 @dataclass
-class _Errand:
+class _Probe:
     job: Callable[[Source], Any]
     source: Source
     done: bool = False

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, get_worker_info
 
 from feedlab.diagnosis.evidence import roles
 from feedlab.diagnosis.evidence.columns import Marks, fields, mark, marks
-from feedlab.diagnosis.evidence.errands import Source, index_batches, source_of, worker_options
+from feedlab.diagnosis.evidence.probes import Source, index_batches, source_of, worker_options
 from feedlab.diagnosis.parts import parts_of, state_kept
 from feedlab.recipes.loader import ResumableLoader
 
@@ -27,7 +27,12 @@ class Order:
     draws: int
     different: int
     repeats: bool  # whether the next epoch begins alike
-    spread: list[int]
+    indices: list[int]
+
+    def spread(self, count: int) -> list[int]:
+        """Different indices from all over the epoch."""
+        different = list(dict.fromkeys(self.indices))
+        return different[:: max(1, len(different) // count)][:count]
 
 
 @dataclass(frozen=True)
@@ -55,21 +60,18 @@ def order_of(loader: DataLoader) -> Order | None:
     if isinstance(loader, ResumableLoader):  # it moves on by itself, but only when it is read
         loader.set_epoch(loader.epoch + 1)
     repeats = first[:COMPARED] == [*map(int, epoch(COMPARED)[0][:COMPARED])] and len(first) > SPREAD
-    different = list(dict.fromkeys(first))
-    spread = different[:: max(1, len(different) // SPREAD)][:SPREAD]
-    return Order(batches, len(first), len(different), repeats, spread)
+    return Order(batches, len(first), len(set(first)), repeats, first)
 
 
-def spread_of(source: Source, indices: list[int], names: tuple[str, str], seconds: float) -> Spread:
-    """`names` are the columns of the input and of the classes."""
+def spread_of(source: Source, indices: list[int], names: roles.Roles, seconds: float) -> Spread:
     deadline, parts = perf_counter() + seconds, parts_of([source.dataset, source.collate])
     spread = Spread([], [])
     for index in indices:
         with state_kept(parts):
-            named = dict(fields(source.read([index, index])))  # mixing may need an even number
-        if names[0] in named:
-            spread.inputs.append(mark(named[names[0]][0]))
-        spread.labels.extend(roles.as_classes(named.get(names[1]))[:1])
+            named = dict(fields(source.read_one(index)))
+        if names.input in named:
+            spread.inputs.append(mark(named[names.input][0]))
+        spread.labels.extend(roles.as_classes(named.get(names.labels))[:1])
         if perf_counter() > deadline:
             break
     return spread

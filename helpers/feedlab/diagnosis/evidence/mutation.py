@@ -15,7 +15,7 @@ from PIL import Image
 from torch.utils.data import Subset
 
 from feedlab.diagnosis.evidence.columns import fields, is_readable, mark, tensors_in
-from feedlab.diagnosis.evidence.errands import OUT_OF_TIME, CannotTell, Source
+from feedlab.diagnosis.evidence.probes import OUT_OF_TIME, CannotTell, Source
 from feedlab.diagnosis.parts import ENDS, children, parts_of, state_kept
 
 REREAD = 4  # samples

@@ -1,0 +1,88 @@
+"""Copies of a picture: the same file, or one that was resized, recompressed or converted."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from PIL import Image
+from torch.nn.functional import avg_pool2d
+
+from .images import as_tensor, eight_bits, opened, upright
+from .samples import Files, in_threads
+
+SIDE = 32  # of a thumbnail, which takes 3 kB
+LEAST_DECODED = 4 * SIDE  # a JPEG is decoded no larger than it takes to make a good thumbnail
+COARSE = 4  # pixels a side that are averaged for the first comparison
+AT_ONCE = 1024  # files that are decoded, and pairs that are compared in full
+# How far a copy's thumbnail may differ. JPEG keeps brightness better than colour.
+OF_CONTRAST = 0.2  # overall
+MOST_BRIGHTNESS, MOST_COLOUR = 10, 28  # levels of 255, at any one pixel
+COARSE_LEVELS = 2.5  # the root mean square of the differences in the first comparison
+
+
+def find_duplicates(files: Any, others: Any = None, **reading: Any) -> list[tuple[Any, Any]]:
+    """The pairs `(file, other)` that show the same picture. With no `others`, those within `files`.
+
+    Each is a list of paths or bytes, or a `datasets` table. `reading` is for the decoder, such as
+    `white`. A copy that was cropped, flipped or recoloured counts as another picture.
+    """
+    ours = Files(files, "image")
+    theirs = ours if others is None else Files(others, "image")
+    rows = duplicate_rows(ours, None if others is None else theirs, **reading)
+    return [(*ours.take([row]), *theirs.take([other])) for row, other in rows]
+
+
+def duplicate_rows(files: Any, others: Any = None, **reading: Any) -> list[tuple[int, int]]:
+    """`find_duplicates`, with positions in the place of files."""
+    ours = thumbnails(files, **reading)
+    theirs = ours if others is None else thumbnails(others, **reading)
+    found = []
+    for pairs in _roughly_alike(ours, theirs):
+        pairs = pairs[pairs[:, 0] < pairs[:, 1]] if others is None else pairs
+        for some in pairs.split(AT_ONCE):
+            found += some[are_copies(ours[some[:, 0]], theirs[some[:, 1]])].tolist()
+    return sorted(map(tuple, found))
+
+
+def thumbnails(files: Any, **reading: Any) -> torch.Tensor:
+    """uint8 (N, 3, 32, 32)."""
+    files = files if isinstance(files, Files) else Files(files, "image")
+    made = torch.empty(len(files), 3, SIDE, SIDE, dtype=torch.uint8)
+    for start in range(0, len(files), AT_ONCE // 16):  # a table's rows hold their files' bytes
+        some = files.take(range(start, min(start + AT_ONCE // 16, len(files))))
+        small = in_threads(None, partial(_thumbnail, **reading), some)
+        made[start : start + len(some)] = torch.stack(small)
+    return made
+
+
+def are_copies(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """For each pair of thumbnails, whether they differ little overall, and nowhere much."""
+    difference = first.float() - second.float()
+    contrast = first.float().std((2, 3)).mean(1)
+    is_close = difference.square().mean((1, 2, 3)).sqrt() <= OF_CONTRAST * contrast
+    is_as_bright = difference.mean(1).abs().amax((1, 2)) <= MOST_BRIGHTNESS
+    return is_close & is_as_bright & (difference.abs().amax((1, 2, 3)) <= MOST_COLOUR)
+
+
+def _thumbnail(file: Any, white: float | None = None, background: Any = "white") -> torch.Tensor:
+    with opened(file) as image:
+        drafted = image.draft("RGB", (LEAST_DECODED, LEAST_DECODED))
+        box = drafted[1] if drafted else None  # a reduced size is rounded up
+        small = eight_bits(image, white, background).resize(
+            (SIDE, SIDE), Image.Resampling.BILINEAR, box
+        )
+        return as_tensor(upright(small))
+
+
+def _roughly_alike(ours: torch.Tensor, theirs: torch.Tensor) -> Iterator[torch.Tensor]:
+    """The pairs of rows that are worth a closer look, one block of the matrix at a time."""
+
+    def coarse(small: torch.Tensor) -> list[torch.Tensor]:
+        return [avg_pool2d(some.float(), COARSE).flatten(1) for some in small.split(AT_ONCE)]
+
+    columns = coarse(theirs)
+    for row, first in enumerate(coarse(ours)):
+        for column, second in enumerate(columns):
+            near = torch.cdist(first, second) <= COARSE_LEVELS * first.shape[1] ** 0.5
+            yield near.nonzero() + AT_ONCE * torch.tensor([row, column])
