@@ -531,5 +531,6 @@ feedlab.progress()
 # | 14 to 17 | beyond a local folder of classes: remote storage, resuming a run, boxes and masks, and transcripts |
 # | 18 | the challenge: a pipeline that is wrong and slow, to fix with no hints |
 # | 19 | a step that makes the CPU wait for the GPU, and moving work to the GPU |
+# | 20 | validation scores that mislead: copies, speakers, and loaders that disagree |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

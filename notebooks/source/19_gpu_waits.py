@@ -575,3 +575,5 @@ timings(compare(ways), per="batch")
 # **Read more:** PyTorch on [CUDA streams](https://docs.pytorch.org/docs/stable/notes/cuda.html#cuda-streams),
 # on [`non_blocking` and `pin_memory`](https://docs.pytorch.org/tutorials/intermediate/pinmem_nonblock.html),
 # and its [tuning guide](https://docs.pytorch.org/tutorials/recipes/recipes/tuning_guide.html).
+#
+# **Next:** [20 · Can I trust my validation score?](20_validation.ipynb)

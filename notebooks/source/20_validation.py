@@ -143,12 +143,10 @@ leaky_files, leaky_labels = train_files + copies, torch.cat([train_labels, held_
 # %%
 leaky_embeddings = torch.cat([train_embeddings, embed(copies)])
 leaky_right = nearest_labels(held_embeddings, leaky_embeddings, leaky_labels) == held_labels
-for title, some in {
-    "with a copy in training": slice(0, None, 2),
-    "the others": slice(1, None, 2),
-}.items():
+has_copy = torch.arange(len(right)) % 2 == 0
+parts = {"with a copy in training": has_copy, "the others": ~has_copy, "all": slice(None)}
+for title, some in parts.items():
     print(f"{title:24} {right[some].float().mean():4.0%} → {leaky_right[some].float().mean():4.0%}")
-print(f"{'the whole score':24} {honest:4.0%} → {leaky_right.float().mean():4.0%}")
 
 # %% [markdown]
 # The gain comes from the copied images, which the model only has to recognise. It will meet no such
@@ -189,8 +187,8 @@ print(f"{len(planted & set(pairs))} of our {len(planted)} copies were found,", e
 print(f"and {len(set(pairs) - planted)} other pair(s)")
 
 # %% [markdown]
-# Any other pairs were in your data before we began. Always look before you remove anything. The first
-# row has pairs that the recipe suspects. The second has the closest pairs that it let pass.
+# Any other pairs were in your data before we began. Always look before you remove anything. Here are
+# pairs that the recipe suspects, and then the closest pairs that it let pass.
 
 # %%
 suspected = sorted(pairs, key=lambda pair: pair in planted)[:3]
@@ -433,7 +431,8 @@ servers = {
     "no antialiasing": skipping,
 }
 mean, std = torch.tensor([recipes.MEAN, recipes.STD])[..., None, None]
-example = read_image(held_files[0])
+redness = (held_small[:, 0].float() - held_small[:, 2]).abs().mean(dim=(1, 2))
+example = read_image(held_files[redness.argmax()])  # a colourful one
 show_images([(serve(example) * std + mean).clamp(0, 1) for serve in servers.values()], servers)
 
 # %%

@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator
 from datasets import Array2D, Array3D, Dataset, Features
 from torch.utils.data import DataLoader
+from torchaudio.functional import resample
 
 import diagnose_manual
 import everyday_loaders
@@ -175,6 +176,16 @@ def test_a_stated_rate_is_held_against_the_models():
     batches = [{"audio": torch.rand(2, 99), "sampling_rate": [8000, 8000]}]
     assert codes(diagnose(batches, sampling_rate=16000).faults) == ["sampling-rate"]
     assert not diagnose(batches, sampling_rate=8000).faults
+
+
+def test_raw_clips_and_resampling_are_held_against_the_models_rate():
+    def at(rate):
+        def row(n):
+            return resample(torch.from_numpy(everyday_loaders.clip(n)), 8000, rate)
+
+        return codes(diagnose(everyday_loaders.rows(row, 8), sampling_rate=16000).faults)
+
+    assert [at(8000), at(22050), at(16000)] == [["sampling-rate"], ["sampling-rate"], []]
 
 
 def test_what_could_not_be_checked_is_said_and_a_columns_name_stays_text():

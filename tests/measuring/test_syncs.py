@@ -124,7 +124,7 @@ def test_a_copy_to_the_cpu_that_is_read_too_soon_is_named_as_a_race():
     for between, cause in [
         (list, causes.RACE),
         (lambda: torch.cuda.synchronize(), causes.EXPLICIT),
-    ]:  # noqa: PLW0108
+    ]:
         found = find_syncs(on_images(lambda x, y, d, between=between: read(x, between)))
         assert [one.cause for one in found] == [cause.cause]
 

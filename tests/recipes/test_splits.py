@@ -171,14 +171,9 @@ def test_describe_counts_every_class_and_names_what_cannot_be_read(tmp_path, cap
 
 
 def test_a_fifth_of_each_class_is_held_out_where_there_is_no_split_for_it(tmp_path):
-    make(
-        tmp_path,
-        [
-            f"{name}/{n}.jpg"
-            for name, count in [("a", 20), ("b", 2), ("c", 1)]
-            for n in range(count)
-        ],
-    )
+    photographs = sorted(feedlab.sample_path("sky").glob("train/*/*"))
+    for name, photograph in zip("a" * 20 + "bbc", photographs, strict=False):
+        make(tmp_path, {f"{name}/{photograph.name}": photograph.read_bytes()})
     train, held_out = recipes.train_and_validation(recipes.load_splits(tmp_path))
     assert (Counter(train["label"][:]), Counter(held_out["label"][:])) == (
         {0: 16, 1: 1, 2: 1},

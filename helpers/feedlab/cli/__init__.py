@@ -81,6 +81,6 @@ def _parser() -> argparse.ArgumentParser:
     examine.add_argument(
         "--validation", metavar="module:function", help="it returns a second loader"
     )
-    examine.add_argument("--seconds", type=float, default=10, help="the budget; default: 10")
+    examine.add_argument("--seconds", type=float, default=20, help="the budget; default: 20")
     examine.add_argument("--sampling-rate", type=int, metavar="HZ", help="the model's rate")
     return parser

@@ -20,7 +20,7 @@ def diagnose(
     loader: Iterable[Any],
     step: Step | None = None,
     *,
-    seconds: float = 10,
+    seconds: float = 20,
     sampling_rate: int | None = None,
     training: bool = False,
     validation: Iterable[Any] | None = None,

@@ -40,11 +40,11 @@ FEWEST_WATCHED_BATCHES, ASSUMED_BATCH_SIZE = 2, 4  # the latter where a batch sa
 
 # Each part's share of the time that is left when it starts.
 ONLY_PASS = 0.9  # a one-shot loader allows nothing else
-REREADING, STAGES, FIRST_PASS = 0.2, 0.2, 0.25
-KEPT_FOR_STEP = 0.4  # the experiments must not crowd out the timing of a step
+REREADING, STAGES, FIRST_PASS = 0.2, 0.1, 0.15
+KEPT_FOR_STEP = 0.3  # the experiments must not crowd out the timing of a step
 WATCHING, SPREAD, MOVES = 0.3, 0.2, 0.7
 COPIES = 0.4  # when two epochs in workers are still to come
-TIMED_PASS = 0.8  # the last part, less room for a batch that runs over
+TIMED_PASS = 0.5  # the last part: more would hardly make it more exact
 
 RAN_OUT = "the time ran out before some tests, so allow more `seconds`"
 BROKE = "a test broke, as the list of what was not checked says"
@@ -275,7 +275,8 @@ class Examination:
 
     def _compare_ranks(self) -> None:
         """Every rank must reach the exchange, whatever happened to it before."""
-        evidence, own = self.evidence, None
+        evidence = self.evidence
+        own: Any = None
         with self.trying("What other ranks get"):
             if self.is_stream:
                 batches = itertools.islice(self._batches(), STREAM_BATCHES_ON_RANKS)

@@ -118,7 +118,7 @@ def is_prepared(part: Any) -> bool:
 
 def table_behind(loader: Any) -> Any:
     """The `datasets` table that a DataLoader reads, if it reads one that has rows."""
-    dataset = getattr(loader, "dataset", None)
+    dataset: Any = getattr(loader, "dataset", None)
     while isinstance(dataset, Subset):
         dataset = dataset.dataset
     return dataset if is_a(dataset, TABLE) and len(dataset) else None

@@ -16,7 +16,7 @@ LEAST_DECODED = 4 * SIDE  # a JPEG is decoded no larger than it takes to make a 
 COARSE = 4  # pixels a side that are averaged for the first comparison
 AT_ONCE = 1024  # files that are decoded, and pairs that are compared in full
 # How far a copy's thumbnail may differ. JPEG keeps brightness better than colour.
-OF_CONTRAST = 0.2  # overall
+OF_CONTRAST = 0.2  # overall, apart from an even shift
 MOST_BRIGHTNESS, MOST_COLOUR = 10, 28  # levels of 255, at any one pixel
 COARSE_LEVELS = 2.5  # the root mean square of the differences in the first comparison
 
@@ -40,7 +40,7 @@ def duplicate_rows(files: Any, others: Any = None, **reading: Any) -> list[tuple
     found = []
     for pairs in _roughly_alike(ours, theirs):
         pairs = pairs[pairs[:, 0] < pairs[:, 1]] if others is None else pairs
-        for some in pairs.split(AT_ONCE):
+        for some in pairs.split(AT_ONCE) if len(pairs) else ():
             found += some[are_copies(ours[some[:, 0]], theirs[some[:, 1]])].tolist()
     return sorted(map(tuple, found))
 
@@ -60,7 +60,7 @@ def are_copies(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     """For each pair of thumbnails, whether they differ little overall, and nowhere much."""
     difference = first.float() - second.float()
     contrast = first.float().std((2, 3)).mean(1)
-    is_close = difference.square().mean((1, 2, 3)).sqrt() <= OF_CONTRAST * contrast
+    is_close = difference.std((2, 3)).mean(1) <= OF_CONTRAST * contrast
     is_as_bright = difference.mean(1).abs().amax((1, 2)) <= MOST_BRIGHTNESS
     return is_close & is_as_bright & (difference.abs().amax((1, 2, 3)) <= MOST_COLOUR)
 

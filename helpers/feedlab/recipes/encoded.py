@@ -141,7 +141,7 @@ class EncodedImages(CroppedImages):
     Its batches' `pixels` are still encoded. `OnDevice` turns them into uint8 (N, 3, size, size).
     """
 
-    collate_samples = staticmethod(default_collate)
+    collate_samples = staticmethod(default_collate)  # type: ignore[assignment]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -154,7 +154,7 @@ def train_and_validation(
 ) -> tuple[Dataset, Dataset]:
     """The training split, and the validation or else the test split, if that has a `target`.
 
-    `target` is "label" or "text". With neither split, `hold_out` takes `share` of the training rows.
+    `target` is "label" or "text". With neither split, `hold_out` takes `share` of training.
     """
     splits = with_shared_classes(splits)
     if target == "text":

@@ -24,6 +24,6 @@ CLAIMS = [
     ("differs by", "the tensors show both mismatches", r"differs by +0\.0 .*\nBGR +differs by +(?!0\.0)\d.*\nno antialiasing +differs by +(?!0\.0)\d"),
 ]  # fmt: skip
 ON_SAMPLE = [
-    ("the whole score", "copies raise the score", copies_are_recognised),
+    ("has_copy =", "copies raise the score", copies_are_recognised),
     ("with no augmentation", "augmentation changes answers", r"and [1-9]\d* of the"),
 ]

@@ -41,6 +41,7 @@ class AudioCalls:
     wrong_rate: tuple[str, int, int] | None = None  # who got a clip, at what rate, and its own
     delivered_rates: set[int] = field(default_factory=set)  # of clips that were not resampled
     filter_rates: set[int] = field(default_factory=set)  # that filter banks were told
+    target_rates: set[int] = field(default_factory=set)  # that clips were resampled to
     stereo_shape: tuple[int, ...] | None = None
     cut: tuple[float, float] | None = None  # the seconds that came, and those that are kept
     peak: float = 0.0  # of what reached something to which the scale matters
@@ -57,6 +58,8 @@ class AudioCalls:
             self.peak = max(self.peak, float(frame.f_locals["waveform"].abs().max()))
             return "features"
         elif names := TOLD_THE_RATE.get((module, function)):
+            target = frame.f_locals.get("new_freq") or frame.f_locals.get("target_sr") or 0
+            self.target_rates |= {int(target)} if target >= LOWEST_RATE else set()
             return self._on_rate(f"`{function}`", *(frame.f_locals[name] for name in names))
         elif module.startswith("torchaudio.transforms") and function == "forward":
             transform = frame.f_locals["self"]
@@ -87,7 +90,7 @@ class AudioCalls:
         for samples, rate, name in clips:
             self.clips.append((np.atleast_2d(samples), int(rate)))
             self.decoded_rates.add(int(rate))
-            decoded.append(Decoded(str(name), zlib.crc32(np.ascontiguousarray(samples))))
+            decoded.append(Decoded(str(name), zlib.crc32(np.asarray(samples).tobytes())))
         return "decode" if clips else None
 
     def on_delivery(self, clips: Any) -> None:

@@ -89,7 +89,7 @@ class Calls:
             for name in names.masks[:1]:
                 trace.mask = next(iter(geometry.layers_of(name, named[name], trace.size)), None)
             for name in names.boxes[:1] if annotated and trace.decoded else ():
-                stored = geometry.box_layer(*annotated, trace.decoded[0].size)
+                stored = geometry.box_layer(annotated[0], annotated[1], trace.decoded[0].size)
                 trace.boxes = [
                     [stored] * len(roles.BOX_FORMATS),
                     geometry.layers_of(name, named[name], trace.size),

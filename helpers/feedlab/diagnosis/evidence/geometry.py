@@ -166,4 +166,5 @@ def _centred(planes: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
 
 
 def _correlation(first: torch.Tensor, second: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    return torch.cosine_similarity(*(_centred(one, weights).flatten(1) for one in (first, second)))
+    first, second = (_centred(one, weights).flatten(1) for one in (first, second))
+    return torch.cosine_similarity(first, second)

@@ -148,7 +148,7 @@ def _parts_of(entry: Any) -> list[Any]:
 
 def label_maps(datasets: list[Any]) -> dict[str, dict[str, int]]:
     """The number of each class or token, by the name of the attribute that holds them."""
-    found = {}
+    found: dict[str, Any] = {}
     for dataset in datasets:
         for name, held in attributes_of(dataset).items():
             if (

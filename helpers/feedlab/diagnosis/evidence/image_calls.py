@@ -91,7 +91,9 @@ class ImageCalls:
                 return self._on_decoded(name, image.format, np.asarray(plain), decoded)
         elif module == "torchvision.io.image" and function == "decode_image" and result is not None:
             given, pixels = frame.f_locals["input"], result.numpy()
-            with Image.open(io.BytesIO(given.numpy()) if torch.is_tensor(given) else given) as one:
+            with Image.open(
+                io.BytesIO(given.numpy().data) if torch.is_tensor(given) else given
+            ) as one:
                 self.sideways += _is_sideways(one) and not frame.f_locals["apply_exif_orientation"]
             return self._on_decoded("", one.format, np.moveaxis(pixels, -3, -1), decoded)
         elif (module, function) == ("pycocotools.coco", "loadAnns") and result:
@@ -112,7 +114,7 @@ class ImageCalls:
 
     def _on_decoded(self, name: Any, form: Any, pixels: np.ndarray, decoded: list[Decoded]) -> str:
         some = np.ascontiguousarray(pixels[:: max(1, len(pixels) // (2 * SIDE))])
-        found = Decoded(str(name), zlib.crc32(some), pixels.shape[:2], ids=_ids_of(some))
+        found = Decoded(str(name), zlib.crc32(some.tobytes()), pixels.shape[:2], ids=_ids_of(some))
         if pixels.ndim == 3 and pixels.shape[2] >= 3:
             columns = some[:, :: max(1, some.shape[1] // (2 * SIDE)), :3].astype(np.float32)
             found.picture = thumbnail(torch.from_numpy(columns).permute(2, 0, 1))

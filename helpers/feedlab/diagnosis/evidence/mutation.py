@@ -42,6 +42,7 @@ def changed_column(source: Source, indices: Any, seconds: float) -> str:
     original = _Memory(source, indices)
     deadline += original.seconds
     first = read(indices)
+    deadline = perf_counter() + seconds  # the first read also pays for lazy imports
     before = _Memory(source, indices)
     deadline += before.seconds
     try:

@@ -88,7 +88,7 @@ def held_statistics(parts: list[Any]) -> Iterator[Statistics]:
 
 def candidates(parts: list[Any], channels: int) -> Iterator[Statistics]:
     """What the pictures may have been normalised with. The loader's own come first."""
-    usual = [torch.tensor(pair).double()[..., None] for pair in USUAL]
+    usual: Any = [torch.tensor(pair).double()[..., None] for pair in USUAL]
     for mean, std in [*held_statistics(parts), *usual]:
         if len(mean) in (1, channels):
             scale = 255 if mean.max() > 1 else 1

@@ -3,6 +3,7 @@
 import torch
 
 from feedlab.diagnosis.evidence import Evidence
+from feedlab.diagnosis.evidence.audio_calls import SPEED_CHANGE
 from feedlab.diagnosis.evidence.roles import is_unnamed
 from feedlab.diagnosis.rules.registry import Messages, Tailored, fault
 
@@ -24,6 +25,13 @@ def sampling_rate(evidence: Evidence) -> Messages:
             f"So the model hears it at {expected / rate:.2g}× its speed."
         )
         yield Tailored(found, RESAMPLE, place=places.get("wrong rate", places.get("features", "")))
+    if wanted and (targets := calls.target_rates):
+        nearest = min(targets, key=lambda rate: abs(rate - wanted))
+        if max(nearest / wanted, wanted / nearest) > SPEED_CHANGE:
+            found = f"Clips are resampled to {nearest:,} Hz, and the model wants {wanted:,}."
+            yield Tailored(
+                found, "State the rate. `librosa.load` takes 22,050 Hz unless it gets `sr`."
+            )
     if len(rates) > 1 or (wanted and rates - {wanted}):
         model = f", and the model wants {wanted:,}" if wanted else ""
         yield f"The clips are at {sorted(rates)} Hz{model}."
