@@ -18,7 +18,7 @@ from harness import Report, Skipped
 SECTIONS = [
     "fashion", "scaling", "jpegs", "crops", "accuracy", "augmentation", "audio", "tfrecord",
     "recipes", "ranks", "cuda", "resnet50", "stages", "remote", "startup", "redraws", "folders",
-    "duplicates", "lessons",
+    "duplicates", "chat", "lessons",
 ]  # fmt: skip
 LIBRARIES = {
     "accelerate", "datasets", "ipywidgets", "matplotlib", "numpy", "pillow", "pyarrow", "torch",

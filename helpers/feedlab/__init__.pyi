@@ -47,3 +47,5 @@ from feedlab.widgets.sound import spectrogram_explorer as spectrogram_explorer
 from feedlab.widgets.targets import target_viewer as target_viewer
 from feedlab.widgets.timeline import timeline as timeline
 from feedlab.widgets.timings import timings as timings
+from feedlab.widgets.tokens import tile_viewer as tile_viewer
+from feedlab.widgets.tokens import token_map as token_map

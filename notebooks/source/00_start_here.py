@@ -532,5 +532,6 @@ feedlab.progress()
 # | 18 | the challenge: a pipeline that is wrong and slow, to fix with no hints |
 # | 19 | a step that makes the CPU wait for the GPU, and moving work to the GPU |
 # | 20 | validation scores that mislead: copies, speakers, and loaders that disagree |
+# | 21 | images with text for a vision-language model, and buckets of shapes |
 #
 # **Next:** [01 · What is in a dataset?](01_datasets.ipynb)

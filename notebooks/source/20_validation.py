@@ -11,7 +11,7 @@
 # - find copies of an image in two splits, and split by speaker, patient or video;
 # - check that training, validation and serving treat a file in the same way.
 #
-# **About 45 minutes**, and 20 more for "Going further", on serving. It builds on lessons 02 and 11.
+# **About 50 minutes**, and 20 more for "Going further", on serving. It builds on lessons 02 and 11.
 
 # %%
 import io
@@ -149,8 +149,8 @@ for title, some in parts.items():
     print(f"{title:24} {right[some].float().mean():4.0%} → {leaky_right[some].float().mean():4.0%}")
 
 # %% [markdown]
-# The gain comes from the copied images, which the model only has to recognise. It will meet no such
-# images in use. This is **data leakage**: information about the validation set has reached training.
+# The model only has to recognise a copied image, so its mistakes on those go away, if it made any. It
+# will meet no such images in use. This is **data leakage**: information about the validation set has reached training.
 
 # %%
 quiz("20-hash")
@@ -184,14 +184,15 @@ plt.show()
 pairs = recipes.duplicate_rows(held_files, leaky_files)
 planted = {(2 * number, len(train_files) + number) for number in range(len(copies))}
 print(f"{len(planted & set(pairs))} of our {len(planted)} copies were found,", end=" ")
-print(f"and {len(set(pairs) - planted)} other pair(s)")
+real = [(row, other) for row, other in pairs if other < len(train_files)]
+print(f"and {len(real)} other pair(s), which were in the data before we began")
 
 # %% [markdown]
-# Any other pairs were in your data before we began. Always look before you remove anything. Here are
+# Always look before you remove anything. Here are
 # pairs that the recipe suspects, and then the closest pairs that it let pass.
 
 # %%
-suspected = sorted(pairs, key=lambda pair: pair in planted)[:3]
+suspected = (real + sorted(planted & set(pairs)))[:3]
 closest = [(row, nearest[row].item()) for row in distances.argsort().tolist()]
 passed = [pair for pair in closest if pair not in pairs][:3]
 shown = [
@@ -203,7 +204,7 @@ show_images([v2.Resize(200)(read_image(file)) for file in shown], titles)
 # %% [markdown]
 # ### Exercise 1: keep copies together
 #
-# *12 minutes · medium*
+# *15 minutes · medium*
 #
 # To split fairly, all the copies of a picture must go to one side. A search gives *pairs*, and those
 # can form chains: if row 4 is a copy of row 7, and row 7 of row 2, then all three belong together.
@@ -242,7 +243,8 @@ check("20-groups", linked_groups)
 # %% [markdown]
 # ## One speaker in both splits
 #
-# Samples can belong together without being copies: the clips of one speaker, the scans of one patient,
+# Did the pairs that were let pass show one scene twice? Samples can belong together without being
+# copies: the clips of one speaker, the scans of one patient,
 # or the frames of one video. No search finds those. You must know where each sample came from.
 #
 # The sample set `commands` has ten synthetic voices, and each file's name says which. In place of an
@@ -390,7 +392,8 @@ for fault in diagnose(training, validation=DataLoader(careless, 16), seconds=30)
 # ## The recipe
 #
 # `hold_out` splits a table so that copies stay on one side, and so do any groups that you name. If
-# your data has its splits already, `find_duplicates` checks them.
+# your data has its splits already, `find_duplicates` checks them. Clips count as copies only if their
+# files have the same bytes.
 
 # %% tags=["recipe"]
 import feedlab
@@ -398,7 +401,8 @@ from feedlab import recipes
 
 my_splits = recipes.load_splits(feedlab.sample_path("sky"))  # or your own folder
 
-# To make a split. With speakers, patients or videos, add groups=my_splits["train"]["patient"].
+# To make a split. For speakers, patients or videos, give `load_splits` their group_column="...",
+# and add groups=my_splits["train"]["group"] here. Any list with a name for each row will do.
 my_train, my_validation = recipes.hold_out(my_splits["train"], share=0.2)
 print(f"{len(my_train)} rows to train on, and {len(my_validation)} to validate on")
 
@@ -508,7 +512,7 @@ check("20-mismatch", mismatch)
 #
 # **When this does not hold.**
 #
-# - Thumbnails find resized and recompressed copies. They miss cropped, flipped and recoloured ones:
+# - Thumbnails find resized and recompressed copies. They miss cropped, turned and recoloured ones:
 #   for those, compare embeddings. Pages of one form, or frames from a fixed camera, can pass for copies.
 # - If the model will meet only the speakers that it trained on, a random split is the fair one.
 # - Some models, such as those of Detectron2, are trained on BGR. Only the agreement matters.
@@ -517,3 +521,5 @@ check("20-mismatch", mismatch)
 # and on [data leakage](https://scikit-learn.org/stable/common_pitfalls.html#data-leakage), and
 # torchvision's [`Resize`](https://docs.pytorch.org/vision/stable/generated/torchvision.transforms.v2.Resize.html)
 # on antialiasing.
+#
+# **Next:** [21 · How do I batch images with text?](21_images_with_text.ipynb)

@@ -1,8 +1,11 @@
 """Readers rerun cells, scroll up and bring their own data. Every lesson is taken those ways."""
 
+import math
 import re
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 import claims
 import unlike_folders
@@ -37,3 +40,18 @@ def test_the_text_stays_true_on_an_unlike_folder(lesson, kind, tmp_path):
     cells = walks.run(walks.code_of(lesson, folder), tmp_path)
     found = walks.problems(lesson, cells, "ON_UNLIKE")
     assert not found, found
+
+
+@pytest.mark.heavy
+def test_lesson_21_shows_each_trap_as_a_loss_with_the_real_weights(tmp_path):
+    cells = [
+        cell.replace("WITH_WEIGHTS = False", "WITH_WEIGHTS = True") for cell in code_cells("21")
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
+    NotebookClient(notebook).execute(cwd=tmp_path)
+    printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.outputs)
+    copy, text, answer, cut = map(float, re.findall(r"a loss of (\S+)", printed))
+    assert copy > text > answer > 0
+    assert math.isnan(cut)
+    left, right = re.findall(r"padded on the \w+ ?: (.*)", printed)
+    assert left != right

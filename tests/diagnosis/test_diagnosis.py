@@ -57,7 +57,7 @@ def test_a_seeded_fault_is_found_and_no_other(wanted, make):
 def test_every_code_is_seeded_and_documented():
     seeded = {code for wanted, _ in FAULTY for code in wanted.split()}
     seeded |= {*everyday_loaders.FAULTS, *repository_loaders.FAULTS, *repository_loaders.PAIRS}
-    seeded.add("ranks-overlap")  # in test_on_ranks.py
+    seeded |= {"ranks-overlap", "labels-ignored", "labels-unmasked"}  # test_on_ranks, test_chat
     assert seeded == {rule.code for rule in RULES if rule.is_fault}
     manual = diagnose_manual.MANUAL.read_text(encoding="utf-8")
     assert diagnose_manual.with_tables(manual) == manual, "run tools/diagnose_manual.py"

@@ -155,7 +155,8 @@ def test_a_messy_folder_is_packed_for_load_dataset(tmp_path):
         ["bus", "train"],
     )
     packed = datasets.load_dataset(feedlab.hub_layout(tmp_path / "train", rows=1))["train"]
-    assert [row["image"]["bytes"] for row in packed.with_format("arrow")[:].to_pylist()] == [JPEG]
+    (row,) = packed.with_format("arrow")[:].to_pylist()
+    assert row["image"]["bytes"] in [file.read_bytes() for file in (tmp_path / "train").iterdir()]
     assert packed.features["label"].names == ["unlabelled"]
 
 

@@ -96,6 +96,22 @@ def test_identical_clips_are_linked(tmp_path):
         (tmp_path / f"{name}.wav").write_bytes(file.getvalue())
     clips = Dataset.from_dict({"audio": sorted(map(str, tmp_path.iterdir()))})
     assert recipes.copy_groups(clips) == [0, 1, 0]
+    assert recipes.duplicate_rows(clips) == [(0, 2)]
+    first, second, third = sorted(tmp_path.iterdir())
+    assert recipes.find_duplicates([first, second], [third]) == [(first, third)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_from_a_tables_column_come_near_the_share_however_uneven(tmp_path, seed):
+    patients = [f"p{n}" for n, count in enumerate([28, 9, 2, 1, 1, 1]) for _ in range(count)]
+    lines = [f"{n}.jpg,{'ab'[n % 2]},{patient}" for n, patient in enumerate(patients)]
+    (tmp_path / "metadata.csv").write_text("\n".join(["file_name,label,Patient", *lines]))
+    for number, file in enumerate(SKY[: len(patients)]):
+        shutil.copy(file, tmp_path / f"{number}.jpg")
+    rows = recipes.load_splits(tmp_path, group_column="patient")["train"]
+    train, held = recipes.hold_out(rows, groups=rows["group"], seed=seed)
+    assert not set(train["group"]) & set(held["group"])
+    assert 5 <= len(held) <= 14
 
 
 def test_load_names_a_file_that_is_in_two_splits_and_not_one_that_is_twice_in_one(tmp_path):

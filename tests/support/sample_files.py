@@ -1,6 +1,7 @@
 """Small files of every kind, made on the spot."""
 
 import io
+import os
 import re
 import struct
 import warnings
@@ -88,8 +89,25 @@ def make(folder, files):
     """Write files from a dict of contents, or from paths alone, which all get a JPEG."""
     for path, content in (files if isinstance(files, dict) else dict.fromkeys(files, JPEG)).items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content.encode() if isinstance(content, str) else content)
+        encoded = content.encode() if isinstance(content, str) else content
+        (folder / path).write_bytes(_no_copy(encoded, path))
     return folder
+
+
+def _no_copy(content, path):
+    """The same picture or sound in other bytes, since `load` reports a file that two splits share."""
+    mark = zlib.crc32(os.fsencode(path)).to_bytes(4)
+    if content is JPEG:
+        return content[:2] + b"\xff\xfe\x00\x06" + mark + content[2:]  # a comment
+    if content[:4] == b"RIFF" and int.from_bytes(content[4:8], "little") == len(content) - 8:
+        return (
+            b"RIFF"
+            + (len(content) + 4).to_bytes(4, "little")
+            + content[8:]
+            + b"JUNK\4\0\0\0"
+            + mark
+        )
+    return content
 
 
 def load(folder, **options):

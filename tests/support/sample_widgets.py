@@ -9,6 +9,7 @@ from torchvision.transforms import v2
 from transformers import ConvNextImageProcessor, ViTImageProcessor
 
 import feedlab
+import tiny_chat
 from feedlab import recipes, tfrecord
 from feedlab.measuring.distance import Request, Traffic
 from feedlab.measuring.timing import Comparison
@@ -57,6 +58,12 @@ def loader_simulator():
     return panel
 
 
+def chat_batch(longest_edge):
+    rows = [{"image": min(feedlab.sample_path("sky").glob("test/*/*")), "caption": "A galaxy."}]
+    batch = feedlab.recipes.ChatCollator(tiny_chat.llava())(rows)
+    return {**batch, "pixel_values": batch["pixel_values"].repeat(1, longest_edge // 512, 1, 1, 1)}
+
+
 def request_timeline():
     def record(count, seconds):
         times = [(n / count, (n + 0.8) / count, (n + 1) / count) for n in range(count)]
@@ -102,6 +109,8 @@ WIDGETS = {
     "shard_map": feedlab.shard_map,
     "loader_simulator": loader_simulator,
     "lanes_viewer": lambda: feedlab.lanes_viewer(definitions("19", "simulate")["simulate"]),
+    "tile_viewer": lambda: feedlab.tile_viewer(chat_batch, tiny_chat.llava()),
+    "token_map": lambda: feedlab.token_map({"to train": chat_batch(512)}, tiny_chat.llava()),
     "request_timeline": request_timeline,
     "resume_map": lambda: feedlab.resume_map({"a": ([3, 1], [1, 0]), "b": ([0], [1, 2, 3])}, 4),
     "target_viewer": target_viewer,

@@ -127,10 +127,11 @@ def checkpoints() -> Result:
     """Download what the lessons need, so that they work offline."""
     import huggingface_hub
 
-    from feedlab.kernel.checkpoints import CHECKPOINTS, fetch
+    from feedlab.kernel.checkpoints import CHECKPOINTS, OPTIONAL, fetch
 
     try:
-        fetch(*CHECKPOINTS, whole=True)
+        fetch(*OPTIONAL)
+        fetch(*(name for name in CHECKPOINTS if name not in OPTIONAL), whole=True)
     except OSError as error:
         return "FAIL", f"{error} Only lessons 02, 03, 11, 12, 16 and 17 need checkpoints."
     return "ok", f"all {len(CHECKPOINTS)} are in {huggingface_hub.constants.HF_HUB_CACHE}"

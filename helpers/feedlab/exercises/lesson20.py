@@ -26,7 +26,7 @@ def linked_groups(answer: Answer) -> str:
         ([0, 1, 2, 1, 1], [(3, 4), (4, 1)]),
         ([0] * 4, [(2, 3), (0, 1), (3, 1)]),
     ]
-    for count in (8, 12, 30):
+    for count in (7, 8, 9, 9, 10, 10, 12, 30):
         kinds, pairs = [random.randrange(3) for _ in range(count)], list[tuple[int, int]]()
         for kind in range(3):
             chain = [row for row in random.sample(range(count), count) if kinds[row] == kind]
@@ -87,6 +87,7 @@ def mismatch(answer: Answer) -> str:
             (image - per_channel(0.1, 0.5, 0.9)) / per_channel(0.2, 0.3, 0.5),
             "statistics",
         ),
+        ("a little noise", image, image + 0.05 * torch.randn_like(image), "other"),
         ("a mirror image", image, image.flip(2), "other"),
         ("an image that is upside down", image, image.flip(1), "other"),
     ]

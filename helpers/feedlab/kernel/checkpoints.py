@@ -19,15 +19,21 @@ CHECKPOINTS = {
     "openai/whisper-tiny": SETTINGS,
     "timm/resnet18.a1_in1k": ("config.json", "model.safetensors"),
     "facebook/detr-resnet-50": SETTINGS,
-}
+    "HuggingFaceTB/SmolVLM-256M-Instruct": (
+        *SETTINGS, *TOKENIZER, "added_tokens.json", "chat_template.json", "merges.txt",
+        "processor_config.json", "tokenizer.json",
+    ),
+}  # fmt: skip
 # What `whole` adds, where some lessons need only the settings.
 THE_REST = {
     "facebook/detr-resnet-50": ("model.safetensors",),
+    "HuggingFaceTB/SmolVLM-256M-Instruct": ("generation_config.json", "model.safetensors"),
     "openai/whisper-tiny": (
         *TOKENIZER, "added_tokens.json", "merges.txt", "normalizer.json", "tokenizer.json",
         "generation_config.json", "model.safetensors",
     ),
 }  # fmt: skip
+OPTIONAL = {"HuggingFaceTB/SmolVLM-256M-Instruct"}  # whose weights only a switch in a lesson loads
 PATIENCE = {"all cached": 4.0, "some missing": 30.0}  # seconds to wait for the Hub to answer
 NO_ANSWER = 0  # in place of an HTTP status
 # Answers from a Hub that is online, each with its cause and remedy.
@@ -47,7 +53,7 @@ _went_offline = False
 def fetch(*checkpoints: str, whole: bool = False) -> None:
     """See that `from_pretrained` can load these at once, or say why it cannot.
 
-    Of Whisper and DETR, only the settings are fetched, unless `whole` asks for the rest.
+    Of Whisper, DETR and SmolVLM, only the settings are fetched, unless `whole` asks for the rest.
     If the Hub does not answer, or refuses while all the files are here, this process is put
     offline, so that cached files load without a wait. The next call tries the Hub again.
     """

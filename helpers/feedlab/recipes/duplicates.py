@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import torch
 from PIL import Image
 from torch.nn.functional import avg_pool2d
 
+from .identical import identical_groups
 from .images import as_tensor, eight_bits, opened, upright
 from .samples import Files, in_threads
+from .sources import AUDIO_SUFFIXES, Part, name_of
 
 SIDE = 32  # of a thumbnail, which takes 3 kB
 LEAST_DECODED = 4 * SIDE  # a JPEG is decoded no larger than it takes to make a good thumbnail
@@ -25,16 +28,26 @@ def find_duplicates(files: Any, others: Any = None, **reading: Any) -> list[tupl
     """The pairs `(file, other)` that show the same picture. With no `others`, those within `files`.
 
     Each is a list of paths or bytes, or a `datasets` table. `reading` is for the decoder, such as
-    `white`. A copy that was cropped, flipped or recoloured counts as another picture.
+    `white`. A copy that was cropped, turned or recoloured counts as another picture. Clips are a
+    pair if they are, or are cut from, files with the same bytes.
     """
-    ours = Files(files, "image")
-    theirs = ours if others is None else Files(others, "image")
+    ours = _as_files(files)
+    theirs = ours if others is None else _as_files(others)
     rows = duplicate_rows(ours, None if others is None else theirs, **reading)
     return [(*ours.take([row]), *theirs.take([other])) for row, other in rows]
 
 
 def duplicate_rows(files: Any, others: Any = None, **reading: Any) -> list[tuple[int, int]]:
     """`find_duplicates`, with positions in the place of files."""
+    if (files := _as_files(files)).column == "audio":
+        if others is None:
+            return sorted(
+                pair for group in same_recordings(files) for pair in combinations(group, 2)
+            )
+        groups, count = same_recordings(files, _as_files(others)), len(files)
+        return sorted(
+            (a, b - count) for g in groups for a in g if a < count for b in g if b >= count
+        )
     ours = thumbnails(files, **reading)
     theirs = ours if others is None else thumbnails(others, **reading)
     found = []
@@ -47,7 +60,7 @@ def duplicate_rows(files: Any, others: Any = None, **reading: Any) -> list[tuple
 
 def thumbnails(files: Any, **reading: Any) -> torch.Tensor:
     """uint8 (N, 3, 32, 32)."""
-    files = files if isinstance(files, Files) else Files(files, "image")
+    files = _as_files(files)
     made = torch.empty(len(files), 3, SIDE, SIDE, dtype=torch.uint8)
     for start in range(0, len(files), AT_ONCE // 16):  # a table's rows hold their files' bytes
         some = files.take(range(start, min(start + AT_ONCE // 16, len(files))))
@@ -63,6 +76,37 @@ def are_copies(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     is_close = difference.std((2, 3)).mean(1) <= OF_CONTRAST * contrast
     is_as_bright = difference.mean(1).abs().amax((1, 2)) <= MOST_BRIGHTNESS
     return is_close & is_as_bright & (difference.abs().amax((1, 2, 3)) <= MOST_COLOUR)
+
+
+def same_recordings(first: Files, second: Files | None = None) -> list[list[int]]:
+    """The rows whose files have the same bytes. Those of `second` are numbered after `first`."""
+
+    class Recordings:  # a row at a time, since a table may hold more bytes than the memory does
+        def __len__(self) -> int:
+            return len(first) + len(second or ())
+
+        def __getitem__(self, row: int) -> Any:
+            (clip,) = (
+                second.take([row - len(first)])
+                if second and row >= len(first)
+                else first.take([row])
+            )
+            return clip.source if isinstance(clip, Part) else clip
+
+    return identical_groups(Recordings())
+
+
+def _as_files(given: Any) -> Files:
+    if isinstance(given, Files):
+        return given
+    files = Files(given, "audio" if "audio" in getattr(given, "column_names", ()) else "image")
+    if (
+        not files.is_table
+        and len(files)
+        and name_of(files.rows[0]).lower().endswith(AUDIO_SUFFIXES)
+    ):
+        files.column = "audio"
+    return files
 
 
 def _thumbnail(file: Any, white: float | None = None, background: Any = "white") -> torch.Tensor:

@@ -1,15 +1,13 @@
 """Hold out rows for validation, so that nothing in them is trained on under another name."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from .duplicates import duplicate_rows
-from .identical import identical_groups
+from .duplicates import duplicate_rows, same_recordings
 from .labels import as_list, is_missing
 from .samples import Files
-from .sources import Part
 
 
 def hold_out(
@@ -23,31 +21,32 @@ def hold_out(
 ) -> tuple[Any, Any]:
     """A `datasets` table as `(train, validation)`. Copies of a file stay on one side.
 
-    `groups` gives each row's speaker, patient or video. Then `share` of the groups are held out.
-    Otherwise `share` of each class is. `reading` is for the decoder, such as `white`.
+    `groups` gives each row's speaker, patient or video. Whole groups are held out, as near to
+    `share` of each class as they allow. `reading` is for the decoder, such as `white`.
     """
+    if not hasattr(table, "select"):
+        raise TypeError("Give a `datasets` table, as `load_splits` or `Dataset.from_pandas` makes.")
     if not 0 < share < 1:
         raise ValueError(f"share must be between 0 and 1, not {share}.")
     firsts = copy_groups(table, groups=groups, **reading)
     has_classes = by_class and "label" in table.column_names
     labels = table.with_format(None)["label"][:] if has_classes else [0] * len(table)
-    classes_in = defaultdict[int, set[Any]](set)
+    sizes, classes_in = Counter(firsts), defaultdict[int, set[Any]](set)
     for first, label in zip(firsts, labels, strict=True):
         classes_in[first].add(label)
     strata = defaultdict[Any, list[int]](list)
-    is_mixed = sum(len(classes) > 1 for classes in classes_in.values()) > len(classes_in) / 10
-    for first in classes_in:  # a group of several classes belongs to none of them
+    is_mixed = sum(len(classes) > 1 for classes in classes_in.values()) > len(sizes) / 10
+    for first in sizes:  # a group of several classes belongs to none of them
         strata[None if is_mixed else labels[first]].append(first)
-    if len(strata) > len(classes_in) / 2:
+    if len(strata) > len(sizes) * (0.5 if groups is None else 0.9):
         raise ValueError(
-            f"{len(classes_in):,} different samples or groups, in {len(set(labels)):,} class(es), "
-            "are too few to hold some out. Add files, or name another `label_column`."
+            f"{len(sizes):,} different samples or groups, in {len(set(labels)):,} class(es), are "
+            "too few to hold some out. Add files, or check which column holds the classes."
         )
-    rng, chosen = random.Random(seed), set[int]()
-    for members in strata.values():  # a class always keeps one to train on
-        chosen.update(
-            rng.sample(members, min(len(members) - 1, max(1, round(share * len(members)))))
-        )
+    rng = random.Random(seed)
+    chosen = {
+        first for members in strata.values() for first in _share_of(members, sizes, share, rng)
+    }
     kept, held = (
         [n for n, one in enumerate(firsts) if (one in chosen) == s] for s in (False, True)
     )
@@ -56,6 +55,18 @@ def hold_out(
             f"No rows of the classes {sorted(lost)} are left to train on. Try another `seed`."
         )
     return table.select(kept, keep_in_memory=True), table.select(held, keep_in_memory=True)
+
+
+def _share_of(
+    groups: list[int], sizes: Counter[int], share: float, rng: random.Random
+) -> list[int]:
+    """Random groups, each of which brings the rows nearer to `share`. One is always left."""
+    missing, chosen = share * sum(sizes[group] for group in groups), []
+    for group in rng.sample(groups, len(groups)):
+        if sizes[group] < 2 * missing:
+            chosen.append(group)
+            missing -= sizes[group]
+    return (chosen or [min(groups, key=sizes.__getitem__)])[: len(groups) - 1]
 
 
 def copy_groups(table: Any, *, groups: Iterable[Any] | None = None, **reading: Any) -> list[int]:
@@ -69,7 +80,9 @@ def copy_groups(table: Any, *, groups: Iterable[Any] | None = None, **reading: A
         else duplicate_rows(table, **reading)
     )
     if groups is not None:
-        if len(names := as_list(groups)) != len(table) or any(map(is_missing, names)):
+        if len(names := as_list(groups)) != len(table) or any(
+            is_missing(name) for name in names if not isinstance(name, tuple)
+        ):
             raise ValueError(f"`groups` must name a group for each of the {len(table):,} rows.")
         starts: dict[Any, int] = {}
         links += [(starts.setdefault(name, row), row) for row, name in enumerate(names)]
@@ -88,14 +101,6 @@ def copy_groups(table: Any, *, groups: Iterable[Any] | None = None, **reading: A
 
 
 def _same_recordings(table: Any) -> list[tuple[int, int]]:
-    groups = identical_groups(_Recordings(table, "audio"))
+    groups = same_recordings(Files(table, "audio"))
     is_one_recording = "start" in table.column_names and [*map(len, groups)] == [len(table)]
     return [] if is_one_recording else [(group[0], row) for group in groups for row in group[1:]]
-
-
-class _Recordings(Files):
-    """A row at a time, since a table may hold more bytes than the memory does."""
-
-    def __getitem__(self, row: int) -> Any:
-        (clip,) = self.take([row])
-        return clip.source if isinstance(clip, Part) else clip

@@ -28,16 +28,21 @@ def load_splits(
     file_column: str | None = None,
     label_column: str | None = None,
     text_column: str | None = None,
+    group_column: str | None = None,
     names: Sequence[str] | None = None,
 ) -> DatasetDict:
     """Splits with an undecoded `image` or `audio`, and with `label` or `text` where there is one.
 
     `source` is a folder of class folders, a folder with a CSV or TSV `table`, a saved or Parquet
     dataset, or a Hub id with its configuration `name`. A row with no class has the label -1.
+    A `group_column`, such as a speaker's id, is kept as `group`.
     """
     if not isinstance(source, str | os.PathLike) or hasattr(table, "columns"):
         raise TypeError("Give paths here. Give a DataFrame's columns to a dataset directly.")
-    folder, columns = Path(source).expanduser(), Columns(file_column, label_column, text_column)
+    folder, columns = (
+        Path(source).expanduser(),
+        Columns(file_column, label_column, text_column, group_column),
+    )
     files = files_in(folder.resolve())
     media, packed = media_among(files), [f for f in files if f.suffix in (".parquet", ".arrow")]
     if len(media) > len(packed):  # a packed dataset's card may have a picture
@@ -50,7 +55,7 @@ def load_splits(
 
 
 def _from_rows(rows: list[Row], kind: Any) -> dict[str, Dataset]:
-    targets = [role for role in ("label", "text") if any(row.get(role) for row in rows)]
+    targets = [role for role in ("label", "text", "group") if any(row.get(role) for row in rows)]
     splits = {}
     for split in dict.fromkeys(SPLITS.values()):
         if own := [row for row in rows if row["split"] == split]:
@@ -96,8 +101,9 @@ def _with_our_columns(rows: Dataset, columns: Columns) -> Dataset:
         **{role: of_type(kind) for role, kind in FEATURES.items()},
         "label": [c for c in HEADINGS["label"] if c in rows.features] or of_type(ClassLabel),
         "text": [c for c in HEADINGS["text"] if c in rows.features],
+        "group": [],
     }
-    named: Any = {"label": columns.label, "text": columns.text}
+    named: Any = {"label": columns.label, "text": columns.text, "group": columns.group}
     named |= {role: columns.file for role in FEATURES if chosen[role]}
     for role, found in chosen.items():
         found = [named[role]] if named.get(role) else [role] if role in found else found

@@ -19,6 +19,7 @@ HEADINGS = {
     ),
     "label": ("label", "labels", "class", "classname", "category", "target", "eventlabel"),
     "text": ("text", "sentence", "transcript", "transcription"),
+    "group": (),  # only if it is named
     "split": ("split",),
     "is_valid": ("isvalid",),  # fastai's way to give the split
 }  # fmt: skip
@@ -37,6 +38,7 @@ class Columns(NamedTuple):
     file: str | None = None
     label: str | None = None
     text: str | None = None
+    group: str | None = None
 
 
 def split_named(name: str) -> str | None:
@@ -89,7 +91,7 @@ def _places(table: Path, headings: list[str], columns: Columns) -> dict[str, int
 def _check_targets(
     table: Path, headings: list[str], places: Mapping[str, int], columns: Columns
 ) -> None:
-    for role in ("label", "text"):
+    for role in ("label", "text", "group"):
         if (named := getattr(columns, role)) is not None and role not in places:
             raise ValueError(f"{table} has no column {named!r}. It has {headings}.")
     if not {"label", "text"} & set(places):

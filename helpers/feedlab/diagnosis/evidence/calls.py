@@ -30,6 +30,7 @@ class Trace:
     label: Any = None
     input: bytes = b""  # its hash
     size: tuple[int, ...] = ()  # of its picture
+    tiles: int = 1  # or frames
     picture: Any = None  # a thumbnail
     mask: Any = None  # likewise
     boxes: Any = None  # as thumbnails: those in the annotations, and those that were delivered
@@ -85,6 +86,7 @@ class Calls:
         trace.input = mark(named[names.input][0]) if names.input in named else b""
         for pictures in roles.as_pictures(names.input, named.get(names.input))[:1]:
             frame = pictures[0] if pictures.ndim == 4 else pictures[0, :, 0]
+            trace.tiles = 1 if pictures.ndim == 4 else pictures.shape[2]
             trace.size, trace.picture = frame.shape[-2:], geometry.thumbnail(frame)
             for name in names.masks[:1]:
                 trace.mask = next(iter(geometry.layers_of(name, named[name], trace.size)), None)

@@ -10,7 +10,7 @@ from feedlab.diagnosis.evidence import roles
 from feedlab.diagnosis.evidence.columns import columns, fields, is_readable, summary, tensors_in
 from feedlab.diagnosis.evidence.pictures import Pictures
 from feedlab.diagnosis.evidence.samples import Samples, padded_share
-from feedlab.diagnosis.evidence.targets import Boxes, Masks
+from feedlab.diagnosis.evidence.targets import Boxes, Masks, Tokens
 from feedlab.diagnosis.findings import Column
 
 RATE_NAMES = ("sampling_rate", "sampling_rates", "sample_rate", "sample_rates", "sr")
@@ -54,6 +54,7 @@ class Inspection:
         self.padding: dict[str, list[float]] = {}
         self.boxes: dict[str, Boxes] = {}
         self.masks: dict[str, Masks] = {}
+        self.tokens = Tokens()
         self.texts: dict[str, set[str]] = {}
 
     def add(self, batch: Any) -> None:
@@ -68,6 +69,7 @@ class Inspection:
             if isinstance(value, list | tuple) and len(self.texts.get(name, ())) < MOST_TEXTS:
                 sentences = (one for one in value if isinstance(one, str) and " " in one)
                 self.texts.setdefault(name, set()).update(sentences)
+        self.tokens.add(named)
         self._note_input(named, self._note_classes(named))
         if self.pictures:
             self._note_targets(named, self.pictures.name)

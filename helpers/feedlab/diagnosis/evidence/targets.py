@@ -1,15 +1,18 @@
-"""What is kept of a column of boxes, or of masks."""
+"""What is kept of a column of boxes, of masks, or of tokens' labels."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
 from feedlab.diagnosis.evidence import roles
+from feedlab.diagnosis.evidence.columns import is_readable
 
 BOX_SLACK = 1.05  # of the side: rounding and rotation push a box a little over the edge
 MOST_IDS = 32  # more values are a target image's grey levels
 STUDIED_MASKS = 48
+IGNORED, IMAGE_RUN = -100, 16  # so many equal tokens in a row stand for an image
 ON_A_SLOPE, FRINGE_IDS = 0.6, 4  # of an id's pixels, and such ids in one mask
 
 
@@ -75,3 +78,41 @@ class Masks:
                 on_a_slope = rows.diff()[:, 1:] * rows.diff()[:, :-1] > 0
                 sloping = places[:, 1:-1][on_a_slope].bincount(minlength=len(ids))
                 self.with_fringes += int((sloping > ON_A_SLOPE * counts).sum()) >= FRINGE_IDS
+
+
+@dataclass
+class Tokens:
+    rows: int = 0
+    unlabelled: int = 0  # rows
+    counted: int = 0
+    counted_padding: int = 0
+    counted_image: int = 0
+    are_scattered: bool = False  # the labels are not the inputs, as for a masked language model
+
+    def add(self, named: dict[str, Any]) -> None:
+        ids: Any = named.get("input_ids")
+        labels: Any = named.get("labels")
+        if not (
+            is_readable(ids) and is_readable(labels) and ids.ndim == 2 and ids.shape == labels.shape
+        ):
+            return
+        counts, is_real = (
+            labels != IGNORED,
+            named.get("attention_mask", torch.ones_like(ids)).bool(),
+        )
+        are_copies = (labels == ids) & counts
+        self.are_scattered |= bool(2 * are_copies.sum() < counts.sum())
+        self.rows += len(ids)
+        self.unlabelled += int((~counts.any(1)).sum())
+        self.counted += int(counts.sum())
+        self.counted_padding += (
+            int((are_copies & ~is_real).sum()) if is_real.shape == ids.shape else 0
+        )
+        if (
+            ids.shape[1] >= IMAGE_RUN
+            and any(name.startswith("pixel") for name in named)
+            and is_real.shape == ids.shape
+        ):
+            runs = ids.masked_fill(~is_real, -1).unfold(1, IMAGE_RUN, 1)
+            fillers = runs[..., 0][(runs == runs[..., :1]).all(2)].unique()
+            self.counted_image += int((are_copies & torch.isin(ids, fillers)).sum())

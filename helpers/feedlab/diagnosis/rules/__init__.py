@@ -11,6 +11,7 @@ from feedlab.diagnosis.rules import (  # noqa: F401  (importing a file declares 
     speed,
     splits,
     targets,
+    tokens,
 )
 from feedlab.diagnosis.rules.registry import RULES
 

@@ -57,7 +57,10 @@ def blank_samples(evidence: Evidence) -> Messages:
     unnormalised = seen.pictures and low < 0 and any(sample.is_zero for sample in blank)
     labels = {sample.label for sample in blank}
     silence_class = not seen.pictures and not labels & {-1, *(one.label for one in others), None}
-    exempt = silence_class or (high <= 1 and "int" in seen.columns[seen.input].dtype)
+    has_no_image = seen.tokens.rows and len(seen.columns[seen.input].shape) == 5  # tiles are padded
+    exempt = (
+        silence_class or has_no_image or (high <= 1 and "int" in seen.columns[seen.input].dtype)
+    )
     in_colour = seen.pictures and seen.pictures.channels == 3
     if (apart or (unnormalised and (in_colour or not nearly))) and not exempt:
         yield f"{len(blank):,} of {len(seen.samples):,} samples of `{seen.input}` are blank."

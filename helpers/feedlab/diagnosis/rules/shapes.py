@@ -27,6 +27,7 @@ def stray_axis(evidence: Evidence) -> Messages:
         if len(shape) == 5:  # beside ordinary pictures, it is a set of one, as in one-shot learning
             ordinary = any(other[1:] == shape[2:] for other in shapes.values())
             stray = shape[2] in (1, 3) and not says(name, "video") and not ordinary
+            stray = stray and "input_ids" not in shapes  # or else it is a row's one tile
         else:  # audio codecs, which take a padding_mask, do want a channel axis
             axes = SAMPLE_AXES.get(name.rpartition(".")[2])
             stray = len(shape) - 2 == axes and "padding_mask" not in shapes
