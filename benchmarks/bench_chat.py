@@ -19,7 +19,7 @@ def as_usual(processor: Any, rows: list[dict[str, Any]]) -> dict[str, torch.Tens
     """The processor on the whole batch, with padding and image tokens hidden from the loss."""
     texts, images = [], []
     for row in rows:
-        files = [row["image"]] * ("image" in row)
+        files = [row["image"]] if "image" in row else []
         asked = [{"type": "image"}] * len(files) + [{"type": "text", "text": row["question"]}]
         messages = [
             {"role": "user", "content": asked},

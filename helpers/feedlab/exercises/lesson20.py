@@ -21,17 +21,18 @@ def _as_numbers(got: Any, count: int) -> list[int]:
 
 
 def linked_groups(answer: Answer) -> str:
+    rng = random.Random(0)
     cases = [
         ([0, 1, 2], []),
         ([0, 1, 2, 1, 1], [(3, 4), (4, 1)]),
         ([0] * 4, [(2, 3), (0, 1), (3, 1)]),
     ]
     for count in (7, 8, 9, 9, 10, 10, 12, 30):
-        kinds, pairs = [random.randrange(3) for _ in range(count)], list[tuple[int, int]]()
+        kinds, pairs = [rng.randrange(3) for _ in range(count)], list[tuple[int, int]]()
         for kind in range(3):
-            chain = [row for row in random.sample(range(count), count) if kinds[row] == kind]
+            chain = [row for row in rng.sample(range(count), count) if kinds[row] == kind]
             pairs += pairwise(chain)
-        cases.append(([kinds.index(kind) for kind in kinds], random.sample(pairs, len(pairs))))
+        cases.append(([kinds.index(kind) for kind in kinds], rng.sample(pairs, len(pairs))))
     for wanted, pairs in cases:
         got = _as_numbers(answer(len(wanted), list(pairs)), len(wanted))
         for row, (yours, lowest) in enumerate(zip(got, wanted, strict=True)):
@@ -44,9 +45,10 @@ def linked_groups(answer: Answer) -> str:
 
 
 def renumber(answer: Answer) -> str:
-    for names in (CLASSES[1:], random.sample(CLASSES, 4), ["cat", "yak", "bee"]):
+    rng = random.Random(0)
+    for names in (CLASSES[1:], rng.sample(CLASSES, 4), ["cat", "yak", "bee"]):
         usable = [number for number, name in enumerate(names) if name in CLASSES]
-        labels = [*random.choices(usable, k=5), -1, *usable]
+        labels = [*rng.choices(usable, k=5), -1, *usable]
         about = f"For the labels {labels} of {names}, and training's {CLASSES}"
         try:
             got = _as_numbers(answer(list(labels), list(names), list(CLASSES)), len(labels))

@@ -17,15 +17,16 @@ IGNORED = -100
 SHAPES = [(256, 1024), (384, 640), (512, 512), (640, 384), (1024, 256)]
 
 
-def _words(most: int) -> list[int]:
-    return random.choices(range(10, 20), k=random.randint(1, most))
+def _words(rng: random.Random) -> list[int]:
+    return rng.choices(range(10, 20), k=rng.randint(1, 3))
 
 
 def mark_answers(answer: Answer) -> str:
+    rng = random.Random(0)
     for turns, padding, begin, end in [(1, 0, 1, 2), (1, 3, 1, 2), (3, 2, 5, 0), (2, 0, 30, 31)]:
         ids, wanted = list[int](), list[int]()
         for _ in range(turns):
-            asked, answered = [*_words(3), end, begin], [*_words(3), end]
+            asked, answered = [*_words(rng), end, begin], [*_words(rng), end]
             ids, wanted = ids + asked + answered, wanted + [IGNORED] * len(asked) + answered
         row, labels = (
             torch.tensor(ids + [end] * padding),
@@ -42,6 +43,7 @@ def mark_answers(answer: Answer) -> str:
 
 
 def best_bucket(answer: Answer) -> str:
+    rng = random.Random(0)
     # The middle ones are where a difference of ratios, either way up, chooses another bucket.
     wanted_for = {
         (300, 300): 2,
@@ -55,7 +57,7 @@ def best_bucket(answer: Answer) -> str:
         (100, 270): 0,
     }
     for shape, number in wanted_for.items():
-        got = answer(shape, random.sample(SHAPES, len(SHAPES)))
+        got = answer(shape, rng.sample(SHAPES, len(SHAPES)))
         expect(got is not None, "Your result is None. Is a `return` missing?")
         is_shape = (
             hasattr(got, "__iter__")
@@ -71,8 +73,9 @@ def best_bucket(answer: Answer) -> str:
 
 
 def pad_left(answer: Answer) -> str:
+    rng = random.Random(0)
     for pad, lengths in [(0, [5, 2, 3]), (2, [1, 4]), (11, [6, 6, 3])]:
-        texts = [[*random.choices(range(12, 40), k=length - 1), pad][::-1] for length in lengths]
+        texts = [[*rng.choices(range(12, 40), k=length - 1), pad][::-1] for length in lengths]
         gaps = [[pad] * (max(lengths) - length) for length in lengths]
         ids = torch.tensor([text + gap for text, gap in zip(texts, gaps, strict=True)])
         wanted = torch.tensor([gap + text for text, gap in zip(texts, gaps, strict=True)])

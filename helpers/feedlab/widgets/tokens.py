@@ -14,7 +14,7 @@ from feedlab.widgets.markup import GREY, ORANGE, SKY
 from feedlab.widgets.panel import Panel, Place, View, drawing, to_png
 
 COLOURS = {"image": SKY, "text": ORANGE, "padding": GREY}
-IGNO"black", TILE_COLUMNS, TILE = -100, 4, 1.1  # the last in inches
+IGNORED, TILE_COLUMNS, TILE = -100, 4, 1.1  # the last in inches
 
 
 def token_map(batches: Mapping[str, Mapping[str, Any]], processor: Any) -> View:
@@ -42,7 +42,9 @@ def tile_viewer(
         across = processor.decode(tokens).count("<row_1_col_") or TILE_COLUMNS  # SmolVLM's markers
         down = math.ceil((len(tiles) - 1) / across)
         with drawing(height := 1.3 + TILE * max(down, 1)) as figure:
-            _draw_tokens(figure, (0.02, 0.5 / height, 0.96, 0.35 / height), [("", batch, 0)], processor)
+            _draw_tokens(
+                figure, (0.02, 0.5 / height, 0.96, 0.35 / height), [("", batch, 0)], processor
+            )
             width, each = TILE / figure.get_figwidth(), TILE / height
             cells = [divmod(number, across) for number in range(len(tiles) - 1)]
             cells.append((0, across + 1 if cells else 0))  # the whole image
@@ -78,7 +80,7 @@ def _draw_tokens(figure: Figure, place: Place, rows: list[Any], processor: Any) 
         ]
         for kind, start, count in _runs(kinds):
             axes.barh(line, count, 0.5, start, color=COLOURS[kind], linewidth=0)
-        counted = (batch["labels"][row] != IGNO"black").tolist() if "labels" in batch else []
+        counted = (batch["labels"][row] != IGNORED).tolist() if "labels" in batch else []
         for counts, start, count in _runs(counted):
             axes.barh(line + 0.36, count, 0.14 * counts, start, color="black", linewidth=0)
     axes.set(
