@@ -14,18 +14,19 @@ def as_bytes(batch: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     if "pixel_values" not in columns:
         return columns
     values = columns.pop("pixel_values")
-    pixels = values.round().clamp(0, 255).byte() if values.is_floating_point() else values.byte()
-    if TILE_MASK in columns and pixels.ndim == 5:
-        is_real = columns[TILE_MASK][..., 0, 0].bool()
-        if columns[TILE_MASK].sum() == is_real.sum() * pixels[0, 0, 0].numel():
-            del columns[TILE_MASK]  # the model knows a tile of padding by its zeros
-        else:
-            columns[TILE_MASK] = columns[TILE_MASK].bool()
-        columns["tiles"], pixels = (
-            is_real.flatten().cumsum(0).view_as(is_real) * is_real,
-            pixels[is_real],
-        )
-    return {**columns, "pixels": pixels}
+    if TILE_MASK not in columns or values.ndim != 5:
+        return {**columns, "pixels": _rounded(values)}
+    mask = columns.pop(TILE_MASK)
+    is_real = mask[..., 0, 0].bool()
+    if not mask[..., -1, -1].bool().equal(is_real):  # or else the model needs only a tile's zeros
+        columns[TILE_MASK] = mask.bool()
+    pixels = torch.stack([_rounded(values[row, tile]) for row, tile in is_real.nonzero().tolist()])
+    tiles = is_real.flatten().cumsum(0).view_as(is_real) * is_real
+    return {**columns, "pixels": pixels, "tiles": tiles}
+
+
+def _rounded(values: torch.Tensor) -> torch.Tensor:
+    return values.round().clamp_(0, 255).byte() if values.is_floating_point() else values.byte()
 
 
 class FinishTiles:
@@ -53,9 +54,11 @@ class FinishTiles:
             return columns
         self.levels = self.levels.to(pixels.device)  # kept there, since a copy makes the CPU wait
         mean, std = self.levels
+        if (tiles := columns.pop("tiles", None)) is not None:  # 0 is padding, and 1 the first tile
+            pixels = torch.cat([torch.zeros_like(pixels[:1]), pixels])[tiles]
         # Some processors flatten each patch into a row, with the colours as its outer axis.
         planes = pixels.unflatten(1, (3, -1)) if pixels.ndim == 2 else pixels.flatten(-2)
-        values = ((planes.float() - mean) / std).view(pixels.shape)
-        if (tiles := columns.pop("tiles", None)) is not None:  # 0 is padding, and 1 the first tile
-            values = torch.cat([torch.zeros_like(values[:1]), values])[tiles]
-        return {**columns, "pixel_values": values}
+        values = planes.float().sub_(mean).div_(std)
+        if tiles is not None:
+            values.mul_(tiles[..., None, None] > 0)
+        return {**columns, "pixel_values": values.reshape(pixels.shape)}
