@@ -27,13 +27,14 @@ from pathlib import Path
 from nbgrader.converters import Autograde
 
 sys.path.append(str(Path(__file__).parent))
-from submissions import OntoHandout
+from submissions import CompareMarks, OntoHandout
 
 # nbgrader's database gives this for every first submission, and stores the marks all the same.
 warnings.filterwarnings("ignore", "Object of type <Submitted.*> not in session")
 
 c = get_config()  # noqa: F821
 c.Autograde.sanitize_preprocessors = [OntoHandout, *Autograde.sanitize_preprocessors.default()]
+c.Autograde.autograde_preprocessors = [*Autograde.autograde_preprocessors.default(), CompareMarks]
 c.LockCells.lock_readonly_cells = False  # students may edit them, and grading restores them
 c.CourseDirectory.course_id = "feed-the-gpu"
 c.CourseDirectory.ignore = [".ipynb_checkpoints", "*.pyc", "__pycache__", "feedback", "capstone-*"]

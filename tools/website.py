@@ -1,6 +1,8 @@
 """Build a searchable static site of the executed lessons and the manual, in build/site."""
 
 import argparse
+import html
+import json
 import re
 import shutil
 import subprocess
@@ -25,6 +27,7 @@ myst_enable_extensions = ["html_image"]
 nb_execution_mode = "off"
 nb_code_prompt_show, nb_code_prompt_hide = "Show the solution", "Hide the solution"
 html_static_path, html_css_files = ["_static"], ["site.css"]
+html_js_files = ["errors.js"]
 """
 STYLE = """
 article details { margin: .4em 0 }
@@ -80,6 +83,31 @@ def write_sources(folder: Path) -> None:
         (folder / name).write_text(text, encoding="utf-8")
 
 
+def pattern_of(message: str) -> str:
+    """`…` stands for anything, and any number for another."""
+    parts = (re.sub(r"[^\w\s]", r"\\\g<0>", part.strip()) for part in message.split("…"))
+    return re.sub(r"\b\d+\b", r"\\d+", ".*".join(parts))
+
+
+def write_error_search(site: Path) -> None:
+    """From the built page, since only that has the anchors."""
+
+    def plain(markup: str) -> str:
+        return html.unescape(re.sub("<[^>]+>", "", markup))
+
+    page, entries = (site / "docs/errors.html").read_text(encoding="utf-8"), []
+    for anchor, heading in re.findall(
+        r'<section id="([^"]+)">\s*<h3>(.*?)<a class="headerlink"', page
+    ):
+        messages = [plain(code) for code in re.findall("<code.*?</code>", heading)]
+        patterns = [pattern_of(message) for message in messages if " " in message]
+        entries.append({"anchor": anchor, "heading": plain(heading), "patterns": patterns})
+    script = Path(__file__).with_name("error_search.js").read_text(encoding="utf-8")
+    (site / "_static/errors.js").write_text(
+        f"const ERRORS = {json.dumps(entries)};\n{script}", "utf-8"
+    )
+
+
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
     if not (find_spec("myst_nb") and find_spec("furo")):
@@ -89,6 +117,8 @@ def main() -> int:
         options = ["-q", "--fail-on-warning", "--keep-going", "-d", str(Path(folder, "trees"))]
         sphinx = [sys.executable, "-m", "sphinx", *options, str(Path(folder, "source")), str(SITE)]
         status = subprocess.call(sphinx)  # a broken link is a warning
+    if (SITE / "docs/errors.html").exists():
+        write_error_search(SITE)
     print("The site has the faults above." if status else f"Open {SITE / 'index.html'}")
     return status
 

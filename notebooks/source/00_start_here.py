@@ -13,6 +13,15 @@
 #
 # **About 30 minutes.** You should have trained a small PyTorch model before. You do not need a GPU.
 #
+# You need not do all the lessons. Take 00 to 11 in order, or pick a route:
+#
+# | Your goal | Lessons |
+# |---|---|
+# | My GPU is idle | 00, 13, 06, 19 |
+# | Fine-tune on my images | 01, 02, 12, 20 |
+# | Speech | 01, 03, 17 |
+# | Several GPUs, and data far away | 08, 15, 14 |
+#
 # Run each cell with **Shift+Enter**. The first cell is folded. It installs this course's helper
 # package, `feedlab`, if that is missing, as it is in Colab. The second cell describes your machine.
 # Every timing in this course is measured on your machine, so your numbers will differ from other

@@ -346,8 +346,8 @@ def simulate(waiting, computing, step, workers, cores, prefetch=2, uneven=0, bat
 #
 # 1. Raise `workers`. How many are needed before the model stops waiting?
 # 2. Set `read` to 0, and raise `decode` by the same amount. Why do workers stop helping sooner?
-# 3. Raise `prefetch`. Then raise `uneven`, so that some batches are much slower, and try `prefetch`
-#    again.
+# 3. Set `prefetch` to 1, and raise it from there. Then raise `uneven`, so that some batches are much
+#    slower, and do that again.
 
 # %%
 loader_simulator(simulate)

@@ -139,7 +139,8 @@ on_threads
 #
 # Write a generator that yields the same results in the same order as `map(fetch, urls)`, with
 # `at_once` calls of `fetch` running at the same time. It must never be more than `at_once` files
-# ahead of what it has yielded. If a call raises an exception, let that exception reach the caller.
+# ahead of what it has yielded. Start a new call for each result that is taken, and not in rounds. If
+# a call raises an exception, let that exception reach the caller.
 #
 # <details><summary>Hint 1</summary>
 #

@@ -131,6 +131,7 @@ quiz("15-usual")
 checkpoint, seen_by = Path(tempfile.mkdtemp(dir=lab.scratch), "checkpoint.pt"), []
 for kill_at in ("7", "-1"):  # -1 means no kill
     run = subprocess.run([sys.executable, lab.scratch / "usual.py", checkpoint, kill_at])
+    assert checkpoint.exists(), "The kill came before the first checkpoint, which is of step 5."
     *_, step, seen = torch.load(checkpoint)
     print(f"exit code {run.returncode}; the checkpoint is of step {step}")
     seen_by.append(seen)

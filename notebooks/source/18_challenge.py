@@ -77,7 +77,8 @@ print(labels)
 # tells you the symptom of a bug, but not the fix. One symptom can hide another. It allows small
 # differences in the values, such as those from another interpolation or resampling filter.
 #
-# Then four counts decide your mark. They depend on your code, and not on your machine's speed.
+# Right data earns 40% of the mark, and four counts decide the rest. They depend on your code, and not
+# on your machine's speed.
 #
 # | Count | What it is |
 # |---|---|
@@ -87,8 +88,11 @@ print(labels)
 # | bytes in the batches | the bytes that the loader passed to `to_model`, which would be copied to the GPU |
 #
 # Each count is shown on a scale from its starting value to the best value that our own solution
-# reaches. The scale is logarithmic, so each halving of a count is worth the same. Your mark is the
+# reaches. The scale is logarithmic, so each halving of a count is worth the same. You earn the
 # fraction of the scale that you have covered, averaged over the four counts.
+#
+# In a graded course, what this cell scored last is what is graded. So run it again after your last
+# edit, and save the notebook.
 #
 # The running time is shown too, but is never marked. You can make it ten times shorter.
 

@@ -11,7 +11,7 @@
 # - make labels in which only the answers count;
 # - batch rows of very different lengths, and images of very different shapes.
 #
-# **About 50 minutes**, and 35 more for "Going further". It builds on lessons 02 and 17. It needs only
+# **About 50 minutes**, and 45 more for "Going further". It builds on lessons 02 and 17. It needs only
 # a model's processor. One optional part loads the weights, of 510 MB.
 
 # %%
@@ -39,6 +39,7 @@ feedlab.diagram("pipeline", here=["sample", "transform", "collate"])
 #
 # The sample set `scenes` is simulated, so we know how many objects each image has, and can ask that.
 # For your own images, put a `metadata.csv` beside them, with the columns `file_name` and `caption`.
+# This lesson takes one caption for each image, and skips blank ones.
 
 # %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
@@ -74,7 +75,8 @@ show_images(examples, [row["answer"] for row in rows[:4]], columns=4)
 #
 # We use SmolVLM, one of the smallest such models. Its **processor** holds an image processor and a
 # tokenizer. The model's vision encoder takes only squares of 512 pixels, so the processor cuts an
-# image into **tiles** of that size, and adds one more tile with the whole image. Each tile becomes 64
+# image into **tiles** of that size, and adds one more tile with the whole image, stretched to a
+# square. Each tile becomes 64
 # **image tokens**: places in the text, which the model fills with what it sees.
 #
 # ```text
@@ -323,7 +325,36 @@ token_map({"to train": collate(mixed), "to generate": collate_prompts(mixed)}, p
 # These rows have one image, none, and two. `pixel_values` is `(rows, tiles, 3, 512, 512)`, so the tiles
 # are padded as well, with zeros, which the model skips.
 #
-# ## Batches by tokens
+# ## The recipe
+#
+# `chat_loader` counts every row's tokens, stops if some do not fit, and batches rows of similar
+# length, up to a number of tokens.
+# It shards and resumes as `resumable_loader` does. Its workers send tiles as `uint8`, without those
+# that are padding, and the device makes the floats.
+#
+# A row has its `image`, with `messages`, or a `caption`, or a `question` and an `answer`. Our list
+# `rows` would do. If an image has several captions, give each a row of its own.
+
+# %% tags=["recipe"]
+from transformers import AutoProcessor
+
+import feedlab
+from feedlab import recipes
+
+my_checkpoint = "HuggingFaceTB/SmolVLM-256M-Instruct"
+my_processor = AutoProcessor.from_pretrained(my_checkpoint, size={"longest_edge": 512})
+my_files = sorted(feedlab.sample_path("sky").glob("test/*/*.jpg"))
+my_rows = [{"image": file, "caption": file.parent.name} for file in my_files]  # or a table
+
+my_loader = recipes.chat_loader(my_rows, my_processor, tokens=512, device="cpu")
+my_batch = next(iter(my_loader))  # for model(**my_batch)
+print({name: tuple(values.shape) for name, values in my_batch.items()})
+print([my_processor.decode(labels[labels != -100]) for labels in my_batch["labels"]])
+
+# %% [markdown]
+# ## Going further
+#
+# ### Batches by tokens
 #
 # With more tiles, rows differ widely in length. As with clips in lesson 17, a fixed number of rows then
 # wastes work on padding, and one unlucky batch decides how much memory you need.
@@ -351,33 +382,6 @@ for name, plan in plans.items():
     )
 
 # %% [markdown]
-# ## The recipe
-#
-# `chat_loader` counts every row's tokens, stops if some do not fit, and batches by tokens.
-# It shards and resumes as `resumable_loader` does. Its workers send tiles as `uint8`, without those
-# that are padding, and the device makes the floats.
-#
-# A row has `messages`, or a `caption`, or a `question` and an `answer`.
-
-# %% tags=["recipe"]
-from transformers import AutoProcessor
-
-import feedlab
-from feedlab import recipes
-
-my_checkpoint = "HuggingFaceTB/SmolVLM-256M-Instruct"
-my_processor = AutoProcessor.from_pretrained(my_checkpoint, size={"longest_edge": 512})
-my_files = sorted(feedlab.sample_path("sky").glob("test/*/*.jpg"))
-my_rows = [{"image": file, "caption": file.parent.name} for file in my_files]  # or a table
-
-my_loader = recipes.chat_loader(my_rows, my_processor, tokens=512, device="cpu")
-my_batch = next(iter(my_loader))  # for model(**my_batch)
-print({name: tuple(values.shape) for name, values in my_batch.items()})
-print([my_processor.decode(labels[labels != -100]) for labels in my_batch["labels"]])
-
-# %% [markdown]
-# ## Going further
-#
 # ### Aspect-ratio buckets
 #
 # A diffusion model, which *makes* images from text, needs one shape in each batch. If you crop every
@@ -387,7 +391,7 @@ print([my_processor.decode(labels[labels != -100]) for labels in my_batch["label
 
 # %%
 shapes = recipes.bucket_shapes(side=512, step=64)
-bucketed = recipes.BucketedImages([row["image"] for row in rows], shapes=shapes)
+bucketed = recipes.BucketedImages([r["image"] for r in rows], [r["answer"] for r in rows], shapes)
 print("shapes:", shapes, "\nin use:", dict(Counter(bucketed.buckets)))
 
 
@@ -403,7 +407,10 @@ for name, targets in {"squares": [(1, 1)] * len(rows), "buckets": bucketed.bucke
     print(f"{name}: a crop loses {lost.mean():3.0%} on average, and {lost.max():3.0%} at most")
 
 # %%
-worst = max(range(len(rows)), key=lambda number: share_lost(own_shapes[number], (1, 1)))
+saved = [
+    share_lost(own, (1, 1)) - share_lost(own, b) for own, b in zip(own_shapes, bucketed.buckets)
+]
+worst = saved.index(max(saved))
 square = recipes.BucketedImages([rows[worst]["image"]], shapes=[(512, 512)])[0]["pixels"]
 whole = feedlab.read_image(rows[worst]["image"])
 show_images(
@@ -411,6 +418,9 @@ show_images(
 )
 
 # %% [markdown]
+# A panorama fits no bucket, and loses much in any case: raise `widest` in `bucket_shapes`, or leave
+# it out.
+#
 # Under torchrun, do not give each rank a share of the *images* to put in buckets. The shares would make
 # different numbers of batches, and the rank with the most would wait for ever (lesson 08). We imitate
 # that, for four ranks:
@@ -427,7 +437,7 @@ print("steps on each rank:", [len(list(recipes.BatchesByBucket(share, 4))) for s
 # %%
 by_bucket = recipes.BatchesByBucket(bucketed.buckets, batch_size=4)
 loader = recipes.resumable_loader(bucketed, batch_sampler=by_bucket)
-[tuple(one["pixels"].shape) for one, _ in zip(loader, range(3))]
+[(tuple(one["pixels"].shape), one["text"][0]) for one, _ in zip(loader, range(3))]
 
 # %% [markdown]
 # ### Exercise 2: choose the bucket

@@ -5,6 +5,7 @@ import inspect
 import io
 import mmap
 import re
+import subprocess
 import sys
 import time
 import traceback
@@ -648,3 +649,34 @@ def test_a_generator_of_your_own(messages):
 def test_a_stream_in_two_workers(messages):
     for split, expected in [(False, [0, 0, 1, 1, 2, 2]), (True, [0, 1, 2])]:
         assert sorted(DataLoader(Stream(range(3), split), None, num_workers=2)) == expected
+
+
+KILLED = """
+import os, torch
+batches = torch.utils.data.DataLoader(range(9), num_workers=1, collate_fn=lambda _: os.kill(os.getpid(), 9))
+list(batches)
+"""
+KEEPING = """
+import resource, sys, torch
+resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
+kept = [batch.clone() if sys.argv[1] else batch for batch in torch.utils.data.DataLoader(range(120), num_workers=1, timeout=20)]
+"""
+
+
+def in_its_own_process(code, *arguments):
+    if sys.platform != "linux" or sys.version_info >= (3, 14):
+        pytest.skip("it needs workers that are forked")
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+
+@entry("signal: Killed")
+@pytest.mark.slow
+def test_a_worker_that_is_killed(messages):
+    assert_says(in_its_own_process(KILLED).stderr, messages[0])
+
+
+@entry("Too many open files")
+@pytest.mark.slow
+def test_keeping_the_tensors_of_workers(messages):
+    assert_says(in_its_own_process(KEEPING, "").stderr, messages[0])
+    assert in_its_own_process(KEEPING, "clone").returncode == 0

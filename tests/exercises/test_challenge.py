@@ -47,7 +47,7 @@ def test_the_best_counts_can_all_be_reached_at_once(challenges, kind):
 def test_mending_only_the_faults_passes_and_earns_less(challenges, kind):
     score = scored(challenges[kind], pool.source(kind, []))
     assert score.passed
-    assert 0 < score.mark < 0.7
+    assert 0.4 <= score.mark < 0.85
 
 
 @pytest.mark.parametrize(
@@ -147,3 +147,11 @@ def test_starting_again_keeps_an_edited_pipeline(tmp_path, capsys):
     challenge.file.write_text("mine")
     challenge.start()
     assert challenge.file.read_text() == "mine"
+
+
+def test_the_placeholder_seed_is_pointed_out_and_a_score_records_what_it_scored(tmp_path):
+    unset, own = (feedlab.challenge(seed, tmp_path) for seed in ("Your Name", "s1"))
+    assert "put your student id" in repr(unset)
+    assert "student id" not in repr(own)
+    (record,) = scored(own, own.source)._repr_mimebundle_().values()
+    assert record == {"seed": "s1", "source": own.source, "mark": 0}

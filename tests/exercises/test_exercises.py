@@ -1,6 +1,11 @@
 """Every check passes right answers, however they are written, and refuses wrong ones."""
 
+import functools
+import inspect
+
+import numpy as np
 import pytest
+import torch
 
 from answers import RIGHT, WRONG, answer, written
 from feedlab import check
@@ -61,3 +66,41 @@ def test_resampling_with_no_filter_passes_with_a_word_on_aliasing(exercise):
     (unfiltered,) = [f for f in RIGHT[exercise] if "interpolated" in getattr(f, "__name__", "")]
     assert "alias" in check(exercise, unfiltered, strict=True).message
     assert "alias" not in check(exercise, answer(exercise), strict=True).message
+
+
+def with_numbers_as(convert, value):
+    if type(value) in (int, float):
+        return convert(value)
+    if type(value) in (list, tuple) and len(value) < 1000:
+        return type(value)(with_numbers_as(convert, one) for one in value)
+    if type(value) is dict:
+        return {key: with_numbers_as(convert, one) for key, one in value.items()}
+    return value
+
+
+NUMBERS = {
+    "NumPy": lambda number: np.array(number)[()],
+    "PyTorch": lambda number: torch.tensor(np.array(number)),
+}
+
+
+@each_exercise
+@pytest.mark.slow
+def test_a_right_answer_may_hold_numpys_or_pytorchs_numbers(exercise):
+    right, changed = answer(exercise), []
+    wants_json = exercise == "16-coco"
+    if wants_json or not inspect.isfunction(right) or inspect.isgeneratorfunction(right):
+        return
+    for name, convert in NUMBERS.items():
+
+        def noting(number, convert=convert):
+            changed.append(number)
+            return convert(number)
+
+        verdict = check(
+            exercise,
+            functools.wraps(right)(lambda *a, **k: with_numbers_as(noting, right(*a, **k))),
+        )
+        assert verdict.passed or not changed, (name, verdict.message)
+        if not changed:
+            return

@@ -7,7 +7,7 @@ import pytest
 from feedlab import check, progress
 from feedlab.cli import main
 from feedlab.exercises import all_exercises
-from feedlab.kernel.progress import Place
+from feedlab.kernel.progress import Place, carry_over
 
 PASSED = repr(check("00-speedup", lambda a, b, gain: (a + b) / (a / gain + b)))
 WRONG = repr(check("00-speedup", lambda a, b, gain: gain))
@@ -91,3 +91,25 @@ def test_a_wrong_folder_is_named(tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         main(["progress", str(tmp_path / "absent")])
     assert f"There is no folder {tmp_path / 'absent'}" in capsys.readouterr().err
+
+
+def test_a_pass_and_the_place_survive_a_new_kernel_but_not_a_wrong_answer(workbook):
+    work(workbook, {"00-collate": WRONG, "00-speedup": PASSED})
+    (file,) = workbook.glob("00_*")
+
+    def save(exercise, count, output):
+        notebook = nbformat.read(file, 4)
+        notebook.metadata.pop("feedlab", None)  # JupyterLab never sees what the server adds
+        (cell,) = [cell for cell in notebook.cells if f'check("{exercise}"' in cell.source]
+        cell.execution_count, cell.outputs = count, [output]
+        carry_over(file, notebook)
+        nbformat.write(notebook, file)
+        done = progress(workbook)
+        return done.lessons[0].passed, done.stopped_at.cell == cell.id
+
+    forgot = nbformat.v4.new_output("error", ename="NameError", evalue="check", traceback=[])
+    wrong = nbformat.v4.new_output("display_data", {"text/plain": WRONG})
+    assert save("00-speedup", 40, forgot) == ({"00-speedup"}, True)
+    assert save("00-collate", 2, forgot) == ({"00-speedup"}, True)
+    assert save("00-speedup", 3, wrong) == (set(), True)
+    assert save("00-speedup", 4, forgot) == (set(), True)

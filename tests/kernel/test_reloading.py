@@ -55,6 +55,24 @@ def test_an_edit_reaches_imports_old_objects_and_workers_and_a_broken_one_is_lou
     assert cells["import broken"].outputs[0].ename == "SyntaxError"
 
 
+def test_a_class_may_gain_and_lose_a_call_of_super():
+    setup = "import feedlab\nlab = feedlab.setup()"
+    plain = MODULE + "    def __init__(self): pass\n"
+    with_super = MODULE.replace("64", "32").replace(
+        "return 1", "return len(super().__repr__()[:1])"
+    )
+    with_super += "    def __init__(self): super().__init__()\n"
+    use = "print(Things()[0], old[0], len(old))"
+    cells = walks.run(
+        [setup, plain, "from things import Things\nold = Things()", with_super, use, plain, use]
+    )
+    assert [claims.text_of(cells[n].outputs).split() for n in (4, 6)] == [
+        ["32", "32", "1"],
+        ["64", "64", "1"],
+    ]
+    assert "error" not in claims.text_of(cells[3].outputs)
+
+
 # The kernel's output thread imports a module to send its first large picture, as that cell ends.
 # It gets its turn during a garbage collection, so here every collection adds a module.
 IMPORTS_MEANWHILE = """

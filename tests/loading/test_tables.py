@@ -15,7 +15,7 @@ from feedlab.loading.tables import formats
 from feedlab.loading.tables.file_index import FileIndex
 from feedlab.loading.tables.rows import read_rows
 from public_layouts import CLIP, LAYOUTS
-from sample_files import advised, load, make, placed, said
+from sample_files import JPEG, advised, load, make, placed, said
 
 FILES = ["photos/été 1.jpg", "photos/2.jpg"]
 RIGHT = {FILES[0]: ["train", "pêche, blanche"], FILES[1]: ["train", "<b>$x$</b>"]}
@@ -381,3 +381,9 @@ def test_matching_a_table_takes_steps_in_proportion_to_its_rows(file, cell, tmp_
         return pstats.Stats(profile).total_calls
 
     assert calls(1000) < 11 * calls(100)
+
+
+def test_a_table_of_captions_needs_no_labels(tmp_path):
+    table = "file_name,caption\na.jpg,A dog on grass.\nb.jpg,Two cats.\n"
+    loaded, _, notes = load(make(tmp_path, {"a.jpg": JPEG, "b.jpg": JPEG, "metadata.csv": table}))
+    assert (loaded["train"]["caption"][:], notes) == (["A dog on grass.", "Two cats."], "")

@@ -1,5 +1,6 @@
 """Lesson 21's recipes: images with text, batches by tokens, and aspect-ratio buckets."""
 
+import json
 import pickle
 from functools import cache
 from itertools import groupby, islice
@@ -117,8 +118,12 @@ def test_bytes_become_the_same_floats_and_are_a_quarter_of_the_size_or_less(fami
     ("row", "cause"),
     [
         ({"caption": "word " * 300}, "max_tokens is 200"),
-        ({"caption": "  "}, "is empty"),
-        ({"caption": None}, "None in the place of a text"),
+        ({"caption": "  "}, "Filter such rows out"),
+        ({"caption": ["A dog.", "A pup."]}, "several texts"),
+        ({"caption": "['A dog.']"}, "several texts"),
+        ({"messages": "Hello."}, "a list of dicts"),
+        ({"messages": turns([{"type": "image_url"}], "No.")}, "type 'image_url'"),
+        ({"caption": None}, "text is None"),
         ({"label": 3}, "no answer"),
         ({"caption": "Stop </s> here"}, "special token '</s>'"),
         ({"messages": turns("<image> or <image>?", "No.")}, r"2 place\(s\) for 1 image"),
@@ -131,6 +136,37 @@ def test_a_row_that_does_not_fit_is_refused_by_name(row, cause):
         recipes.ChatCollator(tiny_chat.llava(), 200)([row])
     with pytest.raises(ValueError, match=rf"Row 1: .*wide\.jpg.*{cause}"):
         recipes.chat_loader([JUST_ROWS[0], row], tiny_chat.llava(), 200)
+
+
+@pytest.mark.parametrize(
+    ("row", "question", "answer"),
+    [
+        (
+            {"Image": WIDE, "Question": "How many?", "Answer": 2, "caption": "Dogs."},
+            "How many?",
+            "2",
+        ),
+        ({"image": WIDE, "prompt": "Who?", "completion": "Ann."}, "Who?", "Ann."),
+        ({"image": [WIDE], "question": None, "caption": "Dogs."}, "Describe this image.", "Dogs."),
+        ({"image": WIDE, "messages": json.dumps(turns("Who?", "Ann."))}, "Who?", "Ann."),
+    ],
+)
+def test_a_row_is_read_in_the_forms_that_tables_have(row, question, answer):
+    text = recipes.ChatCollator(tiny_chat.llava()).render(row).text
+    assert text == f"<s>user\n<image>{question}</s>\nassistant\n{answer}</s>\n"
+
+
+def test_an_image_is_never_dropped_or_put_in_another_place():
+    collate = recipes.ChatCollator(tiny_chat.llava())
+    with pytest.raises(ValueError, match="under 'file_name'"):
+        collate([{"file_name": "a.JPG", "question": "What?", "answer": "Dogs."}])
+    with pytest.raises(ValueError, match="no 'image'"):
+        collate([{"picture": WIDE, "caption": "Dogs."}])
+    parts = [{"type": "image", "index": 1}, {"type": "image", "index": 0}]
+    assert collate.render({"images": [WIDE, TALL], "messages": turns(parts, "No.")}).images == [
+        TALL,
+        WIDE,
+    ]
 
 
 def test_a_template_that_never_ends_an_answer_is_refused():
@@ -272,6 +308,14 @@ def test_diagnose_advises_against_tiles_that_are_mostly_enlargement():
     processor = smol(384, tile=128)
     found = feedlab.diagnose(by_hand(processor, lambda batch: batch["labels"]), seconds=600)
     assert ([one.code for one in found.advice], found.faults) == (["enlarged-tiles"], []), found
+
+
+@pytest.mark.slow
+def test_diagnose_examines_the_loader_wherever_its_first_pass_ends(monkeypatch):
+    loader = recipes.chat_loader(captioned(6), smol(64, tile=64), 200)
+    monkeypatch.setattr("feedlab.diagnosis.examination.MOST_BATCHES", len(loader))
+    found = feedlab.diagnose(loader, training=True, seconds=600)
+    assert not found.faults + found.advice + found.incomplete, found
 
 
 @pytest.mark.heavy

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 import nbformat
 import pytest
@@ -20,10 +20,19 @@ import feedlab
 from challenge_solution import solution
 from editions import CHALLENGE, ROOT, SOLUTION, SOURCES
 from feedlab.exercises.challenges import WRITEFILE, pool
+from feedlab.exercises.challenges.score import RECORD
 from jupyterlab_driver import BROWSER_FLAGS, find_chromium
 from lessons import LESSONS, exercises, notebook
 
 LESSON = "01_datasets"
+PASTED = {
+    "RuntimeError: DataLoader worker (pid 4127) is killed by signal: Bus error.": "bus error",
+    "RuntimeError: DataLoader worker (pid 9) is killed by signal: Killed.": "Killed",
+    "OSError: [Errno 24] Too many open files: '/data/a (1).jpg'": "Too many open files",
+    "RuntimeError: stack expects each tensor to be equal size, but got [3, 9] at entry 0": "stack",
+    "RuntimeError: output with shape [1, 28, 28] doesn't match the broadcast shape [3, 28, 28]": "broadcast",
+    "IndexError: Target 19 is out of bounds.": "out of bounds",
+}
 RIGHT_EDGE = "document.querySelector('article').getBoundingClientRect().right"
 SMALLEST_ZOOM = 0.7  # of a slide that is shrunk to fit: code is then 13 px high
 # For each slide: how far it was shrunk, and whether any of it is outside the window.
@@ -166,14 +175,14 @@ def test_every_answer_is_found_in_a_workbook_copy(source):
     solutions = {cell.id: cell.source for cell in work.cells}
     for cell in answer_cells(blank):
         cell.source = "raise NotImplementedError"
-    moved = answer_cells(onto_handout(work, blank, "student", source.stem))
+    moved = answer_cells(onto_handout(work, blank, "student", []))
     assert len(moved) == len(exercises(source.stem[:2]))
     assert [cell.source for cell in moved] == [solutions[cell.id] for cell in moved]
 
 
 @pytest.mark.teach
 @pytest.mark.parametrize(
-    ("student", "least", "most"), [("s1", 10, 10), ("s2", 0.1, 7), ("s3", 0, 0)]
+    ("student", "least", "most"), [("s1", 10, 10), ("s2", 4, 8.5), ("s3", 0, 0)]
 )
 def test_the_challenge_is_graded_with_the_students_own_seed(course, student, least, most, tmp_path):
     work, drawn = handout(course, CHALLENGE.stem), feedlab.challenge(student, tmp_path)
@@ -186,11 +195,75 @@ def test_the_challenge_is_graded_with_the_students_own_seed(course, student, lea
     assert f"The challenge for '{student}'" in done.read_text("utf-8")
 
 
+def doubts_about(course, student):
+    with (course / "to_review.csv").open(encoding="utf-8") as table:
+        return [row["doubt"] for row in csv.DictReader(table) if row["student_id"] == student]
+
+
+@pytest.mark.teach
+@pytest.mark.parametrize(
+    ("student", "before", "later", "seed", "scored", "marks", "doubt"),
+    [
+        ("restarter", "", "mine.start()", "Restarter ", False, 10, None),
+        (
+            "keeper",
+            "",
+            '%%writefile "{lab.scratch}/old_pipeline.py"\nx = 1',
+            "keeper",
+            False,
+            10,
+            None,
+        ),
+        ("spacer", "\n", "", "spacer", False, 10, None),
+        ("tinkerer", "", WRITEFILE + "x = 1", "tinkerer", True, 10, None),
+        ("undecided", "", WRITEFILE + "x = 1", "undecided", False, 0, "Several cells write"),
+        ("nameless", "", "", "your name", True, None, "SEED was 'your name'"),
+    ],
+)
+def test_an_untidy_challenge_gets_its_mark_or_is_listed(
+    course, student, before, later, seed, scored, marks, doubt, tmp_path
+):
+    work, drawn = handout(course, CHALLENGE.stem), feedlab.challenge(seed, tmp_path)
+    pipeline = solution("images" if "PIL" in drawn.source else "clips")
+    for place, cell in enumerate(list(work.cells)):
+        cell.source = cell.source.replace('SEED = "your name"', f"SEED = {seed!r}")
+        if cell.source == "mine.start()":
+            cell.source, start = before + WRITEFILE + pipeline, place
+        if scored and "score" in cell.metadata.get("tags", ()):
+            record = {RECORD: {"seed": drawn.seed, "source": pipeline, "mark": 1}}
+            cell.outputs = [nbformat.v4.new_output("display_data", record)]
+    work.cells.insert(start + 1, nbformat.v4.new_code_cell(later))
+    earned, doubts = (
+        graded(course, student, work, CHALLENGE.stem, 10)[0],
+        doubts_about(course, student),
+    )
+    assert marks in (earned, None)
+    assert doubt in doubts[0] if doubt else not doubts
+    assert any("saw a mark of 100%" in one for one in doubts) == (scored and earned < 10)
+
+
+@pytest.mark.teach
+def test_an_answer_that_passed_for_the_student_and_fails_in_grading_is_listed(course):
+    work = solved(handout(course))
+    answer_cells(work)[0].source = answer_cells(work)[0].source.replace(
+        '"float32"', "FROM_A_DELETED_CELL"
+    )
+    check = next(cell for cell in work.cells if cell.metadata.get("nbgrader", {}).get("grade"))
+    check.outputs = [nbformat.v4.new_output("display_data", {"text/plain": "Passed. Well done."})]
+    assert graded(course, "forgetful", work)[0] < 6
+    assert doubts_about(course, "forgetful") == [
+        f"{next(iter(exercises('01')))} passed for the student, and not here."
+    ]
+
+
 @pytest.mark.teach
 def test_another_lessons_notebook_is_refused_by_name(course):
     hand_in(course, "muddled", notebook("02"))
     command = ["-m", "nbgrader", "autograde", LESSON, "--student", "muddled"]
-    assert f"muddled's {LESSON}.ipynb has none of" in run(*command, folder=course, succeeds=False)
+    assert f"muddled's {LESSON}. Not graded" in run(*command, folder=course, succeeds=False)
+    assert doubts_about(course, "muddled") == [
+        "Not graded. It has none of this lesson's exercises."
+    ]
 
 
 @pytest.mark.teach
@@ -238,6 +311,10 @@ def test_the_site_has_every_lesson_a_search_index_and_no_broken_link(browser):
         assert "<img" in text
     assert "gather_for_metr" in json.dumps((site / "searchindex.js").read_text(encoding="utf-8"))
     window = browser.new_page()
+    for message, heading in PASTED.items():
+        window.goto(f"{(site / 'search.html').as_uri()}?{urlencode({'q': message})}")
+        window.click(".known-error a")
+        assert heading in window.text_content(":target h3"), message
     for page in pages:
         window.goto(page.as_uri())
         for width in (800, 1024, 1100, 1280, 1366, 1500):

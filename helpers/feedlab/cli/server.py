@@ -1,6 +1,7 @@
 """What `feedlab start` changes in Jupyter's server. This module is a server extension."""
 
 import sys
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -10,7 +11,7 @@ from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
 from jupyter_server.utils import url_path_join
 from tornado.web import authenticated
 
-from feedlab.kernel.progress import progress
+from feedlab.kernel.progress import carry_over, progress
 
 VIEW = "application/vnd.jupyter.widget-view+json"
 STATE = "application/vnd.jupyter.widget-state+json"
@@ -24,6 +25,8 @@ class Contents(AsyncLargeFileManager):
         return without_dead_views(await super().get(*arguments, **options))
 
     async def save(self, model: Any, path: str = "") -> Any:
+        if model.get("type") == "notebook" and model.get("content"):
+            carry_over(Path(self.root_dir, path.strip("/")), model["content"])
         return await super().save(without_dead_views(model), path)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from statistics import fmean
 from time import perf_counter
@@ -100,8 +100,10 @@ class Examination:
             return
         if not self.is_second:  # first, while the files are as cold as they were
             self._measure_stages()
-        if not self._run(FIRST_PASS, self._inspect):
-            return
+        # A loader that resumes would go on from there. A stream's next pass is compared with this.
+        with nullcontext() if self.is_stream else state_kept(evidence.parts):
+            if not self._run(FIRST_PASS, self._inspect):
+                return
         self.unchecked += evidence.profile.unchecked if evidence.profile else []
         if self.inner is None:
             subjects = "Randomness, workers, decoding and sampling rates"

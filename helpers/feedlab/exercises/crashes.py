@@ -46,6 +46,10 @@ def where(error: BaseException, answer: Any, lead: str) -> str:
 
 def describe(error: Exception, answer: Any) -> str:
     if own_line(error, answer) is None:
-        return f"The check could not call your answer, or use what it returned. {problem(error)}"
+        return (
+            f"The check could not call your answer, or use what it returned. {problem(error)}\n"
+            "That error arose in the check, and not in your code. Compare your arguments and the "
+            "type of your result with the exercise. If they agree, the fault is ours."
+        )
     subject = "class" if isinstance(answer, type) else "function"
     return f"Your {subject} raised {problem(error)}{where(error, answer, 'It came from')}"

@@ -29,6 +29,11 @@ def expect(holds: object, message: str) -> None:
         raise Wrong(message)
 
 
+def if_so(holds: object, remark: str) -> str:
+    """`holds` may be NumPy's or PyTorch's truth value, since it comes from an answer."""
+    return remark if holds else ""
+
+
 def expect_type(got: Any, kind: Any, wanted: str, what: str = "Your result") -> None:
     expect(got is not None, f"{what} is None. Is a `return` missing?")
     expect(

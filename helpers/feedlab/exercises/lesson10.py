@@ -27,6 +27,7 @@ from feedlab.exercises.judging import (
     close,
     expect,
     expect_type,
+    if_so,
     side_by_side,
 )
 from feedlab.exercises.limits import Stopped, within_limits
@@ -66,7 +67,7 @@ def _floats(got: Any, shape: Sequence[int]) -> torch.Tensor:
 
 def _precision(got: torch.Tensor) -> str:
     wide = got.dtype == torch.float64
-    return " Your result is float64, so call `.float()` before a model gets it." * wide
+    return if_so(wide, " Your result is float64, so call `.float()` before a model gets it.")
 
 
 def _span(values: torch.Tensor) -> str:
@@ -241,7 +242,7 @@ def _expect_tone(row: torch.Tensor, tone: _Tone, rate: int, *, normalised: bool)
     expect(
         abs(pitch / tone.pitch - 1) < TONE_ERROR,
         f"{given} Its tone of {tone.pitch} Hz reaches the model as {pitch:.0f} Hz."
-        + " That is the pitch of its samples when they are not resampled." * unchanged,
+        + if_so(unchanged, " That is the pitch of its samples when they are not resampled."),
     )
     sounding = (row.abs() > row.abs().max() / 2).nonzero()
     clip = row[: int(sounding[-1]) + 1]  # without the padding
@@ -266,7 +267,7 @@ WIDEST_LEAN, NARROWEST_REACH = 43, 33  # degrees: 40, and the error of measuring
 SAME_ANGLE = 0.01  # degrees
 FEWEST_ANGLES = 18  # of 32, on average: whole degrees give about 25, and pairs that share one 16
 LEAST_VARIATION = 12  # degrees from batch to batch, at one place in it: fair draws give 23
-NEAR_UPRIGHT = 0.3, 0.7  # the share that leans by less than 20 degrees: fair draws give half
+CALLS_FOR_THE_SHAPE, OFF_UNIFORM = 150, 0.06  # the second is of the share below any one angle
 INK_ERROR = 0.15  # turning a bar gains or loses a few pixels
 
 
@@ -296,11 +297,14 @@ def lean(answer: Answer) -> str:
         angles.std(0).mean() > LEAST_VARIATION,
         f"{given} The bar at a given place in the batch gets a similar angle each time.",
     )
-    share = (angles.abs() < 20).float().mean()
+    many = torch.cat([_leans(answer, bars) for _ in range(CALLS_FOR_THE_SHAPE)])
+    limits = torch.arange(-35, 40, 5)
+    shares, fair = (many < limits[:, None]).float().mean(1), (limits + 40) / 80
+    worst = int((shares - fair).abs().argmax())
     expect(
-        NEAR_UPRIGHT[0] < share < NEAR_UPRIGHT[1],
-        f"{given} {share:.0%} are rotated by less than 20°. "
-        "If the angles were uniformly distributed, half would be.",
+        abs(shares[worst] - fair[worst]) < OFF_UNIFORM,
+        f"Of {len(many):,} upright bars, {shares[worst]:.0%} got an angle below {limits[worst]}°. "
+        f"If the angles were uniformly distributed, {fair[worst]:.0%} would.",
     )
     for shape in [(5, 36, 48), (1, 28, 28)]:
         _leans(answer, _bars(*shape))

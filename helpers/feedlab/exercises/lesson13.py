@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from feedlab.exercises.judging import Answer, Judge, expect, expect_type
+from feedlab.exercises.judging import Answer, Judge, expect, expect_type, if_so
 
 TOLERANCE = 1e-3  # leaves room for a rounded answer
 PACE_TOLERANCE = 0.02  # and for one that runs the simulation
@@ -40,7 +40,7 @@ def total_shares(answer: Answer) -> str:
             expect(
                 abs(share - holding / len(stacks)) < TOLERANCE,
                 f"{where}, and you give it {share:.3g}."
-                + " A name that is in a stack twice must count only once." * twice,
+                + if_so(twice, " A name that is in a stack twice must count only once."),
             )
     return "A profiler's tree shows these total times, split by the calling function."
 
@@ -91,8 +91,7 @@ def shared_bytes(answer: Answer) -> str:
                 got == size * held,
                 f"The batch is {kind}, with {size:,} bytes in tensors. For {workers=} and "
                 f"{prefetch=}, you return {got:,.0f}, and not {size * held:,}."
-                + " That leaves out the batch that is being trained on."
-                * only_ordered,
+                + if_so(only_ordered, " That leaves out the batch that is being trained on."),
             )
     return "Multiply by the ranks on a machine, and compare the result with `df -h /dev/shm`."
 
@@ -118,7 +117,7 @@ def utilisation(answer: Answer) -> str:
         expect(
             abs(got - wanted) < TOLERANCE,
             f"For the kernels {kernels} in {seconds:g} s, you return {got:.3g}, and not "
-            f"{wanted:.3g}." + " That counts the time in which they overlap twice." * summed,
+            f"{wanted:.3g}." + if_so(summed, " That counts the time in which they overlap twice."),
         )
     return "This number does not depend on how much of the GPU a kernel used."
 

@@ -7,10 +7,11 @@ import tarfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from feedlab.base.scratch import scratch_folder
 from feedlab.exercises.judging import (
@@ -20,8 +21,10 @@ from feedlab.exercises.judging import (
     expect,
     expect_type,
     hash_of_another_process,
+    if_so,
 )
 
+OPEN = open
 PATIENCE = 10  # seconds for a few threads to start, on the busiest machine
 SLOW_STEP = 0.02  # seconds in which an answer that runs too far ahead is detected
 
@@ -66,6 +69,14 @@ def _expect_fetched_ahead(answer: Answer, count: int, at_once: int) -> None:
             not alone.is_set(),
             f"With {at_once=}, there were never {together} calls of `fetch` running together.",
         )
+        due, deadline = min(count, len(got) + at_once - 1), time.monotonic() + PATIENCE
+        while len(begun) < due and time.monotonic() < deadline:
+            time.sleep(SLOW_STEP)
+        expect(
+            len(begun) >= due,
+            f"With {at_once=}, only {len(begun)} calls had started at your result {len(got)}. "
+            "Start a new call for each result that is taken, and not in rounds.",
+        )
         time.sleep(SLOW_STEP)
         expect(
             len(begun) <= len(got) + at_once,
@@ -92,7 +103,7 @@ def share_shards(answer: Answer) -> str:
         expect(
             used == list(range(len(counts))),
             f"{case} you return {shares}. Each number from 0 to {len(counts) - 1} should be there "
-            "once." + " Those are the shards' counts." * (used == sorted(counts)),
+            "once." + if_so(used == sorted(counts), " Those are the shards' counts."),
         )
         fair = [0] * readers
         for count in sorted(counts, reverse=True):
@@ -111,6 +122,22 @@ class _Cut(BaseException):
     """Stands in for a kill, which no `except Exception` sees."""
 
 
+@contextmanager
+def _killed_while_writing_in(folder: Path) -> Iterator[None]:
+    """Renaming is one step. Any file that the answer writes by itself is left half written."""
+
+    def opening(file: Any, mode: str = "r", *more: Any, **options: Any) -> Any:
+        is_path = isinstance(file, str | os.PathLike)
+        if "w" in mode and is_path and Path(file).resolve().is_relative_to(folder.resolve()):
+            with OPEN(file, "w") as half:
+                half.write("half")
+            raise _Cut
+        return OPEN(file, mode, *more, **options)
+
+    with mock.patch("builtins.open", opening), mock.patch("io.open", opening):
+        yield
+
+
 def local_copy(answer: Answer) -> str:
     urls = [f"http://store/{part}/0.tar" for part in ("train", "test")] + ["s3://store/train/0.tar"]
     urls += [f"http://store/0.tar?version={version}" for version in (1, 2)]
@@ -118,7 +145,8 @@ def local_copy(answer: Answer) -> str:
 
     def download(url: str, path: Any) -> None:
         calls[url] += 1
-        Path(path).write_text(f"all of {url}")
+        with OPEN(path, "w") as file:
+            file.write(f"all of {url}")
 
     def cut_short(url: str, path: Any) -> None:
         Path(path).write_text("half")
@@ -156,6 +184,9 @@ def local_copy(answer: Answer) -> str:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text("half")
         expect_copy("http://store/1.tar", "After a download that was killed halfway")
+        with suppress(_Cut), _killed_while_writing_in(folder):
+            answer("http://store/2.tar", folder, download)
+        expect_copy("http://store/2.tar", "After a kill while you copied the download to its name")
     return "Lesson 15 saves checkpoints in the same way."
 
 

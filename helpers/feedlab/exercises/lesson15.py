@@ -22,6 +22,7 @@ from feedlab.exercises.judging import (
     expect,
     expect_type,
     hash_of_another_process,
+    if_so,
 )
 
 TOLERANCE = 1e-3  # leaves room for a rounded answer
@@ -79,7 +80,7 @@ def generator_for(answer: Answer) -> str:
             expect(
                 False,
                 f"(seed, epoch, index) = {other} and {place} give the same random numbers."
-                + " Your two seeds differ, but not in their lowest 32 bits." * shifted,
+                + if_so(shifted, " Your two seeds differ, but not in their lowest 32 bits."),
             )
     return "Pass it on as `generator=`, as in `torch.rand(3, generator=...)`."
 
@@ -166,7 +167,7 @@ def accuracy_once(answer: Answer) -> str:
         expect(
             abs(got - len(right) / len(set(ids))) < TOLERANCE,
             f"Of {len(set(ids))} different ids, {len(right)} are right, and you return {got:.3g}."
-            + " That is the mean with every repeat counted." * every_repeat,
+            + if_so(every_repeat, " That is the mean with every repeat counted."),
         )
     return "Ids also let you test that no sample is missing."
 

@@ -18,6 +18,7 @@ from feedlab.exercises.judging import (
     expect,
     expect_tensor,
     expect_type,
+    if_so,
 )
 
 IGNORE = 255
@@ -42,9 +43,11 @@ def flip_boxes(answer: Answer) -> str:
                 close(yours, right),
                 f"For {box.tolist()} in a width of {width}, you return {yours.tolist()}, and not "
                 f"{right.tolist()}."
-                + " Your x1 is to the right of your x2." * close(yours, right[[2, 1, 0, 3]])
-                + " That is right for pixel indices, but these are edges."
-                * close(yours, right - torch.tensor([1, 0, 1, 0])),
+                + if_so(close(yours, right[[2, 1, 0, 3]]), " Your x1 is to the right of your x2.")
+                + if_so(
+                    close(yours, right - torch.tensor([1, 0, 1, 0])),
+                    " That is right for pixel indices, but these are edges.",
+                ),
             )
     return "A crop, a resize and a rotation each need such a function, and torchvision has them."
 
@@ -67,7 +70,7 @@ def pad_maps(answer: Answer) -> str:
             expect(
                 padding <= {IGNORE},
                 f"The padding of map {number} holds {sorted(padding)}, and not {IGNORE}."
-                + " The model would learn that it is background." * (padding == {0}),
+                + if_so(padding == {0}, " The model would learn that it is background."),
             )
     return "Pad the images on the same two sides, so that each pixel stays over its label."
 

@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import ctc_loss
 from torch.nn.utils.rnn import pad_sequence
 
-from feedlab.exercises.judging import Answer, Judge, expect, expect_tensor, expect_type
+from feedlab.exercises.judging import Answer, Judge, expect, expect_tensor, expect_type, if_so
 
 START, END, IGNORED = 50258, 50257, -100
 
@@ -51,8 +51,9 @@ def ctc_fits(answer: Answer) -> str:
             got == loss.isfinite().item(),
             f"For {samples} samples, which are {frames} frame(s), and the tokens {tokens}, you "
             f"return {got}. The CTC loss is {'finite' if loss.isfinite() else 'infinite'} there."
-            + " Equal neighbours need a blank between them."
-            * bool(got and frames == len(tokens)),
+            + if_so(
+                bool(got and frames == len(tokens)), " Equal neighbours need a blank between them."
+            ),
         )
     return "A clip that only just fits is probably wrong too: nobody says 50 letters a second."
 
@@ -72,7 +73,7 @@ def labels_for_whisper(answer: Answer) -> str:
             expect(
                 yours == right,
                 f"With {start=}, {sequence} should become {right}, and not {yours}."
-                + " Its end token is gone." * (END not in yours),
+                + if_so(END not in yours, " Its end token is gone."),
             )
     return "To decode such labels for a WER, put the pad token back in place of -100 first."
 

@@ -11,6 +11,8 @@ import nbformat
 from feedlab.base.paths import course_dir
 
 CHECK = re.compile(r"""^[^#\n]*\bcheck\(\s*["']([\w-]+)["']""", re.M)
+VERDICTS = ("Passed.", "Wrong.", "Not started.")
+NOTES = "feedlab"  # our key in a notebook's metadata
 HEADING = re.compile(r"^#+ (.+)", re.M)
 
 
@@ -87,14 +89,16 @@ def progress(folder: str | os.PathLike[str] = ".") -> Progress:
     folder = Path(folder).expanduser().resolve()
     if not folder.is_dir():
         raise FileNotFoundError(f"There is no folder {folder}. Name the one with your notebooks.")
-    course = {file.name: _cells(file) for file in sorted(course_dir().glob("notebooks/*.ipynb"))}
+    course = {
+        file.name: _read(file).cells for file in sorted(course_dir().glob("notebooks/*.ipynb"))
+    }
     headings = {file: _exercises(cells) for file, cells in course.items()}
     passed, stopped_at, remarks, found = set(), None, [], False
     saved = [file for file in folder.glob("[!.]*.ipynb") if file.is_file()]
     for file in sorted(saved, key=lambda file: (file.stat().st_mtime_ns, file.name)):
         try:
-            cells = _cells(file)
-            checks, ran = _checks(cells), [cell for cell in cells if cell.get("execution_count")]
+            notebook = _read(file)
+            checks, last = _checks(notebook), _last_cell(notebook)
         except Exception:  # nbformat raises many kinds, and any of them means the same
             remarks.append(f"{file.name} cannot be read as a notebook, and was not counted.")
             continue
@@ -103,8 +107,7 @@ def progress(folder: str | os.PathLike[str] = ".") -> Progress:
         lesson = next((name for name in course if ids & headings[name].keys()), None)
         lesson = file.name if file.name in course else lesson
         found = found or bool(lesson)
-        if lesson and ran:
-            last = max(ran, key=lambda cell: cell.execution_count)
+        if lesson and last:
             stopped_at = Place(file.name, lesson, last.get("id"))
     if not found:
         remarks.append(
@@ -118,8 +121,38 @@ def progress(folder: str | os.PathLike[str] = ".") -> Progress:
     return Progress(folder, lessons, stopped_at, remarks)
 
 
-def _cells(file: Path) -> list[Any]:
-    return nbformat.v4.reads(file.read_text(encoding="utf-8-sig")).cells
+def carry_over(saved: Path, notebook: dict[str, Any]) -> None:
+    """Note in a notebook that is about to be saved what its own cells would no longer show.
+
+    A check that is run in a fresh kernel loses its verdict, and such a kernel counts from 1 again.
+    """
+    try:
+        before = _read(saved)
+        passed = {exercise for exercise, has_passed in _checks(before) if has_passed}
+        counts = {cell.get("id"): cell.get("execution_count") for cell in before.cells}
+        last = _last_cell(before)
+    except Exception:  # there is no such notebook yet, or it is damaged: saving must go on
+        return
+    ran = [cell for cell in notebook.get("cells", ()) if cell.get("execution_count")]
+    since = [cell for cell in ran if cell["execution_count"] != counts.get(cell.get("id"))]
+    last = max(since, key=lambda cell: cell["execution_count"], default=last)
+    if any(CHECK.search("".join(cell.get("source", ""))) for cell in before.cells):
+        notes = {"passed": sorted(passed), "last_cell": last and last.get("id")}
+        notebook.setdefault("metadata", {})[NOTES] = notes
+
+
+def _read(file: Path) -> Any:
+    return nbformat.v4.reads(file.read_text(encoding="utf-8-sig"))
+
+
+def _last_cell(notebook: Any) -> Any:
+    ran = [cell for cell in notebook.cells if cell.get("execution_count")]
+    noted = notebook.metadata.get(NOTES, {}).get("last_cell")
+    return max(
+        ran,
+        key=lambda cell: (bool(noted) and cell.get("id") == noted, cell.execution_count),
+        default=None,
+    )
 
 
 def _exercises(cells: list[Any]) -> dict[str, str]:
@@ -132,11 +165,12 @@ def _exercises(cells: list[Any]) -> dict[str, str]:
     return exercises
 
 
-def _checks(cells: list[Any]) -> list[tuple[str, bool]]:
+def _checks(notebook: Any) -> list[tuple[str, bool]]:
     """Each cell's last check, which is the one that it displays, and whether that passed."""
-    checks = []
-    for cell in cells:
+    checks, earlier = [], notebook.metadata.get(NOTES, {}).get("passed", ())
+    for cell in notebook.cells:
         if cell.cell_type == "code" and (ids := CHECK.findall(cell.source)):
             shown = [output.get("data", {}).get("text/plain", "") for output in cell.outputs]
-            checks.append((ids[-1], any(text.startswith("Passed.") for text in shown)))
+            verdicts = [text.startswith("Passed.") for text in shown if text.startswith(VERDICTS)]
+            checks.append((ids[-1], any(verdicts) if verdicts else ids[-1] in earlier))
     return checks

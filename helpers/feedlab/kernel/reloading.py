@@ -6,8 +6,9 @@ Python imports a module once, so `from photos import Photos` would go on giving 
 import gc
 import importlib
 import sys
+from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from IPython import get_ipython
@@ -28,7 +29,7 @@ class Reloader:
         self.folder, self.names = folder, names
         self.sources: dict[Path, bytes] = {}
         self.modules: dict[str, ModuleType] = {}
-        self.old_objects: dict[Any, Any] = {}  # every earlier version of each class and function
+        self.earlier: dict[Any, tuple[str, str]] = {}  # each replaced class and function: its home
 
     def after_cell(self, _: object = None) -> None:
         before = self.sources
@@ -46,13 +47,13 @@ class Reloader:
         if not self.modules.keys().isdisjoint(edited):
             for name, module in self.modules.items():  # the others may hold its constants
                 self._reload(name, module)
-            _stop_persistent_workers()
+            self._update_what_was_made()
 
     def _reload(self, name: str, module: ModuleType) -> None:
         old = dict(vars(module))
         sys.modules[name] = module
         try:
-            _autoreload().superreload(module, old_objects=self.old_objects)
+            importlib.reload(module)
         except Exception as error:
             del sys.modules[name]  # so that the next import shows the error, and not the old code
             print(f"{name}.py has an error. {type(error).__name__}: {error}", file=sys.stderr)
@@ -61,20 +62,26 @@ class Reloader:
         for key, value in old.items():
             if not key.startswith("__") and key in self.names and self.names[key] is value:
                 self.names[key] = vars(module).get(key, value)
+            if isinstance(value, type | FunctionType) and value.__module__ == name:
+                self.earlier[value] = name, key
 
-
-def _autoreload() -> ModuleType:
-    """Colab's IPython 7 takes `reload` from the module `imp`, which Python 3.12 removed."""
-    sys.modules.setdefault("imp", importlib)
-    try:
-        return importlib.import_module("IPython.extensions.autoreload")
-    finally:
-        if sys.modules["imp"] is importlib:
-            del sys.modules["imp"]
-
-
-def _stop_persistent_workers() -> None:
-    """They hold the old code. A loader with no `_iterator` starts new ones for its next epoch."""
-    for held in gc.get_objects():
-        if issubclass(type(held), DataLoader) and getattr(held, "persistent_workers", False):
-            held._iterator = None
+    def _update_what_was_made(self) -> None:
+        """Objects move to their new classes whole, so old and new methods never mix."""
+        latest = {
+            old: vars(self.modules[name]).get(key) for old, (name, key) in self.earlier.items()
+        }
+        for old, new in latest.items():  # such as a function that a loader holds
+            if (
+                isinstance(new, FunctionType)
+                and isinstance(old, FunctionType)
+                and not (old.__closure__ or new.__closure__)
+            ):
+                old.__code__, old.__defaults__ = new.__code__, new.__defaults__
+                old.__kwdefaults__ = new.__kwdefaults__
+        classes = {id(old): new for old, new in latest.items() if isinstance(new, type)}
+        for held in gc.get_objects():
+            if new := classes.get(id(type(held))):
+                with suppress(TypeError):  # it has slots, as a named tuple does, and they changed
+                    object.__setattr__(held, "__class__", new)
+            if issubclass(type(held), DataLoader) and getattr(held, "persistent_workers", False):
+                held._iterator = None  # its workers have the old code, so it must start new ones

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch.utils.data import Dataset
 
-from .conversations import caption_column
+from .conversations import Unfit, caption_column, one_caption
 from .images import opened, read_image
 from .labelled import upright_size
 from .labels import as_list
@@ -63,10 +63,10 @@ class BucketedImages(Dataset):
         if self.texts is not None and len(self.texts) != len(self.files):
             raise ValueError(f"There are {len(self.files)} files, but {len(self.texts)} texts.")
         for row, text in enumerate(self.texts or ()):
-            if not isinstance(text, str):
-                raise ValueError(
-                    f"The text of {self.files.name_of(row)} is {text!r}. Filter it out."
-                )
+            try:
+                one_caption(text)
+            except Unfit as cause:
+                raise ValueError(f"Cannot use {self.files.name_of(row)}. {cause}") from None
         shapes = [(height, width) for height, width in shapes or bucket_shapes()]
         own = (image_shape(*self.files.take([row])) for row in range(len(self.files)))
         self.buckets = [nearest_shape(shape, shapes) for shape in own]
@@ -81,4 +81,4 @@ class BucketedImages(Dataset):
         sample: dict[str, Any] = {
             "pixels": pixels.flip(-1) if self.flip and random.random() < 0.5 else pixels
         }
-        return sample if self.texts is None else {**sample, "text": self.texts[row]}
+        return sample if self.texts is None else {**sample, "text": str(self.texts[row])}

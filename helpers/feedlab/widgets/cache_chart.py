@@ -31,7 +31,8 @@ def cache_chart(
         raise ValueError(f"Give 1 row or more and 0 GB or more, not {rows} and {disk_gb}.")
     names = list(ways)
 
-    def draw(rows: int, disk_gb: float) -> View:
+    def draw(rows: float, disk_gb: float) -> View:
+        rows = round(rows)
         sizes, times = ([ways[name][part] * rows for name in names] for part in (0, 1))
         disk, height = disk_gb * 1e9, 0.9 + 0.36 * len(names)
         with drawing(height) as figure:
@@ -52,7 +53,10 @@ def cache_chart(
     return Panel(
         draw,
         {
-            "rows": ipywidgets.BoundedIntText(int(rows), 1, LARGEST_ENTRY, description="rows"),
+            # A box for whole numbers would read 1e6 as 16.
+            "rows": ipywidgets.BoundedFloatText(
+                rows, min=1, max=LARGEST_ENTRY, step=1, description="rows"
+            ),
             "disk_gb": ipywidgets.BoundedFloatText(
                 disk_gb, min=0, max=LARGEST_ENTRY, description="free disk (GB)"
             ),

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Mapping, Sequence
 
-from feedlab.widgets.markup import BLUE, GREEN, as_typed, card
+from feedlab.widgets.markup import BLUE, GREEN, card, inline
 
 CELL = 'style="text-align:left;padding:.15em 1em .15em .3em"'
 
@@ -11,7 +11,7 @@ CELL = 'style="text-align:left;padding:.15em 1em .15em .3em"'
 def checklist(rows: Mapping[str, Mapping[str, bool]], summary: Sequence[str]) -> str:
     """`rows` gives, for each title, whether each of its named items is done."""
     lines = "".join(
-        f"<tr><td {CELL}>{as_typed(title)}</td>"
+        f"<tr><td {CELL}>{inline(title)}</td>"
         f"<td {CELL}>{sum(items.values())} of {len(items)}</td>"
         f"<td {CELL}>{' '.join(_mark(*item) for item in items.items())}</td></tr>"
         for title, items in rows.items()

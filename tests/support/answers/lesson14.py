@@ -18,9 +18,21 @@ def all_at_once(fetch, urls, at_once):
 
 def as_they_finish(fetch, urls, at_once):
     with ThreadPoolExecutor(at_once) as pool:
-        for start in range(0, len(urls), at_once):
-            begun = [pool.submit(fetch, url) for url in urls[start : start + at_once]]
-            yield from (future.result() for future in as_completed(begun))
+        waiting = {pool.submit(fetch, url) for url in urls[:at_once]}
+        for url in urls[at_once:]:
+            waiting.remove(done := next(as_completed(waiting)))
+            yield done.result()
+            waiting.add(pool.submit(fetch, url))
+        yield from (future.result() for future in as_completed(waiting))
+
+
+def by_slices(fetch, urls, at_once):
+    with ThreadPoolExecutor(at_once) as pool:
+        futures = [pool.submit(fetch, url) for url in urls[:at_once]]
+        for number in range(len(urls)):
+            result = futures[number].result()
+            futures += [pool.submit(fetch, url) for url in urls[number + at_once :][:1]]
+            yield result
 
 
 def shares_by_a_heap(counts, readers):
@@ -63,6 +75,7 @@ WRONG = {
     "14-ahead": [
         (all_at_once, "calls had started when you had yielded 1"),
         (as_they_finish, "in this order"),
+        (in_rounds, "not in rounds"),
         ("while waiting:", "while False:", "you yield 7"),
         ("waiting.popleft().result()", "waiting.popleft()", "of type Future"),
     ],
@@ -78,6 +91,8 @@ WRONG = {
         ("not path.exists()", "True", "downloaded it twice"),
         ('path.with_suffix(".partial")', "path", "killed halfway"),
         (copy_that_tidies_up, "killed halfway"),
+        ("partial.replace(path)", "path.write_bytes(partial.read_bytes())", "while you copied"),
+        ("partial.replace(path)", "__import__('shutil').copy(partial, path)", "while you copied"),
     ],
     "14-index": [
         (" if m.isfile()", "", "which is a folder"),
@@ -86,7 +101,7 @@ WRONG = {
     ],
 }  # fmt: skip
 RIGHT = {
-    "14-ahead": [in_rounds, ("len(waiting) == at_once", "len(waiting) > at_once")],
+    "14-ahead": [by_slices, ("len(waiting) == at_once", "len(waiting) > at_once")],
     "14-share": [shares_by_a_heap, ("return shares", "return tuple(map(tuple, shares))")],
     "14-copy": [copy_by_a_quoted_name, ("sha256", "md5")],
     "14-index": [index_by_a_loop, ("m.isfile()", "m.isreg()")],

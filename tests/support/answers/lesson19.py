@@ -73,6 +73,6 @@ WRONG = {
 }  # fmt: skip
 RIGHT = {
     "19-log": [log_by_stacking, ("total.item() / every", "float(total / every)")],
-    "19-mask": [("torch.where(counted, losses, 0)", "losses.masked_fill(~counted, 0)")],
+    "19-mask": [("torch.where(counted, losses, 0)", "losses.masked_fill(~counted, 0)"), ("counted.sum().clamp(min=1)", "(counted.sum() + ~counted.any())")],
     "19-constants": [normalise_by_channel, ("pixels.flip(1) / 255", "pixels.float().flip(1).div(255)")],
 }  # fmt: skip

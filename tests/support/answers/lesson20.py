@@ -27,7 +27,7 @@ def refusing_unused_names(labels, names, training_names):
 
 
 WRONG = {
-    "20-groups": [(by_one_pass, "The lowest row"), ("low if group == high", "high if group == low", "The lowest row")],
+    "20-groups": [(by_one_pass, "The lowest row"), ("low if group == high", "high if group == low", "linked to is 1")],
     "20-renumber": [
         ("-1 if label == -1 else numbers[names[label]]", "numbers[names[label]]", "you return"),
         ("{sorted(unknown)}", "of that name", "does not name"),

@@ -74,7 +74,8 @@ def repeated_across_epochs(evidence: Evidence) -> Messages:
 def no_randomness(evidence: Evidence) -> Messages:
     """with `training=True`: a sample comes out the same on every read"""
     copies = evidence.copies.values()
-    if evidence.training and copies and all(one.overall < NONE_AT_ALL for one in copies):
+    may_augment = evidence.training and not evidence.seen.tokens.rows  # a flip would change answers
+    if may_augment and copies and all(one.overall < NONE_AT_ALL for one in copies):
         found = "One sample came out the same on every read, so the loader augments nothing."
         fix = "Seed once, at the start of the program, and not for each sample."
         yield (

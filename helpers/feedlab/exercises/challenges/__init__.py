@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import fsspec.asyn
 from IPython import get_ipython
 
 from feedlab.exercises.challenges import gate, jobs, pool
 from feedlab.exercises.challenges.running import EPOCHS, Counts, Run, ceiling, run
-from feedlab.exercises.challenges.score import Score, reference_counts
+from feedlab.exercises.challenges.score import PLACEHOLDER, UNSET, Score, reference_counts
 from feedlab.exercises.judging import Wrong
 from feedlab.measuring.distance import serve
 
@@ -64,14 +65,15 @@ class Challenge:
         if not self.file.exists():
             raise FileNotFoundError("There is no pipeline.py yet. Run the cell that writes it.")
         start, best = self._start.counts, reference_counts(self._job, self._unseen)
+        scored: Any = {"seed": self.seed, "source": self.file.read_text(encoding="utf-8")}
         try:
             done = run(self.file, self._unseen.folder, latency)
         except Wrong as wrong:
-            return Score([wrong], start, best)
+            return Score([wrong], start, best, **scored)
         symptoms = gate.symptoms(self._job, self._unseen, done.epochs)
         symptoms = symptoms or [*map(Wrong, self._uncounted(done.counts, best))]
         fastest = ceiling(done.epochs)
-        return Score(symptoms, start, best, done.counts, done.seconds, fastest)
+        return Score(symptoms, start, best, done.counts, done.seconds, fastest, **scored)
 
     def _uncounted(self, counts: Counts, best: Counts) -> Iterator[str]:
         """Signs that the data travels by a way that is not counted."""
@@ -88,7 +90,8 @@ class Challenge:
             )
 
     def __repr__(self) -> str:
-        return f"The challenge for {self.seed!r}\n\n{self._job.brief(EPOCHS)}"
+        unset = f"{UNSET}\n\n" if self.seed == PLACEHOLDER else ""
+        return f"{unset}The challenge for {self.seed!r}\n\n{self._job.brief(EPOCHS)}"
 
 
 @cache

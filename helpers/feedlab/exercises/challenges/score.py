@@ -11,6 +11,13 @@ from feedlab.measuring.timing import format_seconds
 from feedlab.widgets.markup import GREEN, ORANGE, card
 from feedlab.widgets.score_sheet import score_sheet
 
+FOR_BEING_RIGHT = 0.4  # of the mark
+RECORD = "application/vnd.feedlab.score+json"  # in a saved notebook, for grading
+PLACEHOLDER = "your name"
+UNSET = (
+    f"`SEED` is still {PLACEHOLDER!r}. In a graded course, put your student id there and run "
+    "that cell again, or you will be graded on another pipeline than this one."
+)
 LABEL_BYTES = 8
 HEADERS = 20_000  # bytes: room for the labels, and for the file format's own
 
@@ -37,6 +44,8 @@ class Score:
     counts: Counts | None = None
     seconds: float = math.nan
     ceiling: float = math.nan
+    seed: str = ""
+    source: str = ""
 
     @property
     def symptoms(self) -> list[str]:
@@ -62,7 +71,8 @@ class Score:
 
     @property
     def mark(self) -> float:
-        return fmean(self.closed.values()) if self.passed else 0.0
+        earned = FOR_BEING_RIGHT + (1 - FOR_BEING_RIGHT) * fmean(self.closed.values() or [0])
+        return round(earned, 9) if self.passed else 0.0
 
     def _verdict(self) -> tuple[str, str]:
         lines = [f"- {symptom}" for symptom in self.symptoms]
@@ -74,6 +84,7 @@ class Score:
             )
             if not self.passed:
                 lines.append("The mark is 0 until the data is right, whatever the counts below.")
+        lines += [UNSET] if self.seed == PLACEHOLDER else []
         title = f"Passed, with a mark of {self.mark:.0%}." if self.passed else "Not passed."
         return title, "\n".join(["", *lines])
 
@@ -89,6 +100,9 @@ class Score:
             for name, (start, yours, best, closed) in self._rows().items()
         ]
         return "\n".join(["".join(self._verdict()), *rows])
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        return {RECORD: {"seed": self.seed, "source": self.source, "mark": self.mark}}
 
     def _repr_html_(self) -> str:
         views = [wrong.picture for wrong in self.wrongs if wrong.picture]

@@ -96,7 +96,7 @@ def _rows(
         stated.label_column = stated.label_column or label_column or ""
         stated.split_column = stated.split_column or split_column or ""
         stated.has_splits |= bool(split_column) or stem in named
-        stated.has_transcripts |= bool(among(table.columns, TEXT_HEADINGS))
+        stated.has_transcripts |= bool(among(table.columns, (*TEXT_HEADINGS, "caption")))
         names, labels = _names(table, file_column), _names(table, label_column)
         splits = [known.get(cell, cell) or named.get(stem, "") for cell in cells]
         paths = index.find(table, names, [known.get(c) or hinted.get(stem, "") for c in cells])
