@@ -14,9 +14,9 @@ from feedlab.loading.samples import hub_layout as hub_layout
 from feedlab.loading.samples import load as load
 from feedlab.loading.samples import sample_path as sample_path
 from feedlab.loading.scales import read_image as read_image
-from feedlab.measuring.distance import serve as serve
 from feedlab.measuring.epochs import record_epochs as record_epochs
 from feedlab.measuring.forecasting import forecast as forecast
+from feedlab.measuring.slow_server import serve as serve
 from feedlab.measuring.syncs import find_syncs as find_syncs
 from feedlab.measuring.timing import compare as compare
 from feedlab.recipes.audio import read_audio as read_audio

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from feedlab import compare
-from feedlab.measuring import competition, timing
+from feedlab.measuring import other_load, timing
 from feedlab.measuring.timing import Comparison, format_seconds
 
 
@@ -142,14 +142,14 @@ def test_ordinary_wobble_is_not_reported():
         (64, 2, 10, 0.5, 63.5, "held 75%"),
     ],
 )
-def test_competition_is_reported_when_we_had_to_wait(
+def test_other_load_is_reported_when_we_had_to_wait(
     monkeypatch, allowed, usable, seconds, ours, others, said
 ):
     readings = iter([(0, 0, 0), (seconds, seconds * (ours + others), seconds * ours)])
-    monkeypatch.setattr(competition, "_reading", lambda: next(readings))
-    monkeypatch.setattr(competition, "_allowed", lambda: set(range(allowed)))
-    monkeypatch.setattr(competition, "usable_cores", lambda: usable)
-    monkeypatch.setattr(competition.psutil, "LINUX", True)
+    monkeypatch.setattr(other_load, "_reading", lambda: next(readings))
+    monkeypatch.setattr(other_load, "_allowed", lambda: set(range(allowed)))
+    monkeypatch.setattr(other_load, "usable_cores", lambda: usable)
+    monkeypatch.setattr(other_load.psutil, "LINUX", True)
     noise = compare({"a": list}, repeats=1).against("a").noise
     assert said in noise if said else noise == ""
 
@@ -157,12 +157,12 @@ def test_competition_is_reported_when_we_had_to_wait(
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps a worker's time")
 def test_a_workers_time_is_ours_while_it_lives_and_after():
     burn = "import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True); input()"
-    before = competition._reading()[2]
+    before = other_load._reading()[2]
     with subprocess.Popen([sys.executable, "-c", burn], stdin=-1, stdout=-1) as worker:
         worker.stdout.readline()
-        alive = competition._reading()[2]
+        alive = other_load._reading()[2]
         worker.communicate(b"\n")
-    assert min(alive, competition._reading()[2]) - before > 0.25
+    assert min(alive, other_load._reading()[2]) - before > 0.25
 
 
 def test_misuse_is_explained():

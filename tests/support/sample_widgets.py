@@ -11,7 +11,7 @@ from transformers import ConvNextImageProcessor, ViTImageProcessor
 import feedlab
 import tiny_chat
 from feedlab import recipes, tfrecord
-from feedlab.measuring.distance import Request, Traffic
+from feedlab.measuring.slow_server import Request, Traffic
 from feedlab.measuring.timing import Comparison
 from lessons import definitions
 from sample_records import photo_records

@@ -42,12 +42,12 @@ def without_dead_views(model: dict[str, Any]) -> dict[str, Any]:
 
 
 class Kernel(ServerKernelManager):
-    """Loads `kernel.picking_up` into the kernels of this environment, which can import it."""
+    """Loads `kernel.restart_hint` into the kernels of this environment, which can import it."""
 
     def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
         command = super().format_kernel_cmd(extra_arguments)
         is_ours = command[0] == sys.executable and "ipykernel_launcher" in command
-        return [*command, "--ext=feedlab.kernel.picking_up"] if is_ours else command
+        return [*command, "--ext=feedlab.kernel.restart_hint"] if is_ours else command
 
 
 class Resume(JupyterHandler):

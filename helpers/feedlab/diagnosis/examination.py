@@ -28,7 +28,7 @@ from feedlab.diagnosis.parts import (
 )
 from feedlab.diagnosis.preview import preview_of
 from feedlab.diagnosis.stages import measure_stages
-from feedlab.measuring.competition import Competition
+from feedlab.measuring.other_load import OtherLoad
 from feedlab.measuring.syncs import detected_syncs
 from feedlab.measuring.timing import wait_for_gpu
 
@@ -78,7 +78,7 @@ class Examination:
         self.crowding = 0.0
 
     def gather(self, step: Step | None) -> None:
-        competition = Competition()
+        other_load = OtherLoad()
         with state_kept(self.evidence.parts):
             if self.one_shot:
                 self._note_times(self._run(ONLY_PASS, self._inspect, step), step)
@@ -88,7 +88,7 @@ class Examination:
                 )
             else:
                 self._examine(step)
-        self.crowding = competition.share()
+        self.crowding = other_load.share()
 
     def _examine(self, step: Step | None) -> None:
         evidence = self.evidence

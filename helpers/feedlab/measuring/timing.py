@@ -12,7 +12,7 @@ from time import perf_counter
 from types import GeneratorType
 from typing import Any
 
-from feedlab.measuring.competition import Competition
+from feedlab.measuring.other_load import OtherLoad
 
 # Runs on a busy machine wander by about this much even when their ranges happen not to overlap.
 NOISE = 1.05
@@ -147,7 +147,7 @@ def compare(
             )
     runs: dict[str, list[float]] = {name: [] for name in rivals}
     lazy_results: dict[str, object] = {}
-    competition = Competition()
+    other_load = OtherLoad()
     for _ in range(warmup + repeats):
         for name, rival in rivals.items():
             try:
@@ -160,7 +160,7 @@ def compare(
                 _name_the_rival(error, name)
                 raise
     timed = {name: tuple(seconds[warmup:]) for name, seconds in runs.items()}
-    return Comparison(timed, crowding=competition.share())
+    return Comparison(timed, crowding=other_load.share())
 
 
 def _run_to_the_end(rival: Callable[[], Any], used_up: object) -> object:

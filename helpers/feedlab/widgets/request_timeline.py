@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import ipywidgets
 from matplotlib.patches import Patch
 
-from feedlab.measuring.distance import Request, Traffic
+from feedlab.measuring.slow_server import Request, Traffic
 from feedlab.widgets.markup import BLUE, ORANGE, RED
 from feedlab.widgets.panel import Panel, View, drawing, to_png
 

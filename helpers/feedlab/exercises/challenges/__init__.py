@@ -15,7 +15,7 @@ from feedlab.exercises.challenges import gate, jobs, pool
 from feedlab.exercises.challenges.running import EPOCHS, Counts, Run, ceiling, run
 from feedlab.exercises.challenges.score import PLACEHOLDER, UNSET, Score, reference_counts
 from feedlab.exercises.judging import Wrong
-from feedlab.measuring.distance import serve
+from feedlab.measuring.slow_server import serve
 
 LATENCY = 0.03  # seconds, as in lesson 14
 LEAST_SHARE = 0.25  # of the best count: no encoding that passes the gate is so much smaller

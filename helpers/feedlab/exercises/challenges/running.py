@@ -16,7 +16,7 @@ import torch
 from feedlab.base.scratch import scratch_folder
 from feedlab.exercises.challenges.jobs import CLASSES, FILES
 from feedlab.exercises.judging import expect
-from feedlab.measuring.distance import serve
+from feedlab.measuring.slow_server import serve
 from feedlab.widgets.seeding import seeded
 
 EPOCHS = 3

@@ -11,7 +11,7 @@ from feedlab.base.machine import GLANCE, usable_cores
 SPARE = 0.5  # cores: while this much stood idle, nothing of ours had to wait for one
 
 
-class Competition:
+class OtherLoad:
     """Made at the start of a timing, and asked at its end.
 
     It sees other programs on Linux only. Other systems do not keep the time of workers that have

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from feedlab.kernel import picking_up
+from feedlab.kernel import restart_hint
 
 
 @pytest.mark.parametrize(
@@ -19,10 +19,10 @@ from feedlab.kernel import picking_up
 )
 def test_only_what_a_restart_could_cause_gets_the_advice(code, named, monkeypatch):
     shown, result = [], SimpleNamespace(error_in_exec=None)
-    monkeypatch.setattr(picking_up, "display", lambda page, raw: shown.append(page["text/plain"]))
+    monkeypatch.setattr(restart_hint, "display", lambda page, raw: shown.append(page["text/plain"]))
     try:
         exec(code, {})
     except Exception as error:
         result.error_in_exec = error
-    picking_up._advise(result)
+    restart_hint._advise(result)
     assert [named in text and "Run All Above" in text for text in shown] == [True] * bool(named)
