@@ -48,8 +48,8 @@ def section(slide: Slide) -> str:
     )
 
 
-def deck(lesson: str) -> str:
-    slides, ours = storyboard(for_reading(lesson)), Path(__file__).with_suffix(".css")
+def deck(slides: list[Slide]) -> str:
+    ours = Path(__file__).with_suffix(".css")
     colours = HtmlFormatter().get_style_defs(".highlight")
     styles = [reveal_file("reveal.css"), colours, ours.read_text(encoding="utf-8")]
     scripts = [reveal_file("reveal.js"), reveal_file("notes.js"), START]
@@ -77,7 +77,7 @@ def main() -> None:
     lesson = parser.parse_args().lesson
     file = ROOT / "build" / "slides" / f"{lesson_file(lesson).stem}.html"
     reveal_file("reveal.js")  # before the lesson is run, which takes a while
-    page = deck(lesson)
+    page = deck(storyboard(for_reading(lesson)))
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(page, encoding="utf-8")
     print("Open", file)

@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from string import ascii_uppercase
@@ -21,6 +22,7 @@ MOST_WIDE = 105  # characters, after which a line of output wraps
 MOST_ROWS = 8  # of a table
 BLOCK = re.compile(r"```.*?```|<details>.*?</details>|\S.*?(?=\n\n|\Z)", re.S)
 FOR_THE_READER = ("**Next:**", "**Read more:**", COMING_BACK)
+LIMITS = "**When this does not hold.**"
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Storyboard:
     def __init__(self) -> None:
         self.slides: list[Slide] = []
         self.title, self.said, self.shown = "", "", True
+        self.section = ""  # the title to go back to after an exercise
+        self.lead_in = ""  # the block before this one, if it was a paragraph
         self.answer: Slide | None = None
 
     def show(self, kind: str, body: str) -> None:
@@ -71,30 +75,39 @@ class Storyboard:
         if not block or block.startswith(FOR_THE_READER):
             return
         last = self.slides[-1] if self.slides else None
+        lead_in, self.lead_in = self.lead_in, ""
         if block.startswith("#"):
             self.end_section()
             self.title, self.shown = block.lstrip("# "), False
+            if not block.startswith("###"):
+                self.section = self.title
             if block.startswith(("# ", "### Exercise")):
                 self.show("title" if block.startswith("# ") else "exercise", "")
         elif last and last.kind == "exercise" and not block.startswith("<details>"):
             last.body += markdown(block)
         elif block.startswith("```"):
-            self.show("diagram", markdown(block))
+            introduced = lead_in.endswith(":")  # other diagrams speak for themselves
+            self.show("diagram", markdown(f"{lead_in}\n\n{block}" if introduced else block))
         elif block.startswith("|"):
             head, rule, *rows = block.splitlines()
             for start in range(0, len(rows), MOST_ROWS):
-                self.show("text", markdown("\n".join([head, rule, *rows[start:][:MOST_ROWS]])))
+                table = "\n".join([head, rule, *rows[start:][:MOST_ROWS]])
+                self.show("text", markdown(lead_in) + markdown(table))
         elif last and last.kind == "title" and block.startswith("- "):
-            last.body += markdown(block)
-        elif re.match(r"- |1\. |\*\*When this does not hold", block):
+            last.body += markdown(lead_in) + markdown(block)
+        elif block.startswith(("- ", "1. ")):
+            self.show("text", markdown(lead_in) + markdown(block))
+        elif block.startswith(LIMITS) and block != LIMITS:  # alone, it leads in to a list
             self.show("text", markdown(block))
         else:
+            self.lead_in = "" if block.startswith("<details>") else block
             spoken = markdown(re.sub(r"</?(details|summary)>", " ", block))
             self.said += spoken
             if last and self.shown:
                 last.notes += spoken
 
     def code(self, cell: NotebookNode) -> None:
+        self.lead_in = ""
         if found := re.fullmatch(r'quiz\("(.+)"\)', cell.source):
             return self.ask(found[1])
         if cell.source.startswith("feedlab.diagram("):  # its code teaches nothing
@@ -113,6 +126,8 @@ class Storyboard:
                 else:
                     self.show(kind, body)
             self.reveal_answer()
+        if "answer" in cell.metadata:
+            self.title = self.section
 
     def ask(self, quiz_id: str) -> None:
         self.reveal_answer()
@@ -151,11 +166,8 @@ def shown(output: NotebookNode) -> Iterator[tuple[str, str]]:
         yield "figure", data["text/html"] if has_caption else plain
         return
     text = output.get("text") or data.get("text/plain", "")
-    lines = [
-        line[start:][:MOST_WIDE]
-        for line in text.rstrip().splitlines()
-        for start in range(0, len(line) or 1, MOST_WIDE)
-    ]
+    wrapper = textwrap.TextWrapper(MOST_WIDE, break_long_words=False, break_on_hyphens=False)
+    lines = [part for line in text.rstrip().splitlines() for part in wrapper.wrap(line) or [""]]
     for start in range(0, len(lines), MOST_LINES):
         page = as_typed("\n".join(lines[start:][:MOST_LINES]))
         yield "output", f'<pre class="output">{page}\n</pre>'

@@ -23,6 +23,8 @@ from feedlab.exercises.challenges import WRITEFILE, pool
 from feedlab.exercises.challenges.score import RECORD
 from jupyterlab_driver import BROWSER_FLAGS, find_chromium
 from lessons import LESSONS, exercises, notebook
+from slides import deck
+from storyboard import Slide
 
 LESSON = "01_datasets"
 PASTED = {
@@ -323,17 +325,31 @@ def test_the_site_has_every_lesson_a_search_index_and_no_broken_link(browser):
 
 
 @pytest.mark.teach
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (1024, 768), (1920, 1080)])
+def test_the_slide_number_is_clear_of_the_arrows(browser, tmp_path, width, height):
+    file = tmp_path / "deck.html"
+    file.write_text(deck([Slide("text", "Title", "Text")] * 100), encoding="utf-8")
+    window = browser.new_page(viewport={"width": width, "height": height})
+    window.goto(f"{file.as_uri()}#/50")
+    window.wait_for_function("Reveal.isReady()")
+    number = window.locator(".slide-number").bounding_box()
+    arrow = window.locator(".navigate-left").bounding_box()
+    assert number["x"] + number["width"] < arrow["x"]
+    window.close()
+
+
+@pytest.mark.teach
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: path.name[:2])
 def test_slides_fit_need_no_network_and_give_no_solution(source, browser):
     run("tools/slides.py", source.name[:2])
-    deck, requests = ROOT / "build" / "slides" / f"{source.stem}.html", []
+    file, requests = ROOT / "build" / "slides" / f"{source.stem}.html", []
     window = browser.new_page(viewport={"width": 1280, "height": 720})
     window.on("request", lambda request: requests.append(request.url))
-    window.goto(deck.as_uri())
+    window.goto(file.as_uri())
     window.wait_for_function("Reveal.isReady()")
     slides = window.evaluate(EACH_SLIDE)
     assert [slide for slide in slides if slide[2] < SMALLEST_ZOOM or slide[3]] == []
-    assert requests == [deck.as_uri()]
+    assert requests == [file.as_uri()]
 
     lesson, text = source.read_text("utf-8"), window.text_content(".slides")
     assert not [answer for _, answer in SOLUTION.findall(lesson) if answer.strip() in text]
