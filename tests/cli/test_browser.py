@@ -50,7 +50,9 @@ def first_screen_is_the_lesson(page):
 
 
 def widgets_answer(notebook):
-    notebook.locator(".widget-hbox", has_text="(4, 3, 64, 64)").get_by_role("button").click()
+    words = notebook.locator(".feedlab-option .widget-html", has_text="(4, 3, 64, 64)")
+    words.scroll_into_view_if_needed()
+    words.click(force=True, position={"x": 20, "y": 10})  # on the text, and not on its letter
     expect(notebook.get_by_text("stacked along a new first axis")).to_be_visible()
     chart = notebook.locator("img.widget-image").first
     before, source = chart.screenshot(), chart.get_attribute("src")
@@ -84,6 +86,30 @@ def as_another_server_saves_it(file):
     return file.read_bytes()
 
 
+def save(page):
+    with page.expect_response(lambda r: r.request.method == "PUT" and "/contents/" in r.url):
+        page.keyboard.press("Control+s")
+
+
+def a_restart_is_explained_in_words(page):
+    page.get_by_role("menuitem", name="Kernel", exact=True).click()
+    page.locator(".lm-Menu").get_by_text("Restart Kernel…", exact=True).click()
+    page.locator(".jp-Dialog").get_by_role("button", name="Confirm Kernel Restart").click()
+    box = page.locator(".feedlab-frame.jupyter-widgets-disconnected", has_text="log scale").first
+    laid_over = "part => getComputedStyle(part, '::before')"
+    assert "Run this cell again" in box.evaluate(f"{laid_over}.content")
+    part = box.locator(".jupyter-widgets-disconnected").first
+    assert part.evaluate(f"{laid_over}.display") == "none"
+
+
+def another_tab_is_left_in_front(page):
+    page.locator(".jp-DirListing-item", has_text="01_datasets").dblclick()
+    expect(page.locator(f"{FRONT} h1")).to_contain_text("in a dataset")
+    workspace = urljoin(page.url, "/lab/api/workspaces/default")
+    while '"current": "notebook:01' not in page.request.get(workspace).text():
+        page.wait_for_timeout(200)
+
+
 def test_a_learner_works_saves_and_comes_back(tmp_path):
     file = tmp_path / "workbook" / "00_start_here.ipynb"
     with jupyterlab(tmp_path) as page:
@@ -96,14 +122,16 @@ def test_a_learner_works_saves_and_comes_back(tmp_path):
         an_edited_module_takes_effect(page, file)
         solve_an_exercise(page)
         pictures = notebook.locator(".jp-OutputArea img").count()
-        with page.expect_response(lambda r: r.request.method == "PUT" and "/contents/" in r.url):
-            page.keyboard.press("Control+s")
+        a_restart_is_explained_in_words(page)
+        save(page)
+        another_tab_is_left_in_front(page)
     assert pictures >= 5
     assert progress(file.parent).lessons[0].passed == {"00-speedup"}
     saved = as_another_server_saves_it(file)
 
     with jupyterlab(tmp_path) as page:
         notebook = page.locator(FRONT)
+        expect(notebook.locator("h1")).to_contain_text("waiting for data")
         expect(notebook.locator(".jp-OutputArea img")).to_have_count(pictures)
         expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
         expect(cell_with(page, "00-speedup")).to_be_in_viewport()
@@ -112,6 +140,9 @@ def test_a_learner_works_saves_and_comes_back(tmp_path):
         )
         expect(notebook.get_by_text("Predict.")).to_have_count(3)
         expect(notebook.get_by_text(re.compile("(displaying|Loading) widget"))).to_have_count(0)
+        expect(notebook.get_by_text("Drawn with log scale: on")).to_have_count(1)
+        expect(notebook.locator("details[open]")).to_contain_text("(4, 3, 64, 64)")
+        assert notebook.get_by_text("Run this cell again to use its controls.").count()
         assert file.read_bytes() == saved
 
         cell = cell_with(page, "photos[100]")

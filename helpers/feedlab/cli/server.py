@@ -1,7 +1,10 @@
 """What `feedlab start` changes in Jupyter's server. This module is a server extension."""
 
+import json
+import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
@@ -9,11 +12,12 @@ from jupyter_server.base.handlers import JupyterHandler
 from jupyter_server.services.contents.largefilemanager import AsyncLargeFileManager
 from jupyter_server.services.kernels.kernelmanager import ServerKernelManager
 from jupyter_server.utils import url_path_join
+from jupyterlab_server.workspaces_handler import WorkspacesManager
 from tornado.web import authenticated
 
 from feedlab.kernel.progress import carry_over, progress
+from feedlab.widgets.saving import FOLDER, VIEW, make_static
 
-VIEW = "application/vnd.jupyter.widget-view+json"
 STATE = "application/vnd.jupyter.widget-state+json"
 NEWS = "@jupyterlab/apputils-extension:announcements"
 
@@ -21,23 +25,28 @@ NEWS = "@jupyterlab/apputils-extension:announcements"
 class Contents(AsyncLargeFileManager):
     """Opens and saves notebooks with each widget's picture in place of its dead view."""
 
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self._looks = TemporaryDirectory(prefix="feedlab-widgets-")
+        os.environ[FOLDER] = self._looks.name  # kernels inherit it
+
     async def get(self, *arguments: Any, **options: Any) -> Any:
-        return without_dead_views(await super().get(*arguments, **options))
+        return without_dead_views(await super().get(*arguments, **options), Path(self._looks.name))
 
     async def save(self, model: Any, path: str = "") -> Any:
         if model.get("type") == "notebook" and model.get("content"):
             carry_over(Path(self.root_dir, path.strip("/")), model["content"])
-        return await super().save(without_dead_views(model), path)
+        return await super().save(without_dead_views(model, Path(self._looks.name)), path)
 
 
-def without_dead_views(model: dict[str, Any]) -> dict[str, Any]:
+def without_dead_views(model: dict[str, Any], looks: Path) -> dict[str, Any]:
     """A widget dies with its kernel. JupyterLab would then show an error, and not its picture."""
     if model.get("type") == "notebook" and (notebook := model.get("content")):
         kept = notebook.get("metadata", {}).get("widgets", {}).get(STATE, {}).get("state", {})
         for cell in notebook.get("cells", ()):
             for data in (output.get("data", {}) for output in cell.get("outputs", ())):
                 if VIEW in data and data[VIEW].get("model_id") not in kept:
-                    del data[VIEW]
+                    make_static(data, looks)
     return model
 
 
@@ -60,7 +69,23 @@ class Resume(JupyterHandler):
         address = quote(place.file if place else done.lessons[0].file)
         if place and place.cell:
             address += f"#cell-id={quote(place.cell)}"
+            self._put_in_front(place.file)
         self.redirect(url_path_join(self.base_url, "lab/tree", address))
+
+    def _put_in_front(self, file: str) -> None:
+        """JupyterLab looks for an address's cell only in the tab that it restores in front."""
+        (lab,) = self.settings["serverapp"].extension_manager.extension_apps["jupyterlab"]
+        workspaces = WorkspacesManager(lab.workspaces_dir)
+        workspace, tab = workspaces.load("default"), f"notebook:{file}"
+        workspace["data"][tab] = {"data": {"path": file, "factory": "Notebook"}}
+        main = workspace["data"].setdefault("layout-restorer:data", {}).setdefault("main", {})
+        area = main["dock"] = main.get("dock") or {"type": "tab-area", "widgets": []}
+        if json.dumps(tab) not in json.dumps(area):
+            while "children" in area:  # the window is split
+                area = area["children"][0]
+            area["widgets"].append(tab)
+        main["current"] = tab
+        workspaces.save("default", json.dumps(workspace))
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

@@ -20,7 +20,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from feedlab.widgets.fonts import fit_fonts, hide_glyph_warnings
-from feedlab.widgets.markup import RED, card, inline, paragraph
+from feedlab.widgets.frame import frame
+from feedlab.widgets.markup import RED, as_typed, card, inline, paragraph
+from feedlab.widgets.saving import leave_for_the_server, live_view
 from feedlab.widgets.style import WIDGET_STYLE, WIDTH
 
 Place = tuple[float, float, float, float]  # left, bottom, width, height, as shares of a figure
@@ -108,12 +110,6 @@ def _with_footnote(page: Image.Image, text: str) -> Image.Image:
     return taller
 
 
-def live_view(widget: ipywidgets.Widget) -> dict[str, Any]:
-    """The display entry that a front end with a kernel prefers to the static ones."""
-    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    return {"application/vnd.jupyter.widget-view+json": view}
-
-
 class Panel:
     """Calls `draw` with every control's value, by name, whenever one of them moves."""
 
@@ -127,10 +123,8 @@ class Panel:
             _fit_label(control)
             control.observe(self._on_move, "value")
         row = ipywidgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
-        self.widget = ipywidgets.VBox(
-            [row, self._picture, self._caption],
-            layout={"max_width": "820px", "align_items": "flex-start"},
-        )
+        parts = [row, self._picture, self._caption]
+        self.widget = frame(parts, max_width="820px", align_items="flex-start")
 
     def _redraw(self) -> None:
         self.view = self._draw(**{name: c.value for name, c in self.controls.items()})
@@ -145,12 +139,25 @@ class Panel:
             problem = f"{type(error).__name__}: {error}"
             self._caption.value = card("Could not redraw.", problem, RED)
             raise
+        look = self.view._repr_mimebundle_()
+        settings = "; ".join(map(_setting, self.controls.values()))
+        look["text/html"] += paragraph(as_typed(f"Drawn with {settings}."))
+        leave_for_the_server(self.widget.model_id, look)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {**self.view._repr_mimebundle_(), **live_view(self.widget)}
+        return {**self.view._repr_mimebundle_(), **live_view(self.widget.model_id)}
 
     def __repr__(self) -> str:
         return repr(self.view)
+
+
+def _setting(control: Any) -> str:
+    value = getattr(control, "label", control.value)
+    if isinstance(value, bool):
+        value = "on" if value else "off"
+    elif isinstance(value, float):
+        value = f"{value:,.10g}"
+    return f"{control.description}: {value}"
 
 
 def _fit_label(control: Any) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 
 import ipywidgets
 
+from feedlab.widgets.frame import frame
 from feedlab.widgets.markup import BLUE, GREEN, ORANGE, card, inline, paragraph
-from feedlab.widgets.panel import live_view
+from feedlab.widgets.saving import leave_for_the_server, live_view
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Quiz:
 
     def __init__(self, question: str, options: list[Option], task: str = "Predict.") -> None:
         self.question, self.options, self.task = question, options, task
+        self.chosen: Option | None = None
         self.feedback = ipywidgets.HTML()
         self.buttons = [
             ipywidgets.Button(description=letter, layout={"width": "3em", "flex": "none"})
@@ -39,8 +41,9 @@ class Quiz:
         for button, option in zip(self.buttons, options, strict=True):
             button.on_click(partial(self._choose, option))
             text = ipywidgets.HTML(paragraph(inline(option.text)))
-            rows.append(ipywidgets.HBox([button, text], layout={"align_items": "center"}))
-        self.widget = ipywidgets.VBox([ipywidgets.HTML(self._heading()), *rows, self.feedback])
+            row = ipywidgets.HBox([button, text], layout={"align_items": "center"})
+            rows.append(row.add_class("feedlab-option"))
+        self.widget = frame([ipywidgets.HTML(self._heading()), *rows, self.feedback])
 
     def _heading(self) -> str:
         return card(self.task, self.question, BLUE)
@@ -48,15 +51,20 @@ class Quiz:
     def _choose(self, option: Option, pressed: ipywidgets.Button) -> None:
         for button in self.buttons:
             button.button_style = "primary" if button is pressed else ""
-        self.feedback.value = option.feedback()
+        self.chosen, self.feedback.value = option, option.feedback()
+        leave_for_the_server(self.widget.model_id, self._static())
+
+    def _folded(self, option: Option) -> str:
+        state, mark = (" open", " <b>(your answer)</b>") if option is self.chosen else ("", "")
+        summary = f"<summary>{inline(option.text)}{mark}</summary>"
+        return f"<details{state}>{summary}{option.feedback()}</details>"
+
+    def _static(self) -> dict[str, Any]:
+        page = self._heading() + "".join(map(self._folded, self.options))
+        return {"text/plain": repr(self), "text/html": page}
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        folded = "".join(
-            f"<details><summary>{inline(option.text)}</summary>{option.feedback()}</details>"
-            for option in self.options
-        )
-        static = {"text/plain": repr(self), "text/html": self._heading() + folded}
-        return {**static, **live_view(self.widget)}
+        return {**self._static(), **live_view(self.widget.model_id)}
 
     def __repr__(self) -> str:
         lettered = zip(ascii_uppercase, self.options, strict=False)
