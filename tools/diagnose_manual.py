@@ -11,11 +11,11 @@ MANUAL = Path(__file__).resolve().parents[1] / "docs" / "diagnose.md"
 def with_tables(manual: str) -> str:
     for heading, faults in [("Fault", True), ("Advice", False)]:
         rows = [
-            f"| `{rule.code}` | {rule.test.__doc__} | {rule.lesson} |\n"
+            f"| `{rule.code}` | {rule.test.__doc__} |\n"
             for rule in RULES
             if rule.is_fault == faults
         ]
-        head = f"| {heading} | Evidence | Lesson |\n|---|---|---|\n"
+        head = f"| {heading} | Evidence |\n|---|---|\n"
         manual = re.sub(rf"{re.escape(head)}(\|.*\n)*", head + "".join(rows), manual)
     return manual
 

@@ -31,6 +31,21 @@ def diagnose(
     model that you can spare. `sampling_rate` is the model's. `training` says that the loader is for
     training, so that it should shuffle. `validation` is a second loader, which gets `seconds` of
     its own, and is compared with the first.
+
+    `seconds` is checked between batches, and leaves out the start of workers. Your dataset runs
+    only where your loader runs it: in workers, if it has any. A stream or a list of batches is read
+    from its start up to six times. Under torchrun each pass takes eight batches, and the ranks
+    compare an epoch's indices, or a stream's first 32 batches.
+
+    A column's role is read from the words in its name, and from its shape. Four samples are read
+    again, to see whether reading changes them. Up to 32 are made under Python's profiling hook, to
+    watch the image and audio libraries, and are compared with their files. Meanwhile four functions
+    of OpenCV and `ThreadPoolExecutor.submit` are wrapped. Two loaders' samples are matched by their
+    place in one dataset, by equal files (up to 20,000) or arrays, and by name.
+
+    Stages come from pyinstrument's sampler, in one worker if the loader has any. A dataset that
+    sleeps is taken to be waiting for storage, and only on Linux is that told apart from waiting for
+    a core. A one-shot iterable has no stages.
     """
     for given in [loader] if validation is None else [loader, validation]:
         indexed = hasattr(given, "__getitem__") and hasattr(given, "__len__")

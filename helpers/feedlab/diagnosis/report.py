@@ -25,6 +25,9 @@ class Diagnosis:
     in the order of the classes. It is empty if no column holds classes. `preview` shows the first
     batch. `profile` is None where the stages could not be measured. `incomplete` says why "no
     fault" would promise too much. `crowding` is the share of the cores that other programs held.
+
+    `columns` has each column's name, shape, dtype and range. `batches` is how many were inspected,
+    and `consumed` says that they came from a one-shot iterable, and are gone.
     """
 
     faults: list[Finding]

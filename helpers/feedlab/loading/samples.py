@@ -85,6 +85,14 @@ def load(
     edit_table: a function that gets the tables as one DataFrame, and returns the one to follow.
     keep_unlisted: whether files that no table lists are loaded too, as their folders say.
     ignore: names or patterns of the folders and files to skip, such as "masks" or "*_small.jpg".
+
+    A table's names are all read in one way. If none is a path from the table's folder, they are
+    sought in the folders of their own split, or else in those of no split and in `train`. A table
+    that you did not name is passed over if it is named as predictions or a submission, or has over
+    16 MB and its first rows name none of these files.
+
+    Without `white`, deep images of one size get 65,535 or 1.0 if any of them reaches a sixteenth of
+    that. The rest share one guess, such as 255, 4,095 or their own range.
     """
     options = Options(
         table, file_column, label_column, label, split, edit_table, keep_unlisted, ignore

@@ -80,6 +80,10 @@ def forecast(
 
     `rows` projects to a dataset of another size. Rows are sampled from the whole length of the
     dataset until the estimate settles. The dataset's own cache is neither read nor written.
+
+    It stops when the size's standard error is under 2.5%, or after 64 rounds. `.seconds` leaves out
+    the slowdown of a full disk cache. `.fits` compares with the free space where `map` would write,
+    which for a dataset with no file is memory.
     """
     if not isinstance(dataset, Dataset) or len(dataset) == 0:
         raise ValueError(

@@ -132,6 +132,8 @@ def compare(
     Each is timed `repeats` times, taking turns so that a busy moment hits them all. A generator,
     `map` or the like that a rival returns is run to its end, as part of the rival's time. A
     DataLoader, its iterator or a dataset is left as it is.
+
+    Two rivals are too close to call if their runs overlap, or their medians are within 5%.
     """
     if not isinstance(rivals, Mapping) or not rivals:
         raise ValueError('compare needs a dict of rivals, such as {"old": old, "new": new}.')

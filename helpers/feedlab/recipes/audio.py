@@ -31,6 +31,11 @@ def read_audio(
 
     `source` is a path, bytes or a row's value. It is resampled to `sampling_rate`. With `start` or
     `end`, in seconds, only that part is read.
+
+    The channels are averaged. A part is found by seeking, and is exact to the sample, or in WebM to
+    a millisecond. It may end up to 0.25 s past its recording. Each process scans an MP3 once. Raw
+    AAC, GSM and joined Ogg files are gone through up to the part each time: convert long ones to
+    FLAC.
     """
     if sampling_rate != int(sampling_rate) or sampling_rate < 1:
         raise ValueError(f"sampling_rate must be a whole number of hertz, not {sampling_rate!r}.")

@@ -52,7 +52,10 @@ class AlikeBatches:
 
 
 class BatchesBySeconds(AlikeBatches):
-    """A batch has at most `budget` seconds, with its padding."""
+    """A batch has at most `budget` seconds, with its padding.
+
+    That is before any change of speed. A longer clip is a batch by itself.
+    """
 
     def __init__(self, seconds: Iterable[float], budget: float, seed: int = 0) -> None:
         super().__init__(seconds, budget, seed)

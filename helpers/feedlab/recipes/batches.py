@@ -32,6 +32,9 @@ def batch_loader(
     Every column read must hold numbers, with one shape in all rows. `in_memory` copies the
     columns into RAM once; otherwise rows come from the memory-mapped file. Other options
     (`drop_last`, `num_workers`, `generator`, `sampler`, ...) go to the DataLoader.
+
+    Batches are copies, so you may change them. A spawned worker maps the file again, and data in
+    RAM is shared by all workers. A dataset with a transform is refused, since it would be skipped.
     """
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")

@@ -72,6 +72,10 @@ def read_coco(
     Where the file can be read in two ways, an error asks for `crowds`, `labelled_upright` or
     `box_format`. Unusable images and objects are named in an error, or with `skip_unusable` they
     are named and left out.
+
+    Files are found below `images` by the ends of their paths. Numbers as text, flat polygons and
+    UTF-16 are read as they were meant. A box with CVAT's `rotation` becomes the upright box around
+    it, and polygons of under three points are left out.
     """
     if crowds not in (None, "keep", "drop") or box_format not in (None, *BOX_FORMATS):
         raise ValueError(f'crowds is "keep" or "drop", and box_format one of {BOX_FORMATS}.')

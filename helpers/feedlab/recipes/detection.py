@@ -148,6 +148,10 @@ def detection_loader(
     Images keep their size, unless `transform(image, target)` changes it. Objects that it crops
     away are removed. `read_coco` explains the arguments about the file, and `options` go to the
     DataLoader.
+
+    A class that is not in `names` is an error, unless it is in `ignore`. With `masks`, so is an
+    object that has no outline, unless `fill_boxes` fills its box. `.dataset.names` has "background"
+    in front, and `.dataset.scenes[n].file` is a sample's image.
     """
     dataset = Detections(
         annotations,

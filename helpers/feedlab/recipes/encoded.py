@@ -139,6 +139,13 @@ class EncodedImages(CroppedImages):
     """`CroppedImages` with the decoding left to the device: the same arguments and boxes.
 
     Its batches' `pixels` are still encoded. `OnDevice` turns them into uint8 (N, 3, size, size).
+
+    Only whole, upright, baseline colour JPEGs of up to 4.2 megapixels go to the device, 64 at a
+    time. A worker crops the rest. Without an NVIDIA GPU, the main process decodes. Decoding waits
+    for the current stream, so use `ahead=True`, where that is not the model's.
+
+    Crops differ from those of `CroppedImages` by about 1 level of 255 on average, or up to 8 where
+    that decodes a finely detailed crop at a reduced size.
     """
 
     collate_samples = staticmethod(default_collate)  # type: ignore[assignment]

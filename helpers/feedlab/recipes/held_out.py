@@ -23,6 +23,9 @@ def hold_out(
 
     `groups` gives each row's speaker, patient or video. Whole groups are held out, as near to
     `share` of each class as they allow. `reading` is for the decoder, such as `white`.
+
+    A class with one group stays in training. The parts of a recording stay on one side, unless
+    there is only one recording.
     """
     if not hasattr(table, "select"):
         raise TypeError("Give a `datasets` table, as `load_splits` or `Dataset.from_pandas` makes.")

@@ -43,6 +43,9 @@ def resumable_loader(
 
     For evaluation, each pass starts at the beginning and has each sample once, so ranks may make
     unequal steps. `shuffle=False` with no sampler means evaluation, unless you set `training`.
+
+    To avoid repeats in training, a last step of under half the size is evened out with the one
+    before, and a batch sampler's last batches are cut in two.
     """
     if (batch_size is None) == (batch_sampler is None):
         raise ValueError("Give either a `batch_size` or a `batch_sampler`.")

@@ -20,6 +20,8 @@ def read_mask(path: Any, colours: Colours | None = None) -> torch.Tensor:
     A colour file needs `colours`: a list with each class's colour, or a dict from a colour to a
     class id. A whole number in place of a colour is a stored value, so [0, 255] turns 255 into
     class 1. Each pixel of a JPEG gets the nearest of them.
+
+    A colour is (128, 64, 128) or "#804080". What is transparent counts as black.
     """
     with opened(path) as image:
         is_jpeg, ids = image.format in ("JPEG", "MPO"), _ids_by_code(colours)

@@ -227,6 +227,9 @@ def segmentation_loader(
     the classes from label 0 on, and `colours` is `read_mask`'s. With `reduce_labels`, a stored 0
     is ignored and the other classes count from 1, as in ADE20K. Pixels that padding or a v2
     `transform(image, mask)` adds get the `ignore_index`. `options` go to the DataLoader.
+
+    Any other `transform` chooses its own fill. Every mask is decoded once at the start, and a value
+    that is no class is an error.
     """
     dataset = Segmentations(
         images,

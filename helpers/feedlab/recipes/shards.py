@@ -191,6 +191,14 @@ def shard_loader(
 
     `shuffle=False` or `buffer=0` is for evaluation, unless you set `training`: each pass starts at
     the beginning, and ranks may make unequal steps.
+
+    A sample's files need not be neighbours. A key is a new sample when one of its extensions comes
+    again, so do not update a shard with `tar -u`. `counts` is a list, or a dict by file name. With
+    it, a resumed run knows the shards only by their names and counts.
+
+    Each shard is fetched once in an epoch, or twice where two ranks share it, with up to eight
+    tries. No error shows a signed address's query. Workers start anew for each pass, whatever
+    `persistent_workers` says, and once more for the last few batches.
     """
     check_batch_size(batch_size)
     buffer = int(buffer) if shuffle is None else max(int(buffer), 1) * shuffle

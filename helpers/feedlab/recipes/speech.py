@@ -57,6 +57,10 @@ class SpeechCollator:
     `leading_space` starts Whisper's texts with a space, as in its pretraining. With `waveforms`,
     Whisper's batches hold `audio`, for the stage `.log_mel` to finish on the device. `options` go
     to the processor, such as `language`.
+
+    Notes in square brackets are dropped for CTC. Digits, #%&@/ and round brackets may stand for
+    spoken words, so they are kept, and refused if the vocabulary lacks them. A clip under 0.25 s is
+    padded to that, since wav2vec2 cannot train on less.
     """
 
     def __init__(

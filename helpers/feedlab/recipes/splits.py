@@ -36,6 +36,10 @@ def load_splits(
     `source` is a folder of class folders, a folder with a CSV or TSV `table`, a saved or Parquet
     dataset, or a Hub id with its configuration `name`. A row with no class has the label -1.
     A `group_column`, such as a speaker's id, is kept as `group`.
+
+    A table has commas, semicolons or tabs. In a TSV, quotation marks are text. A column of split
+    names, or `is_valid`, gives the splits. File names may have backslashes, lack their suffix or
+    folder, or differ in case, as long as only one reading fits every row.
     """
     if not isinstance(source, str | os.PathLike) or hasattr(table, "columns"):
         raise TypeError("Give paths here. Give a DataFrame's columns to a dataset directly.")

@@ -58,7 +58,12 @@ def schedule(progress: float) -> float:
 
 
 class Run:
-    """One training run, alone or on the ranks of torchrun. Make it before anything else."""
+    """One training run, alone or on the ranks of torchrun. Make it before anything else.
+
+    It uses AdamW, with gradients clipped at 1. The rate warms up for a tenth of the run, then falls
+    along a cosine. The precision is bfloat16 on a GPU that has it, float16 on another, and float32
+    on a CPU.
+    """
 
     def __init__(self, options: argparse.Namespace, *, skips_layers: bool = False) -> None:
         """`skips_layers` is for a model with layerdrop, which leaves weights out of some steps."""

@@ -23,6 +23,9 @@ def find_syncs(make_step: Callable[[torch.device], Step], *, steps: int = 1) -> 
     keep the batch small. The first step warms up, and the next `steps` are watched.
 
     Each result has `.file`, `.line`, `.cause` and `.fix`. A step that cannot be followed raises.
+
+    A step cannot be followed if it needs real streams or a CUDA extension, or holds a tensor on a
+    real GPU. An extension's kernel is listed as one that may wait. `torch.compile` is turned off.
     """
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}.")
