@@ -9,6 +9,7 @@ from feedlab.kernel.checkpoints import fetch as fetch
 from feedlab.kernel.lab import setup as setup
 from feedlab.kernel.progress import progress as progress
 from feedlab.kernel.ranks import torchrun as torchrun
+from feedlab.loading.listing import files_and_labels as files_and_labels
 from feedlab.loading.notes import LeftOutWarning as LeftOutWarning
 from feedlab.loading.samples import hub_layout as hub_layout
 from feedlab.loading.samples import load as load

@@ -23,7 +23,6 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import datasets
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
@@ -39,7 +38,7 @@ from torchvision.transforms import v2
 
 import feedlab
 from feedlab import check, compare, quiz, show_images, stage_costs, stage_viewer, timings
-from feedlab.recipes import as_tensor, hold_out
+from feedlab.recipes import as_tensor, train_and_validation
 
 SOURCE = "sky"  # or a folder of your own images
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": "species"}
@@ -49,37 +48,18 @@ lab = feedlab.setup()
 feedlab.diagram("pipeline", here=["sample", "decode", "transform", "augment"])
 
 # %% [markdown]
-# If you use your own images, check the classes in this report.
+# We train on up to 256 images, and evaluate on up to 64. If you use your own, check the classes in
+# this report.
 
 # %%
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 
-# %% [markdown]
-# We need only a list of files and a list of class numbers. We take at most 256 images for training
-# and 64 for evaluation. Without a validation or test split, `hold_out` takes a fifth of each class.
-
 # %%
-assert splits.report.counts.get("train"), "No classes to train on: see the report above."
-names = splits["train"].features["label"].names
-labelled = splits.filter(lambda label: label >= 0, input_columns="label").shuffle(seed=0)
-held_out = [labelled[name] for name in ("validation", "test") if labelled.get(name)]
-both = (labelled["train"], held_out[0]) if held_out else hold_out(labelled["train"])
-parts = {"train": both[0].shuffle(seed=0), "test": both[1].shuffle(seed=0)}
-
-
-# %%
-def files_and_labels(split, most):
-    rows = parts[split].cast_column("image", datasets.Image(decode=False))[:most]
-    for number, image in enumerate(rows["image"]):
-        if image["bytes"]:  # it is inside a Parquet file, so give it a file of its own
-            image["path"] = lab.scratch / f"{split}-{number}"
-            image["path"].write_bytes(image["bytes"])
-    return [image["path"] for image in rows["image"]], rows["label"]
-
-
-files, labels = files_and_labels("train", 256)
-test_files, test_labels = files_and_labels("test", 64)
+train_split, test_split = train_and_validation(splits)  # holds out a fifth, if there is one split
+names = train_split.features["label"].names
+files, labels = feedlab.files_and_labels(train_split, lab.scratch, most=256)
+test_files, test_labels = feedlab.files_and_labels(test_split, lab.scratch, most=64)
 print(f"{len(files)} files to train on, and {len(test_files)} to evaluate on")
 
 # %% [markdown]
@@ -199,9 +179,23 @@ plt.show()
 quiz("12-draft")
 
 # %% [markdown]
-# The *box* must keep 224 pixels in width and height. If it spans a quarter of the image's width, we
-# must ask for a width of 4 × 224. `draft` returns a mode and the image's new bounds, and we scale
-# the box to match.
+# It is the *box* that must keep 224 pixels in width and height, and `draft` knows only the whole
+# image. Here is one photograph with one box, decoded at three sizes.
+
+# %%
+feedlab.diagram("draft")
+
+# %% [markdown]
+# So we ask `draft` for the size that the *image* has when the box is just large enough:
+#
+# 1. The photograph has 4,000 × 3,000 pixels, and the box has 1,000 × 1,000.
+# 2. The box may shrink to 224 / 1,000 of its sides. The image then has 896 × 672, so we ask for that.
+# 3. At 1/8 the image would have 500 × 375, which is too small. `draft` picks 1/4: 1,000 × 750.
+# 4. We divide the box's edges by 4 as well. It now has 250 × 250 pixels, and the decoder has made
+#    one pixel where the stock pipeline makes 16.
+#
+# In the code, step 2 is `enough`. `draft` returns a mode and the image's new bounds, from which
+# step 4 scales the box.
 #
 # The last line uses the decoder that all the recipes share (lesson 02). `eight_bits` deals with
 # palettes, transparency and 16-bit values. `upright` turns the crop if the camera was held sideways,

@@ -112,7 +112,7 @@ def test_the_wait_and_the_budget_on_a_clock_of_our_own(monkeypatch):
     assert 4 < now[0] < 6
     now[0] = 0
     slow = diagnose(DataLoader(range(99), collate_fn=lambda _: spend(4)), id, seconds=10)
-    assert now[0] <= 5 * 4  # a read of a few samples, and the fewest batches of each pass
+    assert now[0] <= 6 * 4  # two reads, as the first pays for imports, and the fewest batches
     assert "the time ran out" in " ".join(slow.unchecked)
     assert not diagnose((spend(0.01) for _ in range(9)), lambda _: spend(0.1)).advice
 

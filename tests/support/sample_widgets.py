@@ -110,7 +110,6 @@ WIDGETS = {
     "loader_simulator": loader_simulator,
     "lanes_viewer": lambda: feedlab.lanes_viewer(definitions("19", "simulate")["simulate"]),
     "tile_viewer": lambda: feedlab.tile_viewer(chat_batch, tiny_chat.llava()),
-    "token_map": lambda: feedlab.token_map({"to train": chat_batch(512)}, tiny_chat.llava()),
     "request_timeline": request_timeline,
     "resume_map": lambda: feedlab.resume_map({"a": ([3, 1], [1, 0]), "b": ([0], [1, 2, 3])}, 4),
     "target_viewer": target_viewer,

@@ -27,9 +27,10 @@ def test_the_committed_notebooks_are_what_the_sources_generate():
     assert not stale, "run python tools/editions.py"
 
 
-@pytest.mark.parametrize("source", editions.SOURCES[: len(LESSONS)], ids=lambda path: path.name[:2])
-def test_the_learner_edition_holds_no_answer(source):
-    learner = "\n".join(code_cells(source.name[:2], solved=False))
+@each_lesson
+def test_the_learner_edition_holds_no_answer(lesson):
+    (source,) = [path for path in editions.SOURCES if path.name.startswith(lesson)]
+    learner = "\n".join(code_cells(lesson, solved=False))
     answers = [found[1] for found in editions.SOLUTION.findall(source.read_text("utf-8"))]
     assert len(answers) == learner.count("raise NotImplementedError") > 0
     assert not [answer for answer in answers if answer.strip() in learner]
@@ -96,7 +97,7 @@ def test_a_lesson_has_the_common_form(lesson):
 
 @each_lesson
 def test_links_between_lessons_lead_to_the_next(lesson):
-    following = [f"{int(lesson) + 1:02}"]
+    following = [path.name[:2] for path in editions.SOURCES if path.name[:2] > lesson][:1]
     links = re.findall(r"\]\((\w+\.ipynb)\)", prose(lesson))
     assert [link[:2] for link in links] == following
     assert all((NOTEBOOKS / link).exists() for link in links)

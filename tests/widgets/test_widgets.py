@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import feedlab
+import tiny_chat
 from feedlab.measuring.epochs import EpochLog, Event
 from feedlab.measuring.timing import Comparison
 from feedlab.widgets.quiz import all_quizzes
-from sample_widgets import WIDGETS, other_values
+from sample_widgets import WIDGETS, chat_batch, other_values
 
 MARKUP = "<b>$x_$</b>"
 each_widget = pytest.mark.parametrize("name", WIDGETS)
@@ -48,6 +49,13 @@ def test_a_page_with_no_kernel_gets_a_picture(name):
     assert bundle["image/png"] in bundle["text/html"]
     assert bundle["application/vnd.jupyter.widget-view+json"]["model_id"] == panel.widget.model_id
     assert len(Image.open(io.BytesIO(panel.view.png)).getcolors(10**6)) > 20
+
+
+def test_the_token_map_shows_which_tokens_count_in_the_loss():
+    batch, processor = chat_batch(512), tiny_chat.llava()
+    batches = [batch, {**batch, "labels": batch["input_ids"]}]
+    right, wrong = (feedlab.token_map({"to train": one}, processor) for one in batches)
+    assert right.png != wrong.png
 
 
 def test_the_browser_filters_and_returns_to_the_first_page():

@@ -33,6 +33,7 @@ class Conversation(NamedTuple):
 
 
 def caption_column(names: Iterable[str]) -> str | None:
+    """The one of these columns that holds captions, whatever its letter case, or None."""
     by_spelling = {name.strip().lower(): name for name in names}
     return next((by_spelling[name] for name in CAPTIONS if name in by_spelling), None)
 

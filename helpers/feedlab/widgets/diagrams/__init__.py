@@ -11,11 +11,12 @@ MECHANISMS = {
     "chunks": mechanisms.chunks,
     "windows": mechanisms.windows,
     "ranks": mechanisms.ranks,
+    "draft": mechanisms.draft,
 }
 
 
 def diagram(name: str, *, here: Sequence[str] = ()) -> View:
-    """Draw "pipeline", "workers", "chunks", "windows" or "ranks", with alt text.
+    """Draw "pipeline", "workers", "chunks", "windows", "ranks" or "draft", with alt text.
 
     `here` lists the stages of the pipeline to mark, such as `["decode", "transform"]`.
     """

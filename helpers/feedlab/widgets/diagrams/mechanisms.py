@@ -123,3 +123,31 @@ def ranks() -> View:
             "of the data and its own copy of the model. After each step their gradients are "
             "averaged, so both copies get the same update."
         )
+
+
+def draft() -> View:
+    width, height, box, size, scale, bottom = 4000, 3000, 1000, 224, 0.085, 295
+    choices = [
+        (1, 180, "no draft", "more than we need", ORANGE),
+        (4, 485, "draft for the box", "just enough", GREEN),
+        (8, 695, "draft for the whole image", "too few: it is enlarged", RED),
+    ]
+    with sketch(365) as page:
+        for factor, centre, title, verdict, colour in choices:
+            pixel = scale / factor
+            left, top = centre - width * pixel / 2, bottom - height * pixel
+            page.box((left, top), (width * pixel, height * pixel), colour=BLUE)
+            corner = left + box * pixel, top + box * pixel
+            page.box(corner, (box * pixel, box * pixel), colour=colour, bold=True)
+            page.text(centre, top - 16, title, weight="bold")
+            fraction = f"at 1/{factor}" if factor > 1 else "at full size"
+            page.text(centre, 312, f"{fraction}: {width // factor:,} × {height // factor:,}")
+            page.text(centre, 331, f"the box has {box // factor:,} × {box // factor:,}")
+            page.text(centre, 350, verdict, color=colour, weight="bold")
+        page.text(590, 90, "Blue is all that the decoder makes, drawn to scale.")
+        page.text(590, 112, f"The box is then resized to {size} × {size}.")
+        return page.view(
+            "A photograph of 4,000 by 3,000 pixels has a box of 1,000 by 1,000. Decoded at a "
+            "quarter of its size, the box has 250 pixels each way, which is just enough for 224. "
+            "At an eighth it has 125, and must be enlarged."
+        )
