@@ -10,6 +10,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from editions import NOTEBOOKS, ROOT, is_review
+from feedlab.base.scratch import whole_or_nothing
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -59,8 +60,8 @@ def executed(lesson: str) -> nbformat.NotebookNode:
         print("running", file.name, flush=True)
         execute(notebook)
         kept.parent.mkdir(parents=True, exist_ok=True)
-        nbformat.write(notebook, kept.with_suffix(".part"))
-        kept.with_suffix(".part").replace(kept)
+        with whole_or_nothing(kept) as draft:
+            draft.write(nbformat.writes(notebook).encode())
     return nbformat.read(kept, 4)
 
 

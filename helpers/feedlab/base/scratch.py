@@ -1,4 +1,4 @@
-"""Temporary folders in the cache. Each holds a lock, so that one left by a kill can be swept."""
+"""Scratch folders and drafts. Each holds a lock, so that one left by a kill can be swept."""
 
 import os
 import secrets
@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock
 
-from feedlab.base.paths import cache_dir, explaining_cache_errors
+from feedlab.base.paths import cache_dir, digest, explaining_cache_errors
 
-# FEEDLAB_CACHE may name a folder that holds other things. Only this mark makes a folder ours.
+# The user's own files may lie beside ours. Only a lock with this mark makes a path ours.
 MARK = ".feedlab-lock"
 
 
@@ -30,17 +31,31 @@ def scratch_folder(prefix: str) -> Iterator[Path]:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A draft that becomes `target` only when it is whole, so that kernels can share the cache."""
+    """For the cache, which kernels share: a draft that becomes `target` only when it is whole."""
     with scratch_folder("draft") as folder:
         yield folder / "draft"
         (folder / "draft").replace(target)
 
 
-def sweep(cache_folder: Path) -> None:
-    """Remove the scratch folders that no process holds."""
-    for lock in cache_folder.glob(f"*{MARK}"):
-        if (folder := lock.with_suffix("")).is_dir():
-            with suppress(OSError), _held_then_removed(folder):  # a held lock raises a timeout
+@contextmanager
+def whole_or_nothing(target: Path) -> Iterator[BinaryIO]:
+    """For any other place: the draft is hidden beside `target`, as a rename stays on one disk."""
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent} to write in. Make it first.")
+    prefix = f".feedlab-{digest(target.name)}-"  # the name itself may leave no room for more
+    sweep(target.parent, prefix)
+    draft = target.with_name(f"{prefix}{secrets.token_hex(6)}.partial")
+    with _held_then_removed(draft):
+        with draft.open("xb") as stream:
+            yield stream
+        draft.replace(target)
+
+
+def sweep(folder: Path, prefix: str = "") -> None:
+    """Remove the scratch folders and drafts that no process holds."""
+    for lock in folder.glob(f"{prefix}*{MARK}"):
+        if (left := lock.with_suffix("")).exists():
+            with suppress(OSError), _held_then_removed(left):  # a held lock raises a timeout
                 pass
 
 
@@ -48,8 +63,8 @@ _sweep_once = cache(sweep)
 
 
 @contextmanager
-def _held_then_removed(folder: Path) -> Iterator[None]:
-    file = folder.with_name(folder.name + MARK)
+def _held_then_removed(path: Path) -> Iterator[None]:
+    file = path.with_name(path.name + MARK)
     lock = FileLock(file, timeout=0, thread_local=False)
     lock.acquire()
     owner = os.getpid()
@@ -58,8 +73,12 @@ def _held_then_removed(folder: Path) -> Iterator[None]:
     finally:
         # A forked worker gets here too, when Python 3.13 clears its inherited exit handlers.
         if os.getpid() == owner:
-            shutil.rmtree(folder, ignore_errors=True)
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                with suppress(OSError):
+                    path.unlink()
             lock.release()
-            if not folder.exists():  # Windows keeps a mapped file, which a later sweep will get
+            if not path.exists():  # Windows keeps a mapped file, which a later sweep will get
                 with suppress(OSError):
                     file.unlink()

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from feedlab.base.scratch import whole_or_nothing
 from feedlab.recipes.tf_example import Record, decode, encode
 from feedlab.tfrecord import framing
-from feedlab.tfrecord.drafts import whole_or_nothing
 from feedlab.tfrecord.framing import TFRecordError
 
 __all__ = ["TFRecordError", "decode", "index", "read", "write"]
