@@ -73,6 +73,13 @@ def _wait_for_port(port: int, server: subprocess.Popen[bytes]) -> None:
     raise RuntimeError("JupyterLab did not start. Its output is above.")
 
 
+def tagged_cell(page: Page, file: Path, tag: str) -> Locator:
+    """The cell with this tag, in the notebook in front, which was opened from `file`."""
+    cells = json.loads(file.read_text(encoding="utf-8"))["cells"]
+    (number,) = [n for n, cell in enumerate(cells) if tag in cell["metadata"].get("tags", ())]
+    return page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell").nth(number)
+
+
 def run_all_cells(page: Page) -> Locator:
     """Run the notebook in front, wait for the end, and return it."""
     notebook = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")

@@ -70,7 +70,7 @@ print(len(files), "files, such as", "/".join(files[0].parts[-3:]))
 # The next cell starts with `%%writefile`, so Jupyter does not run its code. It saves the code as a
 # Python module, in a temporary folder. You will see why when we come to worker processes.
 
-# %%
+# %% tags=["module"]
 # %%writefile "{lab.scratch}/photos.py"
 from PIL import Image
 from torchvision.transforms.functional import to_tensor
@@ -90,7 +90,7 @@ class Photos:
         return {"pixels": to_tensor(image), "label": self.classes.index(file.parent.name)}
 
 
-# %%
+# %% tags=["use-module"]
 from photos import Photos
 
 photos = Photos(files)
@@ -114,7 +114,7 @@ print("pixels:", sample["pixels"].shape, " label:", sample["label"])
 # %%
 quiz("00-collate")
 
-# %%
+# %% tags=["collate"]
 batch = default_collate([photos[0], photos[100], photos[150], photos[200]])
 print("pixels:", batch["pixels"].shape, " label:", batch["label"])
 show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]])
@@ -129,7 +129,7 @@ show_images(batch["pixels"], [photos.classes[label] for label in batch["label"]]
 #
 # One pass over all the samples is an **epoch**.
 
-# %%
+# %% tags=["epoch"]
 sizes = [len(batch["label"]) for batch in DataLoader(photos, batch_size=32)]
 print("batch sizes in one epoch:", sizes)
 
@@ -443,14 +443,14 @@ for name, times in [("small model", small_times), ("ResNet-18", large_times)]:
 # </details>
 
 
-# %%
+# %% tags=["speedup"]
 def epoch_speedup(waiting, working, loader_gain):
     ### BEGIN SOLUTION
     return (waiting + working) / (waiting / loader_gain + working)
     ### END SOLUTION
 
 
-# %%
+# %% tags=["check-speedup"]
 check("00-speedup", epoch_speedup)
 
 # %% [markdown]
@@ -505,7 +505,7 @@ print(f"the ceiling is {loader_headroom(my_loader, my_step):.1f}× the present s
 # notebooks that are saved in this folder, and shows the exercises that you have passed and what
 # comes next. In a terminal, `feedlab progress` does the same.
 
-# %%
+# %% tags=["progress"]
 feedlab.progress()
 
 # %% [markdown]

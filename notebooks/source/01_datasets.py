@@ -47,7 +47,7 @@ feedlab.diagram("pipeline", here=["store", "read", "decode"])
 # A **builder** reads the card and none of the data. Use it to check the size before you load: some
 # datasets take terabytes.
 
-# %%
+# %% tags=["builder-info"]
 info = load_dataset_builder(location).info
 for name, split in (info.splits or {}).items():  # a folder with no card lists none
     print(f"{name:5} {split.num_examples:6,} rows  {split.num_bytes / 1e6:.2f} MB")
@@ -88,7 +88,7 @@ browse(train)
 # `hub_layout` reads such a folder with `feedlab.load`, which reports what it decided. Are these
 # your classes, and are the counts what you expect?
 
-# %%
+# %% tags=["report"]
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "Left out")  # `hub_layout` has already named those files
     as_read = feedlab.load(SOURCE, **LOAD_OPTIONS)
@@ -139,7 +139,7 @@ print(f"{arrow_file.name}: {arrow_file.stat().st_size / 1e6:.2f} MB")
 # %%
 quiz("01-memory")
 
-# %%
+# %% tags=["mapped-memory"]
 for keep_in_memory in (False, True):
     before = pa.total_allocated_bytes()
     loaded = load_dataset(location, split="train", keep_in_memory=keep_in_memory)
@@ -166,7 +166,7 @@ del loaded
 # %%
 quiz("01-stored")
 
-# %%
+# %% tags=["undecoded"]
 undecoded = train.cast_column("image", Image(decode=False))
 stored = undecoded[0]["image"]
 print({key: value and value[:24] for key, value in stored.items()})
@@ -244,7 +244,7 @@ check("01-count", count_classes)
 # new dataset shares the same Arrow table. It adds only an **indices mapping**: a list of which rows
 # of the table it contains, in order.
 
-# %%
+# %% tags=["picked-rows"]
 picked = train.shuffle(seed=0).select(range(min(8, len(train))))
 print(f"{len(picked)} rows selected, from a table of {picked.data.num_rows:,}")
 show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
@@ -256,7 +256,7 @@ show_images(picked["image"], labels.int2str(picked["label"][:]), columns=8)
 # `filter` reads each row in order to test it, so it decodes the images too. To avoid that, name the
 # columns that it needs in `input_columns`.
 
-# %%
+# %% tags=["first-class"]
 first_class = train.filter(lambda label: label == 0, input_columns="label")
 print(len(first_class), "rows of", labels.names[0])
 
@@ -305,7 +305,7 @@ check("01-balanced", first_of_each)
 # Whatever your `SOURCE`, the rest of this lesson uses the sample set `sky`, which has this layout.
 # It holds the telescope images of lesson 00.
 
-# %%
+# %% tags=["class-folder"]
 folder = feedlab.sample_path("sky")
 for class_folder in sorted(folder.glob("*/*")):
     files = list(class_folder.iterdir())
@@ -318,7 +318,7 @@ browse(sky)
 # %%
 quiz("01-folder")
 
-# %%
+# %% tags=["whole-table"]
 entry = sky.cast_column("image", Image(decode=False))[0]["image"]
 print("bytes:", entry["bytes"], "· path: …", Path(entry["path"]).name)
 print(f"the whole table: {sky.data.nbytes / 1e6:.2f} MB")
@@ -395,7 +395,7 @@ def make_folder(name, paths, cut_short=None):
     return root
 
 
-# %%
+# %% tags=["inferred-labels"]
 paths = ["bus/1.jpg", "bus/2.jpg", "car/1.jpg", "car/2.jpg", "train/1.jpg", "train/2.jpg"]
 vehicles = make_folder("vehicles", paths, cut_short="train/2.jpg")
 inferred = load_dataset(str(vehicles))["train"]
@@ -414,7 +414,7 @@ with expect_error(OSError):
 # reports what it decided.
 
 
-# %%
+# %% tags=["messy-folder"]
 def print_report(folder, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:  # to print them below
         print(feedlab.load(folder, **options).report)
@@ -429,11 +429,11 @@ print_report(vehicles)
 # classes road and rail, or the vehicles inside them? `feedlab.load` warns you, and suggests the
 # argument with which you can choose.
 
-# %%
+# %% tags=["nested-folder"]
 nested = make_folder("nested", ["road/bus/1.jpg", "road/car/1.jpg", "rail/tram/1.jpg"])
 print_report(nested)
 
-# %%
+# %% tags=["nested-settled"]
 print_report(nested, label=lambda path: path.parent.name)
 
 # %% [markdown]

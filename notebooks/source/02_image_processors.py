@@ -38,7 +38,7 @@ feedlab.diagram("pipeline", here=["decode", "transform"])
 # %% [markdown]
 # First, load the data. Check in the report that the classes and their counts are what you expect.
 
-# %%
+# %% tags=["report"]
 splits = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
 splits.report
 
@@ -48,7 +48,7 @@ splits.report
 # column called `img`, as some datasets on the Hub do.
 
 
-# %%
+# %% tags=["camera-jpeg"]
 def as_camera_jpeg(row):
     file = io.BytesIO()
     ImageOps.fit(row["image"].convert("RGB"), (720, 480)).save(file, "JPEG")
@@ -77,7 +77,7 @@ print(f"{'size':15}", processor.size["height"], "×", processor.size["width"])
 # %%
 quiz("02-shape")
 
-# %%
+# %% tags=["processor-output"]
 photo = photos[0]["img"]
 expected = processor(photo, return_tensors="pt")["pixel_values"]
 print(expected.shape, expected.dtype, f"from {expected.min():.2f} to {expected.max():.2f}")
@@ -92,7 +92,7 @@ print(expected.shape, expected.dtype, f"from {expected.min():.2f} to {expected.m
 # or data type, is `uint8`: one byte each, for whole numbers from 0 to 255. PIL gives a size as
 # width × height, but a tensor's shape has the height before the width.
 
-# %%
+# %% tags=["exif-size"]
 decoded = F.pil_to_tensor(photo)
 print(photo.size, "→", decoded.shape, decoded.dtype)
 
@@ -120,7 +120,7 @@ show_images([decoded, resized], [tuple(decoded.shape), tuple(resized.shape)])
 # We reshape the three means, and the three standard deviations, to `(3, 1, 1)`. PyTorch then
 # **broadcasts** them: it repeats each channel's number over the height and the width.
 
-# %%
+# %% tags=["by-hand"]
 rescaled = resized * processor.rescale_factor
 mean = torch.tensor(processor.image_mean).reshape(3, 1, 1)
 std = torch.tensor(processor.image_std).reshape(3, 1, 1)
@@ -144,7 +144,7 @@ def steps(image, processor):
     return {"decoded": decoded, "resized": resized, "rescaled": rescaled, "normalised": normalised}
 
 
-# %%
+# %% tags=["steps"]
 checkpoints = [SWIN, "google/vit-base-patch16-224", "microsoft/resnet-50"]
 feedlab.fetch(*checkpoints)
 processors = {name: AutoImageProcessor.from_pretrained(name) for name in checkpoints}
@@ -248,7 +248,7 @@ with expect_error(TypeError):
 # %%
 quiz("02-batch")
 
-# %%
+# %% tags=["mapped-column"]
 tensors = mapped.remove_columns("img").with_format("torch")
 odd_batch = next(iter(DataLoader(tensors, batch_size=8, shuffle=True)))
 odd_batch["pixel_values"].shape
@@ -270,7 +270,7 @@ with expect_error(ValueError):
 # models of `transformers` use.
 
 
-# %%
+# %% tags=["on-the-fly"]
 def to_inputs(rows):
     pixel_values = processor(rows["img"], return_tensors="pt")["pixel_values"]
     return {"pixel_values": pixel_values, "labels": rows["label"]}
@@ -285,7 +285,7 @@ print(batch["pixel_values"].shape, "→", logits.shape)
 # The model accepts this batch, and returns a score, or **logit**, for each of ImageNet's 1,000
 # classes. The image that we preprocessed by hand gets the same logits as the processor's version:
 
-# %%
+# %% tags=["model-output"]
 ours = model(normalised[None].to(lab.device)).logits
 print(f"largest difference in the logits: {(ours[0] - logits[0]).abs().max():.4f}")
 
@@ -294,7 +294,7 @@ print(f"largest difference in the logits: {(ours[0] - logits[0]).abs().max():.4f
 # **the later call replaces the earlier one**, with no warning. Here is one row, with the two calls
 # in each order.
 
-# %%
+# %% tags=["resize-order"]
 orders = {
     "format, then transform": photos.with_format("torch").with_transform(to_inputs),
     "transform, then format": photos.with_transform(to_inputs).with_format("torch"),
@@ -357,7 +357,7 @@ check("02-map", encode_row)
 # %%
 quiz("02-twice")
 
-# %%
+# %% tags=["rescaled-twice"]
 floats = [F.pil_to_tensor(image) / 255 for image in photos[:8]["img"]]
 twice = processor(floats, return_tensors="pt")["pixel_values"]
 once = processor(floats, do_rescale=False, return_tensors="pt")["pixel_values"]
@@ -370,7 +370,7 @@ show_images([once[0] * std + mean, twice[0] * std + mean], titles)
 # square. Nothing fails: the shape is right, and the loss will be an ordinary number. But the images
 # all look much more alike to the model, as the standard deviation of their logits shows:
 
-# %%
+# %% tags=["variation"]
 for name, pixel_values in [("rescaled once", once), ("rescaled twice", twice)]:
     variation = model(pixel_values.to(lab.device)).logits.std(dim=0).mean()
     print(f"{name:15} a logit varies by {variation:.2f} from image to image")
@@ -402,7 +402,7 @@ my_loader = image_loader(my_splits["train"], my_checkpoint, batch_size=32, shuff
 # %% [markdown]
 # It takes any `Dataset` with a column of images, such as this lesson's `photos`.
 
-# %%
+# %% tags=["image-loader"]
 batch = next(iter(image_loader(photos, SWIN, column="img", batch_size=32, shuffle=True)))
 {name: tuple(values.shape) for name, values in batch.items()}
 

@@ -48,7 +48,7 @@ feedlab.diagram("pipeline", here=["decode", "transform", "collate"])
 # not the language.) Whatever your `SOURCE`, check in the report that the classes and their counts
 # are what you expect.
 
-# %%
+# %% tags=["report"]
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 assert "start" not in splits["train"].features, "For parts of recordings, see lesson 17."
 splits.report
@@ -61,7 +61,7 @@ splits.report
 # channel, which makes the audio **mono**.
 
 
-# %%
+# %% tags=["listen"]
 def decode(clip):
     file = io.BytesIO(clip["bytes"]) if clip["bytes"] else clip["path"]
     recording, rate = soundfile.read(file, dtype="float32", always_2d=True)
@@ -91,7 +91,7 @@ plt.show()
 # The tensor holds only the samples' values, and not the time between them. The sampling rate is a
 # separate number, and it is easily lost. Each model assumes one sampling rate.
 
-# %%
+# %% tags=["clip"]
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
 feedlab.fetch(WAV2VEC2)  # downloads it, or says what to do if you are offline
 extractor = AutoFeatureExtractor.from_pretrained(WAV2VEC2)
@@ -114,7 +114,7 @@ quiz("03-wrong-rate")
 #    old ones, for the new rate.
 # 3. Move **window**. Short windows are precise about time, and long ones about frequency.
 
-# %%
+# %% tags=["spectrogram"]
 spectrogram_explorer(samples, rate)
 
 # %% [markdown]
@@ -130,7 +130,7 @@ spectrogram_explorer(samples, rate)
 # At 16 kHz the limit is 8 kHz, so a tone of 9 kHz should disappear. We try torchaudio's `resample`,
 # with its default filter and with a wider one.
 
-# %%
+# %% tags=["tone"]
 tone = torch.sin(2 * torch.pi * 9_000 * torch.arange(48_000) / 48_000)  # one second at 48 kHz
 for name, setting in {"default filter": {}, "wider filter": {"lowpass_filter_width": 16}}.items():
     remains = resample(tone, 48_000, 16_000, **setting)
@@ -163,7 +163,7 @@ def transcribe(samples, **options):
 # To see the bug, we need English speech at a sampling rate that is not the model's. So whatever
 # your `SOURCE`, we take the first prompt of the sample set `speech`.
 
-# %%
+# %% tags=["stored-rate"]
 prompts = feedlab.load("speech")["train"]
 prompt, prompt_rate = decode(prompts[0]["audio"])
 at_16k = resample(prompt, prompt_rate, 16_000)
@@ -190,7 +190,7 @@ with expect_error(ValueError):
 # **FFmpeg**, a separate program that pip does not install. Without it, `datasets` decodes no audio
 # at all, not even WAV. Colab has FFmpeg, and many laptops and servers do not.
 
-# %%
+# %% tags=["resampling"]
 resampling = prompts.cast_column("audio", Audio(sampling_rate=16_000))
 if lab.has_ffmpeg:
     clip = resampling[0]["audio"]
@@ -212,7 +212,7 @@ else:
 # `correction=0`, the variance divides by the number of samples. PyTorch's default divides by one
 # less.)
 
-# %%
+# %% tags=["extractor-by-hand"]
 theirs = extractor(at_16k.numpy(), sampling_rate=16_000, return_tensors="pt")["input_values"]
 ours = (at_16k - at_16k.mean()) / torch.sqrt(at_16k.var(correction=0) + 1e-7)
 print(theirs.shape, f"· largest difference from ours: {(theirs[0] - ours).abs().max():.6f}")
@@ -220,7 +220,7 @@ print(theirs.shape, f"· largest difference from ours: {(theirs[0] - ours).abs()
 # %%
 quiz("03-stereo")
 
-# %%
+# %% tags=["stereo"]
 stereo = torch.stack([at_16k, at_16k]).numpy()
 for array in (stereo, stereo.T):
     print(array.shape, "→", len(extractor(array, sampling_rate=16_000)["input_values"]), "clips")
@@ -291,7 +291,7 @@ encoded = commands.map(first_attempt, remove_columns="audio", batched=True)
 # `sampling_rate=extractor.sampling_rate` makes the extractor compare its own rate with itself.
 # Listen to the result for one clip, "volume up":
 
-# %%
+# %% tags=["encoded"]
 print(f"recorded at {decode(commands[-2]['audio'])[1]:,} Hz")
 listen(encoded[-2]["input_values"], 16_000)
 
@@ -321,7 +321,7 @@ padded = commands.map(second_attempt, remove_columns="audio", batched=True)
 # %%
 quiz("03-no-format")
 
-# %%
+# %% tags=["no-format"]
 values = next(iter(DataLoader(padded, batch_size=32)))["input_values"]
 print(f"no format:    a {type(values).__name__} of {len(values):,}, each {values[0].shape}")
 
@@ -362,7 +362,7 @@ plt.show()
 # `return_attention_mask=False`. Here is our prompt padded to five seconds, without and with the
 # mask.
 
-# %%
+# %% tags=["attention-mask"]
 print("return_attention_mask is", extractor.return_attention_mask)
 for masked in (False, True):
     text = transcribe(at_16k, padding="max_length", max_length=80_000, return_attention_mask=masked)
@@ -479,7 +479,7 @@ my_loader = audio_loader(my_splits["train"], my_checkpoint, seconds=1, batch_siz
 # %% [markdown]
 # Here it is on the clips of your `SOURCE`.
 
-# %%
+# %% tags=["audio-loader"]
 batch = next(iter(audio_loader(train, WAV2VEC2, seconds=1, batch_size=32, shuffle=True)))
 {name: tuple(values.shape) for name, values in batch.items()}
 
@@ -520,7 +520,7 @@ for name, tensor in [("wav2vec2", theirs), ("Whisper", features)]:
 from feedlab.recipes.log_mel import quick_log_mel  # shown  # isort: skip
 
 
-# %%
+# %% tags=["log-mel"]
 def full_log_mel(clips):
     return whisper(clips, sampling_rate=16_000, return_tensors="pt")["input_features"]
 
@@ -534,7 +534,7 @@ compare({"30 s each": lambda: full_log_mel(clips), "quick": lambda: quick_log_me
 # The limit of 30 seconds also affects longer clips. We make a clip of 40 seconds, and compare its
 # features with the features of its first 30 seconds.
 
-# %%
+# %% tags=["long-clip"]
 long_clip = np.resize(at_16k.numpy(), 40 * 16_000)
 both = whisper([long_clip, long_clip[: 30 * 16_000]], sampling_rate=16_000)
 print("identical:", np.array_equal(*both["input_features"]))
@@ -634,14 +634,14 @@ survey
 # %%
 quiz("03-review-count")
 
-# %% tags=["review"]
+# %% tags=["review", "review-rows"]
 fox = survey.features["label"].str2int("fox")
 print(survey["label"][:].count(fox), "rows of fox")
 
 # %%
 quiz("03-review-pixels")
 
-# %% tags=["review"]
+# %% tags=["review", "review-pixels"]
 survey_image = survey[0]["image"]
 survey_pixels = survey_processor(survey_image.convert("RGB"), return_tensors="pt")["pixel_values"]
 print(f"stored in mode {survey_image.mode} · mean of pixel_values: {survey_pixels.mean():.2f}")
@@ -649,14 +649,14 @@ print(f"stored in mode {survey_image.mode} · mean of pixel_values: {survey_pixe
 # %%
 quiz("03-review-truncated")
 
-# %% tags=["review"]
+# %% tags=["review", "review-lengths"]
 survey_lengths = [len(resample(*decode(clip), 16_000)) for clip in survey["audio"]]
 print(sum(length > 16_000 for length in survey_lengths), "clips would be truncated")
 
 # %%
 quiz("03-review-padding")
 
-# %% tags=["review"]
+# %% tags=["review", "review-batch"]
 survey_clips = [resample(*decode(clip), 16_000).numpy() for clip in survey[:4]["audio"]]
 survey_batch = extractor(
     survey_clips, sampling_rate=16_000, padding=True, return_attention_mask=True

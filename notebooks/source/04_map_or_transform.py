@@ -37,7 +37,7 @@ fashion = feedlab.load(SOURCE)
 # %%
 feedlab.diagram("pipeline", here=["store", "read", "collate"])
 
-# %%
+# %% tags=["data"]
 train, labels = fashion["train"], fashion["train"].features["label"]
 print(len(train), "rows of", train.features["image"], "and a label")
 show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
@@ -52,7 +52,7 @@ show_images(train[:8]["image"], labels.int2str(train[:8]["label"]), columns=8)
 # `shuffle=True` uses a `RandomSampler`. We make our own, so that we can set its random seed.
 
 
-# %%
+# %% tags=["shuffled"]
 def shuffled():
     """The options that give every loader the same batches."""
     order = RandomSampler(range(len(train)), generator=torch.Generator().manual_seed(0))
@@ -95,7 +95,7 @@ def benchmark(loaders, repeats=3):
 # As in lesson 02, `with_transform` stores nothing: its function runs whenever rows are read. We put
 # the function in a module, so that workers can import it on any operating system.
 
-# %%
+# %% tags=["module"]
 # %%writefile "{lab.scratch}/fashion_transform.py"
 from torchvision.transforms.functional import to_tensor
 
@@ -132,7 +132,7 @@ def timed_map(dataset, function, **options):
     return mapped, time.perf_counter() - start
 
 
-# %%
+# %% tags=["matrices"]
 matrices, matrix_seconds = timed_map(
     train,
     lambda row: {"pixels": np.asarray(row["image"], dtype=np.float32).reshape(1, 784)},
@@ -148,7 +148,7 @@ matrices.features["pixels"]
 # %%
 quiz("04-second-map")
 
-# %%
+# %% tags=["squeezed"]
 squeezed, squeeze_seconds = timed_map(
     matrices, lambda row: {"pixels": row["pixels"].squeeze() / 255}
 )
@@ -166,7 +166,7 @@ squeezed.features["pixels"]
 # effect of that type, we need a third dataset that is scaled in the same way but stays an
 # `Array2D`.
 
-# %%
+# %% tags=["still-2d"]
 still_2d, _ = timed_map(
     matrices,
     lambda rows: {"pixels": rows["pixels"].numpy() / 255},
@@ -416,7 +416,7 @@ def accuracy(model):
     return (predictions == test["label"]).float().mean().item()
 
 
-# %%
+# %% tags=["race"]
 results, models = {**first_results, **second_results}, {**first_models, **second_models}
 for name in list(results)[:-1]:
     speed_up = results["with_transform"].median / results[name].median
@@ -528,7 +528,7 @@ show_images([square[0]["image"], *fitted], ["original", *fits])
 # `DataLoader` on it, pass `collate_fn=collate_once`. The default would try to collate a batch that
 # is already finished.
 
-# %%
+# %% tags=["first-ten"]
 from feedlab.recipes import collate_once
 
 first_ten = Subset(my_loader.dataset, range(10))
@@ -542,7 +542,7 @@ first_ten = Subset(my_loader.dataset, range(10))
 # Our images had 784 values each. A colour image of 3 × 224 × 224 has 150,528, on three axes. We
 # store 16 such images twice: as `Array3D`, and with the type that `map` infers.
 
-# %%
+# %% tags=["inferred-type"]
 sky = feedlab.load("sky")["train"].select(range(16)).select_columns("image")
 
 
@@ -575,7 +575,7 @@ timings(compare(reads, repeats=3), per="batch")
 # `uint8`. Code that takes its scale from the dtype, such as torchvision's `ToDtype(scale=True)`,
 # then makes the image black.
 
-# %%
+# %% tags=["read-as"]
 print("stored as", typed.features["pixels"].dtype, "· read as", shaped[0]["pixels"].dtype)
 print("batch_loader gives", next(iter(batch_loader(typed, 4)))["pixels"].dtype)
 
@@ -584,7 +584,7 @@ print("batch_loader gives", next(iter(batch_loader(typed, 4)))["pixels"].dtype)
 # encodes your tensors as image files again, so every read must still decode them. To prevent this,
 # pass `features`.
 
-# %%
+# %% tags=["map-again"]
 with warnings.catch_warnings(action="ignore"):  # hide an unrelated warning about dtypes
     again = train.take(4).map(lambda row: {"image": torch.tensor(np.asarray(row["image"])) / 255})
 print(again.features["image"], "holds", type(again[0]["image"]).__name__)

@@ -50,7 +50,7 @@ feedlab.diagram("pipeline", here=["store"])
 # We use the sample set's telescope images in place of the microscopy images. If you use your own
 # images, check in this report that the files and classes are those that you expect.
 
-# %%
+# %% tags=["report"]
 loaded = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
 loaded.report
 
@@ -72,7 +72,7 @@ def list_cache(dataset):
         print(f"{file.name}  {file.stat().st_size / 1e6:6.1f} MB")
 
 
-# %%
+# %% tags=["mixed-sizes"]
 mixed = loaded["train"].select_columns(["image", "label"]).shuffle(seed=0)
 photos = in_new_folder(mixed.select(np.arange(96) % len(mixed)))
 print(
@@ -95,7 +95,7 @@ def to_floats(row):
 # %%
 quiz("05-size")
 
-# %%
+# %% tags=["floats"]
 options, FULL_SIZE = {"remove_columns": "image", "writer_batch_size": 32}, 16_500
 floats = photos.map(to_floats, **options)
 list_cache(photos)
@@ -125,7 +125,7 @@ plt.show()
 # A JPEG or a PNG is compressed, and an array is not. Count the bytes of one image, and compare
 # them with what Arrow stored.
 
-# %%
+# %% tags=["row-size"]
 print(f"256 × 256 × 3 values of 4 bytes: {256 * 256 * 3 * 4:9,}")
 print(f"stored for each row:             {floats.data['pixels'].nbytes // len(floats):9,}")
 
@@ -199,7 +199,7 @@ def edited(row):
 # %%
 quiz("05-edit")
 
-# %%
+# %% tags=["edited-map"]
 photos.map(edited, **options)
 list_cache(photos)
 
@@ -233,7 +233,7 @@ print(f"one epoch: {seconds * FULL_SIZE / 3600:.1f} hours")
 # result up to the whole dataset. `feedlab.forecast` does that. It takes rows from all parts of the
 # dataset, in case they are sorted by size.
 
-# %%
+# %% tags=["forecast"]
 forecast(photos, edited, map_kwargs=options, rows=FULL_SIZE)
 
 # %% [markdown]
@@ -277,7 +277,7 @@ def from_files(dataset, rows):
     return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
-# %%
+# %% tags=["same-pixels"]
 rows = list(range(0, len(photos), 3))
 readers = {
     "no cache": lambda: from_files(photos, rows),
@@ -292,7 +292,7 @@ read_times = compare(readers)
 # The plot scales those measurements up to the full dataset. It assumes 10 GB of free disk space.
 # Type your own number of rows and your own free space into the two boxes.
 
-# %%
+# %% tags=["saving"]
 sizes = [0] + [dataset.data.nbytes / len(dataset) for dataset in (pngs, hwc, chw)]
 print(f"uint8 CHW takes {sizes[-1] * len(floats) / floats.data.nbytes:.0%} of the space of floats")
 costs = {name: (size, read_times[name].median / len(rows)) for name, size in zip(readers, sizes)}
@@ -379,7 +379,7 @@ print(
 # %% [markdown]
 # Here it is on this lesson's images.
 
-# %%
+# %% tags=["store-small"]
 small = store_small(photos)
 batch = next(iter(DataLoader(small, batch_size=6)))
 pixels = to_model_range(batch["pixels"], lab.device)
@@ -397,7 +397,7 @@ show_images(batch["pixels"], photos.features["label"].int2str(batch["label"]))
 # that is memory-mapped. We still need our datasets, so we practise in a new folder, on three
 # versions of a `map`.
 
-# %%
+# %% tags=["cleanup"]
 practice = in_new_folder(photos.take(4))
 for side in (64, 128, 256):
     latest = practice.map(lambda row, side=side: {"image": shrunk(row).resize((side, side))})
@@ -447,7 +447,7 @@ check("05-unused", unused_files)
 # change another key.
 
 
-# %%
+# %% tags=["fingerprint"]
 def fingerprint(function):
     return Path(photos.take(4).map(function).cache_files[0]["filename"]).name
 
@@ -468,7 +468,7 @@ for learning_rate in (0.1, 0.1, 0.01):
 # %%
 quiz("05-module")
 
-# %%
+# %% tags=["stale-cache"]
 few, module_file = in_new_folder(photos.take(4)), lab.scratch / "preparation.py"
 module_file.write_text("def tag(row): return {'version': 'old'}")
 preparation = importlib.reload(importlib.import_module("preparation"))
@@ -485,7 +485,7 @@ print("after the edit: ", few.map(preparation.tag)[0]["version"])
 # To fix this, wrap the function in a `lambda`, and pass the module's source text as a default
 # argument. Default arguments are hashed, so each edit then changes the fingerprint:
 
-# %%
+# %% tags=["source-hash"]
 source = inspect.getsource(preparation)
 few.map(lambda row, source=source: preparation.tag(row))[0]["version"]
 
@@ -548,7 +548,7 @@ def keras_step(dataset):
     print(f"Keras took a batch of {pixels.shape}: loss {model.train_on_batch(pixels, labels):.2f}")
 
 
-# %%
+# %% tags=["keras"]
 if importlib.util.find_spec("tensorflow"):
     keras_step(small.with_format(None))
 else:

@@ -51,7 +51,7 @@ feedlab.diagram("pipeline", here=["decode", "collate", "copy"])
 #
 # If you use your own images, check in this report that the files are those that you expect.
 
-# %%
+# %% tags=["report"]
 loaded = feedlab.load(SOURCE, **LOAD_OPTIONS)
 loaded.report
 
@@ -87,7 +87,7 @@ def verbose_collate(samples):
     return default_collate(samples)
 
 
-# %%
+# %% tags=["verbose-collate"]
 for batch in DataLoader(Verbose(), batch_size=2, collate_fn=verbose_collate):
     print("train on", batch)
 
@@ -294,7 +294,7 @@ timings(compare(decoders), per="batch of 16")
 # `draft` and the resize shrink an image by different methods, so the pixels are not identical. The
 # finer an image's detail, the more they differ. Look at the difference before you rely on `draft`.
 
-# %%
+# %% tags=["draft"]
 exact, drafted = decode(files[0], draft=False), decode(files[0])
 difference = (exact.int() - drafted.int()).abs()
 print(f"difference, of 255: {difference.float().mean():.1f} on average, {difference.max()} at most")
@@ -314,7 +314,7 @@ show_images([exact, drafted, 10 * difference], ["full decoding", "draft", "diffe
 # %%
 quiz("06-threads")
 
-# %%
+# %% tags=["free-cores"]
 free = lab.free_cores()
 threads = min(max(free, 2), 4)
 print(f"Cores free at the moment: {free} of {lab.cores}.")
@@ -425,7 +425,7 @@ else:
 # Windows and macOS use spawn, and from Python 3.14 Linux uses a variant of it. Here is what happens
 # when a new interpreter receives an object whose class was defined in a cell.
 
-# %%
+# %% tags=["pickled"]
 print("workers here start by", multiprocessing.get_start_method())
 receive = [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)"]
 fresh = subprocess.run(receive, input=pickle.dumps(Verbose()), capture_output=True)
@@ -441,7 +441,7 @@ print(fresh.stderr.decode().splitlines()[-1])
 # seed to the global generators: its own, Python's and NumPy's. It cannot reseed a generator that
 # you made yourself. Here we take a random integer below 100 from three generators.
 
-# %%
+# %% tags=["module"]
 # %%writefile "{lab.scratch}/dice.py"
 import numpy as np
 
@@ -457,7 +457,7 @@ def roll(indices):
     }
 
 
-# %%
+# %% tags=["dice"]
 from dice import roll
 
 rolling = DataLoader(range(4), collate_fn=roll, num_workers=min(2, cores))
@@ -501,7 +501,7 @@ class ReadEverything:
         return psutil.Process().memory_full_info().uss - before
 
 
-# %%
+# %% tags=["memory-growth"]
 from growth import ReadEverything
 
 if multiprocessing.get_start_method() == "fork":
@@ -651,21 +651,21 @@ def to_preview(row):
 # %%
 quiz("06-review-type")
 
-# %% tags=["review"]
+# %% tags=["review", "icon-edits"]
 for edit_name, icon_edit in icon_edits.items():
     print(f"{edit_name:7}", icons.map(icon_edit).features["pixels"])
 
 # %%
 quiz("06-review-size")
 
-# %% tags=["review"]
+# %% tags=["review", "previews"]
 previews = scans.map(to_preview, remove_columns="image")
 print(f"for 100,000 scans: {previews.data.nbytes / len(previews) * 100_000 / 1e9:.1f} GB")
 
 # %%
 quiz("06-review-draft")
 
-# %% tags=["review"]
+# %% tags=["review", "reduced-count"]
 reduced_count = 0
 for scan_path in scan_files:
     with Image.open(scan_path) as scan:

@@ -72,7 +72,7 @@ with expect_error((TypeError, ValueError)):
 # Here is job A as such a function. It crops first, so that there are fewer pixels to flip. It also
 # reports the device and the process in which it ran.
 
-# %%
+# %% tags=["module"]
 # %%writefile "{lab.scratch}/galaxy_transform.py"
 import os
 
@@ -93,7 +93,7 @@ def augment_rows(rows):
 # %%
 quiz("07-where")
 
-# %%
+# %% tags=["set-transform"]
 from galaxy_transform import augment_rows, flip_and_crop
 
 few = train.select(range(8))
@@ -414,7 +414,7 @@ test_loader = OnDevice(batch_loader(galaxies["test"], 32), lab.device, {"image":
 quiz("07-seed")
 
 
-# %%
+# %% tags=["same-draws"]
 def same(first, second):
     return all(torch.equal(a["image"], b["image"]) for a, b in zip(first, second))
 
@@ -439,7 +439,7 @@ def new_model():
 
 constant = torch.tensor(galaxies["test"]["redshift"][:]) - stored["redshift"].mean()
 
-# %%
+# %% tags=["baseline"]
 model = new_model()
 optimizer = torch.optim.Adam(model.parameters(), lr=0.003)
 train_loader = OnDevice(batch_loader(train, 32, shuffle=True), lab.device, job_a)
@@ -489,7 +489,7 @@ def spec_augment(masks):
     return batch["audio"][:, 0].cpu()
 
 
-# %%
+# %% tags=["masks"]
 figure, plots = plt.subplots(3, 4, sharex=True, sharey=True, figsize=(8, 5), layout="constrained")
 for row, (name, masks) in zip(plots, maskings.items()):
     masked = spec_augment(masks)
@@ -544,7 +544,7 @@ def augmented_by(transform):
     return batch["pixels"]
 
 
-# %%
+# %% tags=["same-values"]
 print("the same values:", augmented_by(floats_first).equal(augmented_by(floats_last)))
 orders = {"floats first": floats_first, "floats last": floats_last}
 timings(compare({n: lambda f=f: augmented_by(f) for n, f in orders.items()}), per="batch")

@@ -116,7 +116,7 @@ quiz("08-deal")
 # paste into a terminal. `python -m torch.distributed.run` is the full name of `torchrun`. The
 # launcher does not start on Windows, so there you get a PowerShell command for each rank.
 
-# %%
+# %% tags=["who"]
 torchrun(lab.scratch / "who.py", nproc_per_node=2)
 
 # %% [markdown]
@@ -250,7 +250,7 @@ for name, got in methods.items():  # accelerator.print prints once on each machi
 # %%
 quiz("08-gather")
 
-# %%
+# %% tags=["evaluate"]
 torchrun(lab.scratch / "evaluate.py", nproc_per_node=2)
 
 # %% [markdown]
@@ -307,7 +307,7 @@ check("08-reorder", in_dataset_order)
 # %%
 quiz("08-twice")
 
-# %%
+# %% tags=["distributed-sampler"]
 shard_map(samples=16, batch_size=4, ranks=2, distributed_sampler=True)
 
 # %% [markdown]
@@ -343,7 +343,7 @@ for name, steps in {"before prepare": len(whole), "after prepare": len(loader)}.
 # %%
 quiz("08-schedule")
 
-# %%
+# %% tags=["schedule"]
 torchrun(lab.scratch / "schedule.py", nproc_per_node=2)
 
 # %% [markdown]
@@ -409,7 +409,7 @@ print(f"{len(train_loader)} steps, sum of weights {sum(p.sum() for p in model.pa
 accelerator.print(f"test accuracy {np.mean(hits):.1%} on {len(hits)} of {len(data['test'])} rows")
 accelerator.end_training()
 
-# %%
+# %% tags=["real-data"]
 torchrun(lab.scratch / "train.py", SOURCE, nproc_per_node=2)
 
 # %% [markdown]
@@ -458,7 +458,7 @@ feedlab.torchrun(my_script, nproc_per_node=2)
 #
 # Here both nodes are your own machine, so the address is 127.0.0.1, and they use its CPU.
 
-# %%
+# %% tags=["two-nodes"]
 torchrun(lab.scratch / "train.py", SOURCE, nnodes=2, nproc_per_node=1)
 
 # %% [markdown]
@@ -505,7 +505,7 @@ def announce(rows):
 with accelerator.main_process_first():
     table.map(announce, batched=True, cache_file_name=f"{sys.argv[1]}/map.arrow")
 
-# %%
+# %% tags=["streams"]
 torchrun(lab.scratch / "streams.py", tempfile.mkdtemp(dir=lab.scratch), nproc_per_node=2)
 
 # %% [markdown]

@@ -49,7 +49,7 @@ feedlab.diagram("pipeline", here=["store", "read", "decode"])
 #
 # First we load the data. Check in the report that the classes and their counts are what you expect.
 
-# %%
+# %% tags=["report"]
 splits = feedlab.load(SOURCE, default_label="unlabelled", **LOAD_OPTIONS)
 splits.report
 
@@ -91,7 +91,7 @@ def to_record(number, row):
 # We shuffle before we write, as lesson 01 advised, and take at most 500 images. `feedlab.tfrecord`
 # writes the file. The next section shows exactly which bytes it writes.
 
-# %%
+# %% tags=["write"]
 photos = splits["train"].shuffle(seed=179).take(min(len(splits["train"]), 500))
 path = lab.scratch / "photos.tfrecord"
 count = tfrecord.write(path, itertools.starmap(to_record, enumerate(photos)))
@@ -114,7 +114,7 @@ feedlab.record_browser(tfrecord.read(path))
 # The `struct` module converts bytes to numbers. In its format strings, `<` means **little-endian**
 # (lowest byte first), `Q` is an unsigned integer of 8 bytes, and `I` is one of 4 bytes.
 
-# %%
+# %% tags=["header"]
 with path.open("rb") as file:
     header = file.read(12)
     length, length_checksum = struct.unpack("<QI", header)
@@ -136,7 +136,7 @@ print("the payload begins", payload[:64])
 # constant. The reason is that plain CRCs work badly on data that itself contains CRCs.
 
 
-# %%
+# %% tags=["checksums"]
 def masked_crc(content):
     crc = google_crc32c.value(content)
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32
@@ -149,7 +149,7 @@ print("payload intact:", masked_crc(payload) == payload_checksum)
 # Now we flip a single bit in a copy of the file, in the middle of the first record's payload.
 # The error message counts records from 0.
 
-# %%
+# %% tags=["damaged"]
 damaged = bytearray(path.read_bytes())
 damaged[len(header) + length // 2] ^= 1
 (lab.scratch / "damaged.tfrecord").write_bytes(damaged)
@@ -212,7 +212,7 @@ print(*index_path.read_text().splitlines()[:3], "…", sep="\n")
 # records are added later, a reader that uses the old index never sees them. DALI does not check for
 # this. `feedlab` does:
 
-# %%
+# %% tags=["joined"]
 longer = lab.scratch / "longer.tfrecord"
 longer.write_bytes(path.read_bytes() * 2)  # TFRecord files can simply be joined
 with expect_error(tfrecord.TFRecordError):
@@ -288,7 +288,7 @@ def first_pipeline():
     return pipeline()
 
 
-# %%
+# %% tags=["first-pipeline"]
 if HAS_DALI:
     images, xmins = first_pipeline().run()
     print("images:", images.shape(), "\nxmins: ", xmins.shape())
@@ -354,7 +354,7 @@ def show_batch(batch):
     display(show_images(batch["pixel_values"].cpu() * std + mean, names))
 
 
-# %%
+# %% tags=["dali-batch"]
 threads = min(lab.cores, 4)
 if HAS_DALI:
     dali_batch = next(iter(dali_loader(path, index_path, 12, threads)))
@@ -397,7 +397,7 @@ class Records:
         return {"pixel_values": pixels, "labels": record["image/class/label"][0]}
 
 
-# %%
+# %% tags=["plain-batch"]
 from records import Records
 
 records = Records(path, index_path, MEAN, STD)
@@ -409,7 +409,7 @@ show_batch(plain_batch)
 # libraries resize and round a little differently, so expect a small difference. For scale, a change
 # of 1 in a pixel value from 0 to 255 is about 0.017 after normalising.
 
-# %%
+# %% tags=["difference"]
 if not HAS_DALI:
     print(NO_DALI)
 elif dali_batch["pixel_values"].shape != plain_batch["pixel_values"].shape:
@@ -476,7 +476,7 @@ def report_epochs(name, **options):
         print(f"{name:10} {epoch=}: {len(ids)} delivered, {repeated} repeats, {missed} missed")
 
 
-# %%
+# %% tags=["defaults"]
 if HAS_DALI:
     defaults = {"pad_last_batch": False, "stick_to_shard": False, "random_shuffle": False}
     report_epochs("defaults", training=True, **defaults)
@@ -540,7 +540,7 @@ check("09-shard", records_of_rank)
 # Each feature that the reader is given has a default value, such as -1. TensorFlow uses the default when a
 # record lacks the feature. Let us see whether DALI does too, with four records that have no label.
 
-# %%
+# %% tags=["missing-feature"]
 unlabelled, record = lab.scratch / "unlabelled.tfrecord", tfrecord.decode(payload)
 del record["image/class/label"]
 tfrecord.write(unlabelled, [record] * 4)
@@ -569,7 +569,7 @@ print(f"labels: {labels_in(unlabelled)}" if HAS_DALI else NO_DALI)
 #
 # The recipe refuses this file:
 
-# %%
+# %% tags=["unlabelled"]
 if HAS_DALI:
     with expect_error(ValueError):
         dali_loader(unlabelled, tfrecord.index(unlabelled), 4)
@@ -662,7 +662,7 @@ received_path = colleagues_file(random.Random(9), lab.scratch / "received.tfreco
 # %%
 quiz("09-review-copies")
 
-# %% tags=["review"]
+# %% tags=["review", "review-eight"]
 for candidate_name, candidate in candidates.items():
     eight_results = candidate(test_image.repeat(8, 1, 1, 1))
     all_equal = torch.allclose(eight_results, eight_results[:1], atol=1e-4)
@@ -671,7 +671,7 @@ for candidate_name, candidate in candidates.items():
 # %%
 quiz("09-review-accuracy")
 
-# %% tags=["review"]
+# %% tags=["review", "review-steps"]
 step_by_step = torch.cat([batch for step in zip(*saved_predictions) for batch in step])
 is_correct = step_by_step[: len(true_labels)] == true_labels
 print(f"{is_correct.sum()} of {len(true_labels)} correct: {is_correct.float().mean():.1%}")
@@ -679,7 +679,7 @@ print(f"{is_correct.sum()} of {len(true_labels)} correct: {is_correct.float().me
 # %%
 quiz("09-review-damage")
 
-# %% tags=["review"]
+# %% tags=["review", "review-intact"]
 intact = []
 with received_path.open("rb") as received:
     while frame_start := received.read(12):

@@ -300,7 +300,7 @@ class Stream(IterableDataset):
         return patient_7(range(64))
 
 
-# %%
+# %% tags=["stream"]
 from stream import Stream
 
 for workers in (0, 2):
@@ -360,7 +360,7 @@ show_images(arrays[:6])
 # to return the shape `(N, 3, H, W)`. The error has gone, but the predictions are nearly random.
 
 
-# %%
+# %% tags=["patient-9"]
 def patient_9(images):
     batch = torch.from_numpy(np.stack(images))
     count, height, width, channels = batch.shape
@@ -410,7 +410,7 @@ check("10-axes", cured_9)
 # from 0.7 to 1.3. The transform for validation has no jitter.
 
 
-# %%
+# %% tags=["patient-10"]
 def patient_10(image, mean, std):
     steps = [
         v2.ToDtype(torch.float32, scale=True),
@@ -534,11 +534,11 @@ check("10-balance", cured_11)
 # `diagnose` calls a bug in the data a **fault**. Here is its full report on patient 1, and then the
 # faults that it finds in each patient so far.
 
-# %%
+# %% tags=["diagnose-1"]
 diagnose(loader_1)
 
 
-# %%
+# %% tags=["print-faults"]
 def print_faults(loaders):
     for name, loader in loaders.items():
         faults = diagnose(loader, seconds=60).faults  # a limit: it stops when it has finished
@@ -555,7 +555,7 @@ print_faults({9: loader_9, 10: loader_10, 11: loader_11})
 # %%
 quiz("10-labels")
 
-# %%
+# %% tags=["last-patient"]
 mixed_up = [{"image": a["image"], "label": b["label"]} for a, b in zip(reversed(rows), rows)]
 last_patient = feed(lambda images: images / 255, mixed_up)
 chart(last_patient)
@@ -584,7 +584,7 @@ examine(DataLoader(my_rows, batch_size=16))  # or your own loader
 # %% [markdown]
 # That loader is healthy. Here is patient 3's.
 
-# %%
+# %% tags=["examine"]
 examine(loader_3)
 
 # %% [markdown]
@@ -719,7 +719,7 @@ def patient_6(images):
     return batch + torch.from_numpy(rng.normal(0, 0.1, batch.shape)).float()
 
 
-# %%
+# %% tags=["noise"]
 from noise import patient_6
 
 for workers in (0, 2):
@@ -767,7 +767,7 @@ check("10-noise", cured_6)
 # rank in turn, without torchrun.
 
 
-# %%
+# %% tags=["patient-8"]
 def patient_8(dataset, rank, ranks):
     sampler = DistributedSampler(dataset, num_replicas=ranks, rank=rank, shuffle=False)
     loader = DataLoader(dataset, batch_size=8, sampler=sampler)
@@ -807,7 +807,7 @@ check("10-ranks", cured_8)
 # %% [markdown]
 # `diagnose` finds these four faults too:
 
-# %%
+# %% tags=["all-faults"]
 print_faults({2: loader_2, 4: loader_4, 6: loader_6, 8: loader_8})
 
 # %% [markdown]
@@ -829,7 +829,7 @@ def draw(samples):
     return np.random.rand()
 
 
-# %%
+# %% tags=["draws"]
 from draws import draw
 
 drawing = DataLoader(range(8), collate_fn=draw, num_workers=2)
@@ -839,7 +839,7 @@ print(len({*drawing, *drawing}), "different numbers of 16")
 # **"A stream repeats in every worker."** Patient 7's stream did. But a stream from `datasets`
 # divides its shards between the workers:
 
-# %%
+# %% tags=["shards"]
 stream = Dataset.from_dict({"id": range(8)}).to_iterable_dataset(num_shards=4)
 print(sorted(row["id"] for row in DataLoader(stream, batch_size=None, num_workers=2)))
 
@@ -847,7 +847,7 @@ print(sorted(row["id"] for row in DataLoader(stream, batch_size=None, num_worker
 # **"`datasets` ignores EXIF."** It applies the EXIF orientation tag when it decodes an image, so
 # you do not need to rotate the image yourself:
 
-# %%
+# %% tags=["exif"]
 image, file = fashion[0]["image"].resize((40, 20)), io.BytesIO()
 tags = image.getexif()
 tags[0x0112] = 6
@@ -860,7 +860,7 @@ print("stored as", image.size, "and decoded as", row.size)
 # The default backend, built on torchvision, accepts a grey image. The backend built on PIL raises
 # an error. Convert to RGB in either case, because images in other modes need it (lesson 02).
 
-# %%
+# %% tags=["processor"]
 print("torchvision:", ViTImageProcessor()(image, return_tensors="pt")["pixel_values"].shape)
 with expect_error(ValueError):
     ViTImageProcessorPil()(image)

@@ -48,7 +48,7 @@ feedlab.diagram("pipeline", here=["store", "decode", "train"])
 # out. Check its report before you continue: are these your classes, with about the right number of
 # files in each?
 
-# %%
+# %% tags=["load"]
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 
@@ -81,7 +81,7 @@ def hold_out_a_fifth(dataset):
     return DatasetDict({name: shuffled.select(rows[name]) for name in ("train", "test")})
 
 
-# %%
+# %% tags=["held-out"]
 labelled = splits.filter(lambda label: label >= 0, input_columns="label")  # -1 is no label
 labelled = labelled.select_columns([column, "label"])
 held_out = [labelled[name] for name in ("validation", "test") if labelled.get(name)]
@@ -226,7 +226,7 @@ class Learner:
 # If you give `diagnose` a training step, it also measures the ceiling, as you did in lesson 00. The
 # step really changes the weights, so we use a `Learner` that we do not need afterwards.
 
-# %%
+# %% tags=["diagnose"]
 trial = range(min(64, len(data["train"])))
 plain = accelerator.prepare(DataLoader(data["train"].select(trial).with_transform(to_inputs), 16))
 
@@ -284,7 +284,7 @@ embeddings
 #   embeddings, minus the time for making the inputs.
 # - If we store the embeddings, an epoch only trains the head.
 
-# %%
+# %% tags=["plans"]
 backbone_seconds = max(embeddings.seconds - inputs.seconds, 0)
 plans = {
     "store nothing": {"bytes": 0, "once": 0, "per_epoch": embeddings.seconds},
@@ -396,7 +396,7 @@ predictions = {
 labels = torch.tensor(data["test"]["label"][:])
 right = {name: (own == labels[some]).float().mean() for name, own in predictions.items()}
 
-# %%
+# %% tags=["drift"]
 drift = (slow.head.weight - fast.head.weight).abs().max()
 agreed = (predictions["before"] == predictions["after"]).sum()
 proof = f"Weights differ by at most {drift:.6f}, and {agreed} of {len(some)} predictions agree."
@@ -405,7 +405,7 @@ print(proof, f"Accuracy before: {right['before']:.1%}, after: {right['after']:.1
 # %% [markdown]
 # Epochs are fast enough that we can train on all the rows, for 30 epochs.
 
-# %%
+# %% tags=["final"]
 final, everything = Learner(as_stored), stored_loader(stored["train"], shuffle=True)
 for _ in range(30):
     final.epoch(everything)
@@ -468,7 +468,7 @@ check("11-recall", recalls)
 # restart the kernel. So running a cell again updates that folder, and never changes results that
 # you saved before a restart.
 
-# %%
+# %% tags=["new-folder"]
 folders = globals().get("folders", {})  # remembered when this cell runs again
 if SOURCE not in folders or not folders[SOURCE].exists():
     folders[SOURCE] = lab.new_folder("capstone")
@@ -564,7 +564,7 @@ if accelerator.is_main_process:
     print("saved", file.name)
 accelerator.end_training()
 
-# %%
+# %% tags=["save"]
 data.save_to_disk(str(results / "data"))
 script = shutil.copy(lab.scratch / "classify.py", feedlab.copy_recipes(results))
 ranks = torch.cuda.device_count() or min(2, lab.cores)
@@ -635,7 +635,7 @@ with feedlab.expect_error(KeyError):
 # transform runs, so it also removes the column that the transform reads.
 # `remove_unused_columns=False` prevents that:
 
-# %%
+# %% tags=["trainer"]
 fine_tune(remove_unused_columns=False)
 
 # %% [markdown]
@@ -687,7 +687,7 @@ shop = {"item": items, "image": (stock["image"] * uploaded)[items], "label": sto
 # As a baseline, the colleague gives each test image the label of the most similar training image.
 # Those predictions are in `shop_predictions`.
 
-# %%
+# %% tags=["shop-predictions"]
 shop_train = {key: values[:960] for key, values in shop.items()}
 shop_test = {key: values[960:] for key, values in shop.items()}
 
@@ -706,21 +706,21 @@ print(f"The baseline's accuracy is {(shop_predictions == shop_test['label']).flo
 # %%
 quiz("11-review-values")
 
-# %% tags=["review"]
+# %% tags=["review", "finite"]
 finite = torch.cat([batch["image"].isfinite().flatten(1).all(dim=1) for batch in shop_loader])
 print(f"{(~finite).sum()} of {len(finite)} images are not finite")
 
 # %%
 quiz("11-review-coverage")
 
-# %% tags=["review"]
+# %% tags=["review", "epoch-items"]
 epoch_items = torch.cat([batch["item"] for batch in shop_loader])
 print(f"{len(epoch_items.unique())} different items in {len(epoch_items)} samples")
 
 # %%
 quiz("11-review-leakage")
 
-# %% tags=["review"]
+# %% tags=["review", "unseen"]
 unseen = ~torch.isin(shop_test["item"], shop_train["item"])
 unseen_hits = (shop_predictions == shop_test["label"])[unseen]
 print(f"{unseen_hits.float().mean():.0%} on the {len(unseen_hits)} listings of unseen items")
@@ -728,7 +728,7 @@ print(f"{unseen_hits.float().mean():.0%} on the {len(unseen_hits)} listings of u
 # %%
 quiz("11-review-recall")
 
-# %% tags=["review"]
+# %% tags=["review", "shop-recalls"]
 shop_recalls = {
     name: (shop_predictions[shop_test["label"] == n] == n).float().mean().item()
     for n, name in enumerate(shop_names)

@@ -55,7 +55,7 @@ feedlab.diagram("pipeline", here=["sample", "decode", "transform", "augment"])
 splits = feedlab.load(SOURCE, **LOAD_OPTIONS)
 splits.report
 
-# %%
+# %% tags=["files"]
 train_split, test_split = train_and_validation(splits)  # holds out a fifth, if there is one split
 names = train_split.features["label"].names
 files, labels = feedlab.files_and_labels(train_split, lab.scratch, most=256)
@@ -71,7 +71,7 @@ print(f"{len(files)} files to train on, and {len(test_files)} to evaluate on")
 # Move the `draw` slider for new random parameters. The last image looks wrong only because the
 # figure clips values outside 0 to 1.
 
-# %%
+# %% tags=["stock-stages"]
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of ImageNet's red, green and blue
 stock = {
     "decode": pil_loader,
@@ -150,7 +150,7 @@ boxes = {
     "choose_crop": np.array([choose_crop(500, 375, rng) for _ in range(5000)]),
 }
 
-# %%
+# %% tags=["boxes"]
 figure, plots = plt.subplots(1, 3, figsize=(8, 2.6), sharey=True, layout="constrained")
 for (method, edges), style in zip(boxes.items(), ["-", "--"]):
     w, h = (edges[:, 2:] - edges[:, :2]).T
@@ -246,7 +246,7 @@ def gap(file, rng):
     return decoded, (stock_crop(file, box).float() - pixels).abs()
 
 
-# %%
+# %% tags=["gaps"]
 box_rng = random.Random(0)
 gaps = [gap(file, box_rng) for some in samples.values() for file in some]
 for kind in sorted({decoded for decoded, _ in gaps}):
@@ -324,7 +324,7 @@ stage_costs({k: {name: costs(both[name], some) for name in both} for k, some in 
 # torchvision picks once per call, so a whole batch would get the same two operations. Call it for
 # each sample, after the resize, when few pixels are left.
 
-# %%
+# %% tags=["augmented-stages"]
 augmented = {**ours, "RandAugment": v2.RandAugment()}
 stage_viewer(augmented, files)
 
@@ -342,7 +342,7 @@ stage_costs({"our files": {"ours": costs(augmented, samples["our files"])}})
 # %%
 quiz("12-labels")
 
-# %%
+# %% tags=["mixes"]
 one_of_each = [labels.index(label) for label in sorted(set(labels))][:4]
 torch.manual_seed(0)
 few = torch.stack([transforms.Compose(list(stock.values())[:4])(files[n]) for n in one_of_each])
@@ -350,7 +350,7 @@ mixes = [v2.MixUp(num_classes=len(names)), v2.CutMix(num_classes=len(names))]
 mixed = [mix(few, torch.tensor(labels)[one_of_each]) for mix in mixes]
 print("labels:", (len(few),), "→", tuple(mixed[0][1].shape), mixed[0][1].dtype)
 
-# %%
+# %% tags=["soft-labels"]
 rows = [row for _, soft in mixed for row in soft]
 titles = [" + ".join(f"{p:.0%} {name}" for p, name in zip(row, names) if p) for row in rows]
 show_images([image for images, _ in mixed for image in images], titles, columns=len(few))
@@ -417,7 +417,7 @@ check("12-cutmix", cut_mix)
 # %%
 quiz("12-unseen")
 
-# %%
+# %% tags=["sampler"]
 torch.manual_seed(0)
 class_sizes = Counter(labels)
 balanced = WeightedRandomSampler([1 / class_sizes[label] for label in labels], len(labels))
@@ -473,7 +473,7 @@ check("12-weights", weights_for)
 # deviation, so read these from the checkpoint. Ours is a ResNet-18 from `timm`, which fits
 # torchvision's model.
 
-# %%
+# %% tags=["settings"]
 CHECKPOINT = "timm/resnet18.a1_in1k"
 feedlab.fetch(CHECKPOINT)
 config = json.loads(Path(hf_hub_download(CHECKPOINT, "config.json")).read_text("utf-8"))
@@ -520,7 +520,7 @@ class Photos(Dataset):
 # %%
 quiz("12-subsets")
 
-# %%
+# %% tags=["shared-dataset"]
 stock_transform = transforms.Compose(list(stock.values())[1:])
 training, validation = random_split(Photos(files, labels, stock_transform), [0.8, 0.2])
 validation.dataset.transform = evaluation(224)
@@ -664,7 +664,7 @@ def accuracy(model, loader):
     return torch.cat(hits).float().mean()
 
 
-# %%
+# %% tags=["fine-tune"]
 torch.manual_seed(0)
 model, (train_loader, test_loader) = new_model(), loaders()
 optimizer = torch.optim.AdamW(model.parameters(), lr=0.001)
@@ -702,7 +702,7 @@ from feedlab.recipes.crop_cache import write_cache  # shown  # noqa: F401  # iso
 # `CachedImages` calls this function. For each crop, it then reads only the rows that the box covers.
 # We try two sides, on the large image.
 
-# %%
+# %% tags=["cache"]
 cache_folder, ways, once = Path(tempfile.mkdtemp(dir=lab.scratch)), {}, {}
 ways["the files"], once["the files"] = recipes.CroppedImages([large] * 8, threads=1), 0
 for side in (256, 512):
@@ -733,7 +733,7 @@ show_images([our_crop(large, small_box), from_cache(256), from_cache(512)], list
 # %% [markdown]
 # How many boxes are enlarged, for each side?
 
-# %%
+# %% tags=["enlarged"]
 shorter_sides = (boxes["choose_crop"][:, 2:] - boxes["choose_crop"][:, :2]).min(axis=1) / 375
 for side in (256, 375, 512, 1024):
     enlarged = [f"{(shorter_sides * side < size).mean():4.0%} to {size}" for size in (224, 128)]

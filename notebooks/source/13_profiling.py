@@ -267,7 +267,7 @@ check("13-total", total_shares)
 # the largest number downwards. It names a transform by its class, so you can see which transform in
 # a `Compose` is slow.
 
-# %%
+# %% tags=["sampling-profile"]
 with pyinstrument.Profiler(async_mode="disabled") as profiler:
     [three["denoised"][index] for index in range(len(sky))]
 print(profiler.output_text(unicode=True, processor_options={"filter_threshold": 0.1}))
@@ -281,7 +281,7 @@ print(profiler.output_text(unicode=True, processor_options={"filter_threshold": 
 # %%
 quiz("13-profiler")
 
-# %%
+# %% tags=["torch-profiler"]
 os.environ["KINETO_LOG_LEVEL"] = "6"  # keeps the profiler's own log out of the notebook
 for workers in (0, 1):
     with torch.profiler.profile(acc_events=True) as recording:
@@ -432,7 +432,7 @@ for name, (wall, cpu) in measured.items():
 # Each worker is a process with its own memory. To send a batch, it puts the tensors in
 # **shared memory**, where the main process can read them without a copy.
 
-# %%
+# %% tags=["shared-memory"]
 others = set(psutil.Process().children())
 batches = iter(DataLoader(three["large files"], batch_size=8, num_workers=1))
 first = next(batches)
@@ -451,7 +451,7 @@ del batches  # this ends the worker
 # time. On Linux they are files in `/dev/shm`, and **a Docker container has only 64 MB there** by
 # default.
 
-# %%
+# %% tags=["one-batch"]
 if Path("/dev/shm").exists():
     print(f"/dev/shm here: {shutil.disk_usage('/dev/shm').total / 1e6:,.0f} MB")
 for dtype in (torch.float32, torch.uint8):
@@ -518,7 +518,7 @@ check("13-shared", shared_bytes)
 # clocks, and makes predictions from the stages' times. If the loader has workers, it starts the
 # profiler inside one of them. Try it on the other two loaders too.
 
-# %%
+# %% tags=["diagnose"]
 shuffled = DataLoader(three["denoised"], batch_size=8, shuffle=True)
 diagnose(shuffled, lambda batch: time.sleep(0.01), training=True)
 
@@ -549,7 +549,7 @@ my_waiting, my_computing = profile_loader(my_loader)
 # That loader computes for nearly all of its time. Compare it with our loader whose files are far
 # away.
 
-# %%
+# %% tags=["profile-loader"]
 waiting, computing = profile_loader(loaders["far away"])
 
 # %% [markdown]
@@ -704,14 +704,14 @@ records = generate_records(random.Random(2))
 # %%
 quiz("13-review-draft")
 
-# %% tags=["review"]
+# %% tags=["review", "shorter-sides"]
 shorter_sides = [min(right - left, bottom - top) for left, top, right, bottom in records["boxes"]]
 print(f"{sum(side >= 2 * 224 for side in shorter_sides)} boxes allow a smaller decode")
 
 # %%
 quiz("13-review-sampler")
 
-# %% tags=["review"]
+# %% tags=["review", "class-weights"]
 class_weights = Counter()
 for label, weight in zip(records["labels"], records["weights"]):
     class_weights[label] += weight
@@ -721,14 +721,14 @@ print(f"the rarest class gets {class_weights[rarest] / class_weights.total():.0%
 # %%
 quiz("13-review-stacks")
 
-# %% tags=["review"]
+# %% tags=["review", "in-compose"]
 in_compose = ["compose" in stack for stack in records["stacks"]]
 print(f"the total time of compose is {sum(in_compose) / len(in_compose):.0%}")
 
 # %%
 quiz("13-review-workers")
 
-# %% tags=["review"]
+# %% tags=["review", "wall-and-cpu"]
 mean_wall, mean_cpu = (sum(records[clock]) / len(records[clock]) for clock in ("wall", "cpu"))
 enough = [n for n in range(1, 17) if max(mean_wall / n, mean_cpu / 4) <= 0.04]
 print(f"{min(enough)} workers are enough")

@@ -102,7 +102,7 @@ urls[0]
 # %%
 quiz("14-latency")
 
-# %%
+# %% tags=["one-by-one"]
 http = fsspec.filesystem("http")
 with server.recording() as one_by_one:
     for url in urls:
@@ -204,7 +204,7 @@ def write_shards(name, order, count=4):
     return [server.url(f"{name}-{shard}.tar") for shard in range(count)]
 
 
-# %%
+# %% tags=["whole-shards"]
 sorted_shards = write_shards("sorted", range(len(files)))
 with server.recording() as whole_shards:
     for url in sorted_shards:
@@ -217,7 +217,7 @@ whole_shards
 # `datasets` can read such shards as a **stream**: it yields samples as they arrive, and stores
 # nothing on your disk. We turn decoding off, so that we time only the reading.
 
-# %%
+# %% tags=["streamed-tar"]
 opened = datasets.load_dataset("webdataset", data_files=sorted_shards, streaming=True)
 tar_stream = opened["train"].decode(False)
 with server.recording() as streamed_tar:
@@ -277,7 +277,7 @@ def stream_order(samples, shard_size, buffer_size):
 # of 64.
 
 
-# %%
+# %% tags=["classes-per-batch"]
 def classes_per_batch(order):
     batches = [order[start : start + 64] for start in range(0, len(order) - 63, 64)]
     return sum(len(set(batch)) for batch in batches) / len(batches)
@@ -341,7 +341,7 @@ class ImageNames(IterableDataset):
                 yield from (name for name in tar.getnames() if name.endswith(".jpg"))
 
 
-# %%
+# %% tags=["divide"]
 from tar_names import ImageNames
 
 for divide in (False, True):
@@ -361,7 +361,7 @@ for divide in (False, True):
 # %%
 quiz("14-ranks")
 
-# %%
+# %% tags=["ranks"]
 for ranks in (2, 4, 5):
     with server.recording() as traffic:
         counts = [sum(1 for _ in split_dataset_by_node(tar_stream, r, ranks)) for r in range(ranks)]
@@ -421,7 +421,7 @@ check("14-share", share_shards)
 # the third shard with HTTP error 503, which means that it is busy.
 
 
-# %%
+# %% tags=["count-samples"]
 def count_samples(fetch):
     """One epoch, in which one request fails."""
     server.fail(shards[2], times=1)
@@ -443,7 +443,7 @@ with expect_error(aiohttp.ClientResponseError):
 # called **exponential backoff**.
 
 
-# %%
+# %% tags=["retrying"]
 def skipping(url):
     try:
         return http.cat_file(url)
@@ -513,7 +513,7 @@ my_loader = shard_loader(my_urls, batch_size=8, buffer=1000)  # to evaluate: shu
 # %% [markdown]
 # We try it on this lesson's shards, with workers, and with a request that fails twice.
 
-# %%
+# %% tags=["failures"]
 from feedlab.recipes import shard_loader
 
 loader = shard_loader(shards, 16, buffer=32, num_workers=min(2, lab.cores))
@@ -609,7 +609,7 @@ check("14-copy", local_copy)
 # unseen samples. We stop one loader three quarters through an epoch, and let another finish. Our
 # `decode` returns only each sample's key.
 
-# %%
+# %% tags=["resume"]
 stopped, resumed = (shard_loader(shards, 4, itemgetter("__key__"), buffer=4) for _ in range(2))
 before = [batch for _, batch in zip(range(3 * len(stopped) // 4), stopped)]
 resumed.load_state_dict(stopped.state_dict())
@@ -630,7 +630,7 @@ print("the rest of the epoch took", traffic)
 # table of contents at its end, called the footer. So a reader must first request the file's size,
 # and then parts of the file.
 
-# %%
+# %% tags=["streamed-parquet"]
 table = datasets.Dataset.from_dict({"jpg": [file.read_bytes() for file in files], "cls": labels})
 for shard in range(4):
     table.shard(4, shard).to_parquet(store / f"part-{shard}.parquet")
@@ -650,7 +650,7 @@ print(f"{count} samples: {streamed_parquet}")
 # Each file in a tar archive is called a member, and comes after a header of 512 bytes. We fetch
 # only the first header.
 
-# %%
+# %% tags=["tar-header"]
 with server.recording() as traffic:
     header = http.cat_file(shards[0], start=0, end=512)
 first = tarfile.TarInfo.frombuf(header, "utf-8", "strict")

@@ -127,7 +127,7 @@ for batch in islice(DataLoader(Garments(), batch_size=8, shuffle=True), 12 - ste
 # %%
 quiz("15-usual")
 
-# %%
+# %% tags=["usual-resume"]
 checkpoint, seen_by = Path(tempfile.mkdtemp(dir=lab.scratch), "checkpoint.pt"), []
 for kill_at in ("7", "-1"):  # -1 means no kill
     run = subprocess.run([sys.executable, lab.scratch / "usual.py", checkpoint, kill_at])
@@ -160,7 +160,7 @@ resume_map({"the usual script": (seen_by[0], seen_by[1][len(seen_by[0]) :])}, sa
 # shuffle with its `seed` plus the epoch number. It works in a single process too. But you must tell
 # it the epoch, with `set_epoch`.
 
-# %%
+# %% tags=["set-epoch"]
 sampler = DistributedSampler(range(8), num_replicas=1, rank=0, seed=0)
 print("without set_epoch:", list(sampler), list(sampler))
 for epoch in (1, 2, 1):
@@ -198,7 +198,7 @@ def ids(batches):
 # %%
 quiz("15-skip")
 
-# %%
+# %% tags=["stateful"]
 stopped, stateful = new_loader(StatefulDataLoader), new_loader(StatefulDataLoader)
 before = list(islice(stopped, STOP))
 stateful.load_state_dict(stopped.state_dict())
@@ -264,7 +264,7 @@ check("15-position", position)
 # that the model has already trained on.
 
 
-# %%
+# %% tags=["stream"]
 def new_stream():
     numbers = datasets.Dataset.from_dict({"id": range(96)})
     return numbers.to_iterable_dataset(num_shards=4).shuffle(seed=0, buffer_size=16)
@@ -298,7 +298,7 @@ resume_map({name: (early, [row["id"] for row in rest]) for name, rest in later.i
 # %%
 quiz("15-draws")
 
-# %%
+# %% tags=["two-runs"]
 first_run, second_run = new_loader(StatefulDataLoader), new_loader(StatefulDataLoader)
 batches = iter(first_run)
 list(islice(batches, STOP))
@@ -337,7 +337,7 @@ show_images(torch.cat([batch["pixels"] for batch in pair.values()]), titles, col
 # %%
 from feedlab.recipes.ranks import seeded  # shown  # isort: skip
 
-# %%
+# %% tags=["seeded"]
 for place in [(0, 1, 5), (0, 1, 6), (0, 1, 5)]:
     with seeded(*place):
         print(place, f"{random.random():.3f} {np.random.rand():.3f} {torch.rand(()):.3f}")
@@ -448,7 +448,7 @@ from feedlab.recipes.plan import share_out, steps_of_size  # shown  # noqa: F401
 # Here two ranks make two steps of an epoch of 41 samples. Three ranks then go on from there. The
 # ranges are positions in the epoch's order.
 
-# %%
+# %% tags=["before-stop"]
 before_stop = list(islice(steps_of_size(range(41), 4, ranks=2, even_end=True), 2))
 after_stop = steps_of_size(range(before_stop[-1][-1].stop, 41), 4, ranks=3, even_end=True)
 print(*before_stop, "stopped", *after_stop, sep="\n")
@@ -486,7 +486,7 @@ print("after the stop: ", [batch.tolist() for batch in my_resumed])
 # In the state, `order` is a checksum. With it, the loader refuses a position that belongs to other
 # data. Now the same test on our images, whose augmentation must be the same too.
 
-# %%
+# %% tags=["unstopped"]
 unstopped = list(resumable_loader(Garments(), 8))
 old, new = (
     resumable_loader(Garments(), 8, num_workers=min(2, lab.cores)),
@@ -557,7 +557,7 @@ accelerator.end_training()
 # error from the second run comes from our kill, and does not mean that memory has run out. Set
 # `RANKS` to 1 to try a single process.
 
-# %%
+# %% tags=["two-ranks"]
 RANKS = 2
 reference, killed = (Path(tempfile.mkdtemp(dir=lab.scratch)) for _ in range(2))
 torchrun(lab.scratch / "exact.py", reference, -1, nproc_per_node=RANKS)
@@ -610,7 +610,7 @@ count = sum(len(batch) for batch in own_share)
 accelerator.print("own share:", accelerator.reduce(torch.tensor(count), "sum").item())
 accelerator.end_training()
 
-# %%
+# %% tags=["evaluate-stream"]
 print(torchrun(lab.scratch / "evaluate_stream.py", nproc_per_node=2).outputs[0])
 
 # %% [markdown]

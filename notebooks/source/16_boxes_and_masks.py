@@ -145,7 +145,7 @@ def converted(number):
     return image, {**target, "boxes": box_convert(target["boxes"], "xywh", "xyxy")}
 
 
-# %%
+# %% tags=["box-formats"]
 methods = {"XYWH, taken for XYXY": examples.__getitem__, "converted": converted}
 target_viewer(methods, len(scenes), names, {"box fit": box_fit})
 
@@ -206,7 +206,7 @@ def typed(number):
     return tv_tensors.Image(image), {**target, "boxes": boxes, "masks": masks}
 
 
-# %%
+# %% tags=["plain-tensors"]
 flip = v2.RandomHorizontalFlip(p=1)
 methods = {"plain tensors": lambda n: flip(*converted(n)), "tv_tensors": lambda n: flip(*typed(n))}
 target_viewer(methods, len(scenes), names, {"box fit": box_fit})
@@ -235,7 +235,7 @@ def mask_fit(transform, image, target):
     return ((white & marked).sum() / (white | marked).sum()).item()
 
 
-# %%
+# %% tags=["separately"]
 def separately(image, target):
     """A common mistake: two calls, each with its own random parameters."""
     return shift(image), {"masks": shift(target["masks"])}
@@ -293,7 +293,7 @@ cropped(busiest)[1]["boxes"]
 # `SanitizeBoundingBoxes` removes the box, the label and the mask together.
 
 
-# %%
+# %% tags=["filtered"]
 def boxes_filtered(number):
     image, target = cropped(number)
     keep = (target["boxes"][:, 2:] > target["boxes"][:, :2]).all(1)
@@ -318,7 +318,7 @@ target_viewer(methods, len(scenes), names, counts, start=busiest)
 # Filtering by hand has a second problem. Indexing and arithmetic on a tv_tensor return a plain
 # tensor, so the next transform would not move these boxes. `tv_tensors.wrap` restores the type.
 
-# %%
+# %% tags=["wrapped"]
 all_boxes = typed(0)[1]["boxes"]
 some_boxes = all_boxes[:1]
 wrapped = tv_tensors.wrap(some_boxes, like=all_boxes)
@@ -364,7 +364,7 @@ check("16-slivers", drop_slivers)
 # One image has four objects and the next has none. Such data is called **ragged**, and
 # `default_collate` cannot stack it.
 
-# %%
+# %% tags=["ragged"]
 with expect_error(RuntimeError):
     default_collate([{"boxes": torch.zeros(4, 4)}, {"boxes": torch.zeros(0, 4)}])
 
@@ -376,7 +376,7 @@ with expect_error(RuntimeError):
 # boxes must have the shape `(0, 4)`. A tensor made from an empty list has the wrong shape, so
 # reshape it.
 
-# %%
+# %% tags=["empty"]
 print(tuple(torch.tensor([]).shape), "→", tuple(torch.tensor([]).reshape(-1, 4).shape))
 
 # %% [markdown]
@@ -425,7 +425,7 @@ target_viewer(methods, len(plain), names, {"box fit": box_fit}, draws=20)
 # The last test is to pass a batch to a real detector. This detector has random weights, so nothing
 # is downloaded. It expects floats from 0 to 1, and does its own resizing and normalising.
 
-# %%
+# %% tags=["detector"]
 torch.manual_seed(0)
 batch, classes = next(iter(loader)), len(loader.dataset.names)
 detector = fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=classes)
@@ -457,7 +457,7 @@ def with_label_map(number):
 
 photo, label_map = with_label_map(0)
 
-# %%
+# %% tags=["palette"]
 shrink, to_floats = v2.Resize(64), v2.ToDtype(torch.float32, scale=True)
 maps = {
     "the original": label_map,
@@ -508,7 +508,7 @@ for number in range(min(4, len(scenes))):
 # %%
 quiz("16-palette")
 
-# %%
+# %% tags=["as-stored"]
 with Image.open(mask_folder / "0.png") as stored:
     print("as stored:     ", np.unique(stored).tolist())
     print('convert("L"):  ', np.unique(stored.convert("L")).tolist())
@@ -523,7 +523,7 @@ with Image.open(mask_folder / "0.png") as stored:
 # the numbers are not in the file at all. You need the table of colours that comes with the dataset.
 # `read_mask` reads both kinds, and refuses a colour mask that has no table.
 
-# %%
+# %% tags=["colours"]
 from feedlab.recipes import read_mask
 
 with expect_error(ValueError):
@@ -538,7 +538,7 @@ print("with the table, both agree:", torch.equal(from_colours, read_mask(mask_fo
 # those pixels are background. It is better not to train on them at all. By convention they get 255,
 # the **ignore index**, which we tell the loss function to leave out.
 
-# %%
+# %% tags=["ignore-index"]
 turn = v2.RandomRotation((30, 30), fill={tv_tensors.Mask: 255, "others": 0})
 turned_photo, turned_map = turn(photo, tv_tensors.Mask(label_map))
 scores = torch.zeros(1, int(label_map.max()) + 1, *turned_map.shape[1:], requires_grad=True)
@@ -612,7 +612,7 @@ maps_batch = next(iter(pairs))
 # %% [markdown]
 # Here is its first label map, and what `reduce_labels` would make of it. White is ignored.
 
-# %%
+# %% tags=["reduce-labels"]
 first_map = maps_batch["labels"][0]
 reduced = torch.where((first_map == 0) | (first_map == 255), 255, first_map - 1)
 versions = {"as loaded": first_map, "with reduce_labels": reduced}
@@ -648,7 +648,7 @@ portrait = feedlab.read_image(matplotlib.cbook.get_sample_data("grace_hopper.jpg
 wide = torch.zeros(3, 400, 800, dtype=torch.uint8)
 
 
-# %%
+# %% tags=["predicted"]
 def predicted_tie(images):
     """The model's most confident box for a tie, in the first image."""
     found = detr(**processor(images, return_tensors="pt"))
@@ -702,7 +702,7 @@ def detr_batch(images, annotations):
     }
 
 
-# %%
+# %% tags=["detr"]
 def as_detr_reads(inputs):
     boxes = box_convert(inputs["labels"][0]["boxes"] * sides, "cxcywh", "xyxy")
     return lambda _: (portrait, {"boxes": boxes})

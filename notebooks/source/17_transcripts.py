@@ -95,7 +95,7 @@ listen(clips[0], 16_000)
 # %%
 quiz("17-case")
 
-# %%
+# %% tags=["vocabulary"]
 ctc_processor = AutoProcessor.from_pretrained(WAV2VEC2)
 letters = ctc_processor.tokenizer
 print("vocabulary:", *sorted(letters.get_vocab()))
@@ -109,7 +109,7 @@ print("Thank you.:", *letters.convert_ids_to_tokens(letters("Thank you.").input_
 # we remove the punctuation, and convert to upper case.
 
 
-# %%
+# %% tags=["normalise"]
 def normalise(text):
     spoken = re.sub(r"\[.*?\]|\(.*?\)", " ", text.replace("’", "'"))
     return " ".join(re.sub(r'[.,;:!?…"“”–—-]', " ", spoken).upper().split())
@@ -191,7 +191,7 @@ padding_viewer(clips, 16_000, ctc_labels, letters)
 # the labels are right. This checkpoint's loss is a sum over the batch, so even a good value is large.
 # Compare it only with other losses of the same model on the same batch.
 
-# %%
+# %% tags=["heard"]
 transformers.logging.set_verbosity_error()  # skip a notice about a weight used only in training
 wav2vec2 = AutoModelForCTC.from_pretrained(WAV2VEC2).to(lab.device).requires_grad_(False)
 for name, labels in ctc_labels.items():
@@ -211,7 +211,7 @@ print(*heard, sep=" | ")
 # The library jiwer computes the WER. It compares words exactly, including case and punctuation, so
 # normalise the prediction and the transcript in the same way.
 
-# %%
+# %% tags=["wer"]
 print(f"WER against the published text:  {jiwer.wer(texts, heard):.0%}")
 print(
     f"WER against the normalised text: {jiwer.wer([normalise(text) for text in texts], heard):.0%}"
@@ -238,7 +238,7 @@ print(
 # decode your *labels* too, to see what the model will be taught. Labels have no blanks, so for them
 # pass `group_tokens=False`.
 
-# %%
+# %% tags=["ctc-labels"]
 hello = letters("HELLO").input_ids
 print("as predictions:", letters.decode(hello))
 print("as labels:     ", letters.decode(hello, group_tokens=False))
@@ -250,7 +250,7 @@ print("as labels:     ", letters.decode(hello, group_tokens=False))
 # %%
 quiz("17-frames")
 
-# %%
+# %% tags=["padded-labels"]
 longest = max(range(len(texts)), key=lambda number: len(normalise(texts[number])))
 its_labels = padded_labels(letters, [normalise(texts[longest])]).to(lab.device)
 whole_clip = audio.input_values[longest : longest + 1, : len(clips[longest])].to(lab.device)
@@ -311,7 +311,7 @@ check("17-fits", ctc_fits)
 # So we keep the case and the punctuation. The tokenizer adds special tokens before and after the
 # text. Give it both a `language` and a `task`, or it leaves the task's token out.
 
-# %%
+# %% tags=["prefix"]
 whisper_processor = AutoProcessor.from_pretrained(WHISPER, language="english", task="transcribe")
 pieces = whisper_processor.tokenizer
 whisper = AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER).to(lab.device).requires_grad_(False)
@@ -352,7 +352,7 @@ padding_viewer(clips, 16_000, whisper_labels, pieces, padded_to=30)
 # %% [markdown]
 # The audio is the same for all four, so we run the encoder only once.
 
-# %%
+# %% tags=["whisper-labels"]
 features = whisper_processor.feature_extractor(clips, sampling_rate=16_000, return_tensors="pt")
 encoded = whisper.get_encoder()(features.input_features.to(lab.device))
 for name, labels in whisper_labels.items():
@@ -419,7 +419,7 @@ def padded_seconds(batch):
     return len(batch) * max(seconds[clip] for clip in batch)
 
 
-# %%
+# %% tags=["by-count"]
 mixed = random.Random(0).sample(range(len(seconds)), len(seconds))
 by_count = [mixed[start : start + 8] for start in range(0, len(mixed), 8)]
 budget = max(map(padded_seconds, by_count))
@@ -487,7 +487,7 @@ print(f"{position / 16_000 / 60:.0f} minutes, in {len(parts)} parts, such as", t
 # again for every row. It is far quicker to **seek**: to jump to the part's place in the file, and
 # decode only from there. `read_audio` does that when you give it the times.
 
-# %%
+# %% tags=["parts"]
 first, last = (round(parts[-1][time] * 16_000) for time in ("start", "end"))
 ways = {
     "decode all, then slice": lambda: read_audio(recording)[first:last],
@@ -517,7 +517,7 @@ feedlab.timings(feedlab.compare(ways))
 # `AudioWindows` draws a new window each time that it is asked. As a stand-in for sounds, we mark
 # which of our phrases is being spoken.
 
-# %%
+# %% tags=["tagging"]
 from feedlab.recipes import AudioWindows
 
 events = [{**part, "label": f"phrase {number % len(eight)}"} for number, part in enumerate(parts)]
@@ -536,7 +536,7 @@ tagged["labels"]
 # %%
 quiz("17-specaugment")
 
-# %%
+# %% tags=["windows"]
 torch.manual_seed(0)
 spec_augment = SpecAugment(2, 40, 2, 20, zero_masking=True)
 tries = torch.cat([spec_augment(audio.input_values) for _ in range(5)])
@@ -564,7 +564,7 @@ from feedlab.recipes.audio_augment import mix_at_snr  # shown  # isort: skip
 # transcript untrue. We count wrong characters, which is a finer measure than the WER.
 
 
-# %%
+# %% tags=["error-rate"]
 def error_rate_at(decibels):
     guesses = []
     for clip in map(torch.from_numpy, clips):
@@ -588,7 +588,7 @@ listen(mix_at_snr(torch.from_numpy(clips[0]), torch.randn(len(clips[0])), 10), 1
 # padding, where a mask changes nothing. `MaskSpectrograms` takes each clip's length from the
 # `attention_mask`, and keeps its masks inside the clip. It is a stage for lesson 07's `OnDevice`.
 
-# %%
+# %% tags=["time-masks"]
 from feedlab.recipes import AugmentClip, MaskSpectrograms, SpeechCollator
 
 augmenting = SpeechCollator(
@@ -653,7 +653,7 @@ check("17-labels", labels_for_whisper)
 # In Whisper's own training, each text began with a space, which gives its first word another token.
 # `leading_space=True` adds one, so that a short fine-tune has nothing to unlearn.
 
-# %%
+# %% tags=["trainer"]
 from feedlab.recipes import usable_clips
 
 arguments = TrainingArguments(
@@ -788,7 +788,7 @@ shard_urls = [bucket_server.url(f"{shard}.tar") for shard in range(6)]
 # %%
 quiz("17-review-shards")
 
-# %% tags=["review"]
+# %% tags=["review", "phrase-stream"]
 phrase_stream = datasets.load_dataset("webdataset", data_files=shard_urls, streaming=True)["train"]
 for rank in range(2):
     share = split_dataset_by_node(phrase_stream, rank, 2)
@@ -800,7 +800,7 @@ for rank in range(2):
 # %%
 quiz("17-review-resume")
 
-# %% tags=["review"]
+# %% tags=["review", "rank-sampler"]
 rank_sampler = DistributedSampler(range(150), num_replicas=2, rank=1, seed=7)
 index_loader = DataLoader(range(150), batch_size=4, sampler=rank_sampler)
 epoch, done = divmod(45, len(index_loader))
@@ -813,7 +813,7 @@ print(f"epoch {epoch}, after {done} batches: {list(index_loader)[done].tolist()}
 # %%
 quiz("17-review-boxes")
 
-# %% tags=["review"]
+# %% tags=["review", "typed-boxes"]
 typed_boxes = tv_tensors.BoundingBoxes(coco_boxes, format="XYWH", canvas_size=(480, 640))
 crop = v2.Compose([v2.CenterCrop(160), v2.SanitizeBoundingBoxes()])
 _, remaining = crop(coco_image, {"boxes": typed_boxes, "labels": torch.arange(len(coco_boxes))})
@@ -825,7 +825,7 @@ print(f"{len(remaining['boxes'])} of {len(coco_boxes)} boxes remain")
 # %%
 quiz("17-review-ctc")
 
-# %% tags=["review"]
+# %% tags=["review", "too-short"]
 too_short = 0
 for phrase, length in zip(phrases, clip_samples):
     blanks = sum(first == second for first, second in pairwise(phrase))

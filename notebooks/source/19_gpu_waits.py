@@ -80,7 +80,7 @@ def simulate(operations):
     return bars
 
 
-# %%
+# %% tags=["lanes"]
 lanes_viewer(simulate)
 
 # %% [markdown]
@@ -97,7 +97,7 @@ lanes_viewer(simulate)
 # the time that the CPU then needs to reach its next launch.**
 
 
-# %%
+# %% tags=["situations"]
 def step_ms(fetch, launch, gpu, waits):
     step = [("fetch", fetch, 0), *[("kernel", launch / 100, gpu / 100)] * 100]
     step += [("wait", 0, 0)] if waits else []
@@ -162,7 +162,7 @@ def make_step(device, count=4, side=32):
 # each operation that would wait there, going by a list of such operations. That list has not yet been
 # compared with a real GPU.
 
-# %%
+# %% tags=["syncs"]
 find_syncs(make_step)
 
 # %% [markdown]
@@ -183,7 +183,7 @@ find_syncs(make_step)
 # call. That is harmless in a worker, but on a GPU it is two waits. Here is the same step with none.
 
 
-# %%
+# %% tags=["quick-step"]
 def make_quick_step(device, count=4, side=32):
     model, optimizer, batch = model_and_batch(device, count, side)
     mean, std = torch.tensor([recipes.MEAN, recipes.STD], device=device)[..., None, None]
@@ -316,7 +316,7 @@ def copied_ahead(loader):
 # %%
 quiz("19-position")
 
-# %%
+# %% tags=["never-trained"]
 stopped, resumed = (recipes.resumable_loader(range(12), 2, pin_memory=has_gpu) for _ in range(2))
 trained_on = [batch.tolist() for batch in islice(copied_ahead(stopped), 3)]
 resumed.load_state_dict(stopped.state_dict())
@@ -329,7 +329,7 @@ print("never trained on:", sorted(set(range(12)).difference(*trained_on)))
 # Accelerate's `gather_for_metrics` removes the repeated samples from the *last* batch (lesson 08), and
 # asks the loader which batch that is. Behind our wrapper, it gets the answer one batch early:
 
-# %%
+# %% tags=["last-batch"]
 prepared = prepare_data_loader(DataLoader(range(8), batch_size=2))
 for name, batches in {"directly": prepared, "one ahead": copied_ahead(prepared)}.items():
     print(f"{name:10} is it the last?", [prepared.end_of_dataloader for _ in batches])
@@ -482,7 +482,7 @@ timings(compare({name: lambda name=name: first_batch(name) for name in kinds}), 
 # Both datasets draw the same boxes, so we can compare their crops. Moving the encoded batch to a
 # device is what decodes it.
 
-# %%
+# %% tags=["crops"]
 in_workers, encoded = (first_batch(name) for name in kinds)
 on_device = encoded.to(lab.device).cpu()
 print(f"{len(encoded) - len(encoded.finished)} of {len(encoded)} files were left to the device")
@@ -537,7 +537,7 @@ def log_mel(audio):
 # and has a value that is known in advance. So it computes only the frames before that, which pays on
 # a CPU too.
 
-# %%
+# %% tags=["log-mel"]
 audio, stage = nn.utils.rnn.pad_sequence(clips, batch_first=True), recipes.LogMel(extractor)
 arrays, thirty_seconds = [clip.numpy() for clip in clips], (0, 480_000 - audio.shape[1])
 ways = {

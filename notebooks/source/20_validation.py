@@ -102,7 +102,7 @@ quiz("20-chance")
 # and score those. Doing that many times is called the **bootstrap**.
 
 
-# %%
+# %% tags=["bootstrap"]
 def bootstrap(right, count):
     draws = torch.randint(len(right), (5000, count), generator=torch.Generator().manual_seed(0))
     return right[draws].float().mean(dim=1)
@@ -140,7 +140,7 @@ def smaller_copy(file):
 copies = [smaller_copy(file) for file in held_files[::2]]
 leaky_files, leaky_labels = train_files + copies, torch.cat([train_labels, held_labels[::2]])
 
-# %%
+# %% tags=["copies"]
 leaky_embeddings = torch.cat([train_embeddings, embed(copies)])
 leaky_right = nearest_labels(held_embeddings, leaky_embeddings, leaky_labels) == held_labels
 has_copy = torch.arange(len(right)) % 2 == 0
@@ -180,7 +180,7 @@ plt.show()
 # demands that no single pixel of the thumbnails differs by much. `find_duplicates` does the same, and
 # returns the files in place of their positions.
 
-# %%
+# %% tags=["pairs"]
 pairs = recipes.duplicate_rows(held_files, leaky_files)
 planted = {(2 * number, len(train_files) + number) for number in range(len(copies))}
 print(f"{len(planted & set(pairs))} of our {len(planted)} copies were found,", end=" ")
@@ -279,7 +279,7 @@ def both_scores(rng):
     return [score_when_held_out(is_held, labels) for is_held in (by_clip, by_voice)]
 
 
-# %%
+# %% tags=["speakers"]
 by_clip, by_voice = torch.tensor([both_scores(random.Random(n)) for n in range(200)]).mean(0)
 print(f"with a random fifth of the clips held out:  {by_clip:.0%}")
 print(f"with a random fifth of the voices held out: {by_voice:.0%}")
@@ -303,7 +303,7 @@ print(f"with a random fifth of the voices held out: {by_voice:.0%}")
 # %%
 quiz("20-missing")
 
-# %%
+# %% tags=["label-maps"]
 present = held_labels > 0
 their_names = names[1:]  # what `ImageFolder` would find
 their_labels = torch.tensor([their_names.index(names[label]) for label in held_labels[present]])
@@ -350,7 +350,7 @@ check("20-renumber", renumber)
 # `random_split` returns two views of *one* dataset, with one transform. So validation gets training's
 # random crops. Here is the same model, scored four times on the same images.
 
-# %%
+# %% tags=["no-augmentation"]
 augment = v2.Compose([v2.RandomResizedCrop(160), v2.RandomHorizontalFlip(), finish])
 print(f"with no augmentation: {honest:.0%}")
 for _ in range(4):
@@ -380,7 +380,7 @@ class Photos(torch.utils.data.Dataset):
         return self.transform(read_image(self.files[index])), self.labels[index]
 
 
-# %%
+# %% tags=["augmented-validation"]
 training = DataLoader(Photos(train_files, train_labels, augment), 16, shuffle=True)
 careless = Photos(held_files + train_files[:3], torch.cat([held_labels, train_labels[:3]]), augment)
 for fault in diagnose(training, validation=DataLoader(careless, 16), seconds=30).faults:
@@ -455,7 +455,7 @@ for name, serve in servers.items():
 # There is a far sharper test, which needs no labels and no model. **Send the same file through both
 # paths, and compare the tensors.** Keep that as a unit test, with a large and colourful photograph.
 
-# %%
+# %% tags=["serving"]
 for name, serve in servers.items():
     difference = ((serve(example) - prepare(example)) * std * 255).abs()
     print(

@@ -103,7 +103,7 @@ def process(longest_edge):
 # %%
 quiz("21-tiles")
 
-# %%
+# %% tags=["tiles"]
 processor = processor_at(512)
 tokenizer = processor.tokenizer
 print(f"Our image is {examples[0].shape[2]} pixels wide and {examples[0].shape[1]} high.")
@@ -142,7 +142,7 @@ show_images(corners, ["longest_edge 512: one tile", "2,048: 17 tiles"], columns=
 # from a list of **messages**, each with a role and a list of parts.
 
 
-# %%
+# %% tags=["template"]
 def messages_of(row):
     asked = [{"type": "image"}, {"type": "text", "text": row["question"]}]
     answered = [{"type": "text", "text": row["answer"]}]
@@ -191,7 +191,7 @@ batch = encode(pair)
 # The library has an option that should mark the answer for us. It works only if the template was
 # written for it, and otherwise marks nothing.
 
-# %%
+# %% tags=["answer-mask"]
 with_image = [{"type": "image", "image": examples[0]}, *messages[0]["content"][1:]]
 marked = processor.apply_chat_template(
     [{"role": "user", "content": with_image}, messages[1]],
@@ -216,7 +216,7 @@ def answer_labels(batch, some):
     return labels
 
 
-# %%
+# %% tags=["loss-shares"]
 ids = batch["input_ids"]
 is_text = batch["attention_mask"].bool() & (ids != processor.image_token_id)
 ways = {"a copy of input_ids": ids, "all the text": ids.where(is_text, -100)}
@@ -233,7 +233,7 @@ token_map({name: {**batch, "labels": labels} for name, labels in ways.items()}, 
 #
 # Always decode the labels of one batch, and read them:
 
-# %%
+# %% tags=["labels"]
 [tokenizer.decode(labels[labels != -100]) for labels in ways["only the answer"]]
 
 # %% [markdown]
@@ -286,7 +286,7 @@ check("21-answers", mark_answers)
 # %%
 quiz("21-cut")
 
-# %%
+# %% tags=["truncation"]
 answer_start = (ways["only the answer"][1] != -100).nonzero().min().item()
 labelled = {**batch, "labels": ways["only the answer"]}
 cut = {name: labelled[name][:, :answer_start] for name in ("input_ids", "attention_mask", "labels")}
@@ -311,7 +311,7 @@ with feedlab.expect_error((TypeError, ValueError)):
 # its tokens at the end of the *batch*, so there the padding must be on the left. The recipe
 # `ChatCollator` does all that we have done by hand, for any number of turns and images.
 
-# %%
+# %% tags=["pixels"]
 mixed = [
     rows[0],
     {"question": "What is the capital of Peru?", "answer": "Lima."},
@@ -363,14 +363,14 @@ print([my_processor.decode(labels[labels != -100]) for labels in my_batch["label
 # width and height, which are in its file's header. So `count_tokens` decodes nothing. We add some rows
 # with no image and some with two, as real mixtures have.
 
-# %%
+# %% tags=["token-counts"]
 tiled = recipes.ChatCollator(processor_at(1024))
 mixture = rows + mixed[1:] * (len(rows) // 4)
 lengths = torch.tensor([tiled.count_tokens(row) for row in mixture])
 print(f"from {lengths.min()} to {lengths.max()} tokens in a row")
 print("counted:", lengths[0].item(), "· really:", tiled(mixture[:1])["input_ids"].shape[1])
 
-# %%
+# %% tags=["by-tokens"]
 order = torch.randperm(len(mixture), generator=torch.Generator().manual_seed(0))
 budget = max(2500, lengths.max().item())
 plans = {"8 rows": order.split(8), f"{budget:,} tokens": recipes.BatchesByTokens(lengths, budget)}
@@ -395,7 +395,7 @@ bucketed = recipes.BucketedImages([r["image"] for r in rows], [r["answer"] for r
 print("shapes:", shapes, "\nin use:", dict(Counter(bucketed.buckets)))
 
 
-# %%
+# %% tags=["buckets"]
 def share_lost(shape, target):
     ratio = (shape[0] / shape[1]) / (target[0] / target[1])
     return 1 - min(ratio, 1 / ratio)
@@ -542,7 +542,7 @@ check("21-left", pad_left)
 # %%
 quiz("21-mix")
 
-# %%
+# %% tags=["mixing"]
 own = datasets.Dataset.from_dict({"id": range(100)})
 general = datasets.Dataset.from_dict({"id": range(100, 2100)})
 for strategy in ("first_exhausted", "all_exhausted"):

@@ -10,7 +10,8 @@ from playwright.sync_api import expect
 
 from feedlab import progress
 from feedlab.cli.server import VIEW
-from jupyterlab_driver import find_chromium, jupyterlab, run_all_cells
+from jupyterlab_driver import find_chromium, jupyterlab, run_all_cells, tagged_cell
+from lessons import NOTEBOOKS, position
 
 pytestmark = [
     pytest.mark.browser,
@@ -24,8 +25,8 @@ expect.set_options(timeout=120_000)
 FRONT = ".jp-NotebookPanel:not(.lm-mod-hidden)"
 
 
-def cell_with(page, code):
-    return page.locator(f"{FRONT} .jp-CodeCell", has_text=code).first
+def cell_with(page, tag):
+    return tagged_cell(page, NOTEBOOKS / "00_start_here.ipynb", tag)
 
 
 def run(page, cell):
@@ -62,17 +63,18 @@ def widgets_answer(notebook):
 
 
 def an_edited_module_takes_effect(page, file):
-    (module,) = [c.source for c in nbformat.read(file, 4).cells if c.source.startswith("%%write")]
-    retype(page, cell_with(page, "class Photos"), module.replace("(64, 64)", "(32, 32)"))
+    cells = nbformat.read(file, 4).cells
+    module = cells[position(cells, "module")].source
+    retype(page, cell_with(page, "module"), module.replace("(64, 64)", "(32, 32)"))
     page.keyboard.press("Shift+Enter")
-    expect(cell_with(page, "from photos import")).to_contain_text("[3, 32, 32]")
+    expect(cell_with(page, "use-module")).to_contain_text("[3, 32, 32]")
 
 
 def solve_an_exercise(page):
     answer = "def epoch_speedup(a, b, gain): return (a + b) / (a / gain + b)"
-    retype(page, cell_with(page, "def epoch_speedup"), answer)
+    retype(page, cell_with(page, "speedup"), answer)
     page.keyboard.press("Shift+Enter")
-    expect(cell_with(page, "00-speedup")).to_contain_text("Passed.")
+    expect(cell_with(page, "check-speedup")).to_contain_text("Passed.")
 
 
 def as_another_server_saves_it(file):
@@ -106,8 +108,11 @@ def another_tab_is_left_in_front(page):
     page.locator(".jp-DirListing-item", has_text="01_datasets").dblclick()
     expect(page.locator(f"{FRONT} h1")).to_contain_text("in a dataset")
     workspace = urljoin(page.url, "/lab/api/workspaces/default")
-    while '"current": "notebook:01' not in page.request.get(workspace).text():
+    for _ in range(300):  # JupyterLab saves its layout a little later
+        if '"current": "notebook:01' in page.request.get(workspace).text():
+            return
         page.wait_for_timeout(200)
+    pytest.fail("JupyterLab did not save its layout.")
 
 
 def test_a_learner_works_saves_and_comes_back(tmp_path):
@@ -134,7 +139,7 @@ def test_a_learner_works_saves_and_comes_back(tmp_path):
         expect(notebook.locator("h1")).to_contain_text("waiting for data")
         expect(notebook.locator(".jp-OutputArea img")).to_have_count(pictures)
         expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
-        expect(cell_with(page, "00-speedup")).to_be_in_viewport()
+        expect(cell_with(page, "check-speedup")).to_be_in_viewport()
         assert notebook.locator(".jp-OutputArea img").evaluate_all(
             "images => images.every(image => image.naturalWidth > 100)"
         )
@@ -145,6 +150,6 @@ def test_a_learner_works_saves_and_comes_back(tmp_path):
         assert notebook.get_by_text("Run this cell again to use its controls.").count()
         assert file.read_bytes() == saved
 
-        cell = cell_with(page, "photos[100]")
+        cell = cell_with(page, "collate")
         run(page, cell)
         expect(cell).to_contain_text(re.compile("NameError.*Run All Above Selected Cell", re.S))

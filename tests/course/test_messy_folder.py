@@ -10,7 +10,7 @@ import claims
 import feedlab
 import walks
 from execute import execute
-from lessons import notebook
+from lessons import notebook, position
 from sample_files import JPEG, make, saved, tone
 
 LABEL = "<b>$x_$</b>"
@@ -84,9 +84,9 @@ def test_load_options_settle_a_folder_with_two_readings(lesson, tmp_path):
     suffix, content = ("wav", tone()) if lesson == "03" else ("jpg", JPEG)
     kinds = ["road/bus", "road/car", "rail/tram"]
     folder = make(tmp_path / "nested", {f"{kind}/1.{suffix}": content for kind in kinds})
-    code = walks.code_of(lesson, folder)
-    last = next(number for number, cell in enumerate(code) if cell.endswith(".report"))
+    install, setup, *rest = walks.cells_of(lesson, folder)
     told = 'LOAD_OPTIONS = {"label": lambda path: path.parent.name}'
-    cells = walks.run([cell.replace("LOAD_OPTIONS = {}", told) for cell in code[: last + 1]])
+    setup = walks.edited(setup, "LOAD_OPTIONS = {}", told)
+    cells = walks.run([install, setup, *rest[: position(rest, "report") + 1]])
     assert not walks.problems(lesson, cells, figures=None)
     assert "'bus' 1, 'car' 1, 'tram' 1" in claims.text_of(cells[-1].outputs)

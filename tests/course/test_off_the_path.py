@@ -3,9 +3,7 @@
 import math
 import re
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
 import claims
 import unlike_folders
@@ -27,7 +25,7 @@ def offered_folders():
 
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_every_cell_runs_twice_and_again_from_the_bottom_up(lesson, tmp_path):
-    code = walks.code_of(lesson)
+    code = walks.cells_of(lesson)
     twice = [cell for cell in code for _ in range(2)]
     found = walks.problems(lesson, walks.run(twice + code[::-1], tmp_path))
     assert not found, found
@@ -37,19 +35,15 @@ def test_every_cell_runs_twice_and_again_from_the_bottom_up(lesson, tmp_path):
 def test_the_text_stays_true_on_an_unlike_folder(lesson, kind, tmp_path):
     assert claims.listed(lesson, "ON_UNLIKE"), "say what the lesson should print for this folder"
     folder = getattr(unlike_folders, kind)(tmp_path / "my data")
-    cells = walks.run(walks.code_of(lesson, folder), tmp_path)
+    cells = walks.run(walks.cells_of(lesson, folder), tmp_path)
     found = walks.problems(lesson, cells, "ON_UNLIKE")
     assert not found, found
 
 
-@pytest.mark.heavy
 def test_lesson_21_shows_each_trap_as_a_loss_with_the_real_weights(tmp_path):
-    cells = [
-        cell.replace("WITH_WEIGHTS = False", "WITH_WEIGHTS = True") for cell in code_cells("21")
-    ]
-    notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
-    NotebookClient(notebook).execute(cwd=tmp_path)
-    printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.outputs)
+    cells = walks.run(walks.with_settings(walks.cells_of("21"), WITH_WEIGHTS=True), tmp_path)
+    assert not walks.problems("21", cells)
+    printed = "\n".join(claims.text_of(cell.outputs) for cell in cells)
     copy, text, answer, cut = map(float, re.findall(r"a loss of (\S+)", printed))
     assert copy > text > answer > 0
     assert math.isnan(cut)

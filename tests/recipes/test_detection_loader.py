@@ -1,7 +1,6 @@
 """Lesson 16's recipe, and the lesson on a COCO file that is unlike ours."""
 
 import json
-import re
 
 import pytest
 import torch
@@ -153,12 +152,10 @@ def test_diagnose_finds_no_fault(transform):
 @pytest.mark.heavy
 @pytest.mark.parametrize("outlines", [True, False])
 def test_the_lesson_stays_true_on_that_export(outlines, tmp_path):
-    settings = {"ANNOTATIONS": export(tmp_path, outlines=outlines), "IMAGES": tmp_path}
+    annotations = export(tmp_path, outlines=outlines)
     labelled = Image.open(tmp_path / "frame 0.png").copy()
     stored_for(labelled, 6).save(tmp_path / "frame 0.png", exif=exif_of(6))
-    first, setup, *rest = walks.code_of("16")
-    setup = setup.replace("COCO_OPTIONS = {}", 'COCO_OPTIONS = {"crowds": "drop"}')
-    for name, path in settings.items():
-        setup = re.sub(rf"^{name} = .*", f"{name} = {path.as_posix()!r}", setup, flags=re.M)
-    found = walks.problems("16", walks.run([first, setup, *rest], tmp_path), "ON_UNLIKE")
+    settings = {"ANNOTATIONS": str(annotations), "IMAGES": str(tmp_path)}
+    cells = walks.with_settings(walks.cells_of("16"), **settings, COCO_OPTIONS={"crowds": "drop"})
+    found = walks.problems("16", walks.run(cells, tmp_path), "ON_UNLIKE")
     assert not found, found

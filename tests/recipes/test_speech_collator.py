@@ -171,5 +171,5 @@ def test_the_lesson_stays_true_on_longer_clips_in_a_folder(tmp_path):
             joined = torch.cat([feedlab.read_audio(clip, 8000) for clip in rows["audio"]])
             soundfile.write(folder / f"{number}.wav", resample(joined, 8000, 22_050), 22_050)
             table.writerow([f"{number}.wav", " ".join(rows["text"])])
-    found = walks.problems("17", walks.run(walks.code_of("17", folder), tmp_path), "ON_UNLIKE")
+    found = walks.problems("17", walks.run(walks.cells_of("17", folder), tmp_path), "ON_UNLIKE")
     assert not found, found

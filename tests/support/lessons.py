@@ -27,9 +27,16 @@ def without_magic(code):
     return re.sub(r"\A%%writefile .*\n", "", code)
 
 
+def position(cells, tag):
+    """Where the one cell with this tag is."""
+    found = [number for number, cell in enumerate(cells) if tag in cell.metadata.get("tags", ())]
+    assert len(found) == 1, f"{len(found)} cells have the tag {tag!r}"
+    return found[0]
+
+
 def recipe_cell(lesson):
-    (cell,) = [c for c in notebook(lesson).cells if "recipe" in c.metadata.get("tags", [])]
-    return cell.source
+    cells = notebook(lesson).cells
+    return cells[position(cells, "recipe")].source
 
 
 def definitions(lesson, *wanted, solved=True, edit=("", "")):

@@ -9,18 +9,36 @@ from execute import execute
 from lessons import notebook
 
 
-def code_of(lesson, source=None):
-    """The solved lesson's code, perhaps with SOURCE set to a folder."""
-    cells = [cell.source for cell in notebook(lesson).cells if cell.cell_type == "code"]
-    if source is None:
-        return cells
-    line = f"SOURCE = {str(source)!r}"
-    return [re.sub(r"^SOURCE = .*", lambda _: line, cell, flags=re.M) for cell in cells]
+def cells_of(lesson, source=None):
+    """The solved lesson's code cells, perhaps with SOURCE set to a folder."""
+    cells = [cell for cell in notebook(lesson).cells if cell.cell_type == "code"]
+    return cells if source is None else with_settings(cells, SOURCE=str(source))
+
+
+def with_settings(cells, **settings):
+    """The cells, with another value in each line that sets one of these names."""
+    for name, value in settings.items():
+        line = re.compile(rf"^{name} = .*", re.M)
+        assert any(line.search(cell.source) for cell in cells), f"no cell sets {name}"
+        setting = f"{name} = {value!r}".replace("\\", r"\\")
+        cells = [_fresh(cell, line.sub(setting, cell.source)) for cell in cells]
+    return cells
+
+
+def edited(cell, old, new):
+    assert old in cell.source, f"{old!r} is not in the cell"
+    return _fresh(cell, cell.source.replace(old, new))
+
+
+def _fresh(cell, code):
+    return nbformat.v4.new_code_cell(code, metadata={"tags": cell.metadata.get("tags", [])})
 
 
 def run(cells, keep_in=None, environment={}):  # noqa: B006
-    """The cells with their outputs. A cell that raises does not stop those after it."""
-    walk = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
+    """The cells, or pieces of code, with their outputs. One that raises does not stop the rest."""
+    new_cell = nbformat.v4.new_code_cell
+    cells = [new_cell(one) if isinstance(one, str) else _fresh(one, one.source) for one in cells]
+    walk = nbformat.v4.new_notebook(cells=cells)
     walk.metadata.kernelspec = notebook("00").metadata.kernelspec
     execute(walk, environment, allow_errors=True)
     if keep_in:
@@ -36,7 +54,8 @@ def problems(lesson, cells, figures="ON_SAMPLE", noise_allowed=False):
         if not noise_allowed:
             errors += [f"stderr: {o.text}" for o in cell.outputs if o.get("name") == "stderr"]
         text = claims.text_of(cell.outputs)
-        if not errors and figures and (untrue := claims.broken(lesson, cell.source, text, figures)):
+        untrue = not errors and figures and claims.broken(lesson, cell, cell.outputs, figures)
+        if untrue:
             errors = [f"It should hold that {untrue}, but the cell gave:\n{text}"]
         found += [f"Step {step}, {cell.source[:70]!r}\n{error[:1500]}" for error in errors]
     return "\n\n".join(found)

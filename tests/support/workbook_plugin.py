@@ -49,6 +49,6 @@ def pytest_runtest_call(item):
         text = claims.text_of(outputs)
         if "Skipped:" in text and os.environ.get("FEEDLAB_REQUIRE_EXTRAS"):
             pytest.fail(text, pytrace=False)
-        if broken := claims.broken(item.path.name[:2], item.cell.source, text):
+        if broken := claims.broken(item.path.name[:2], item.cell, outputs):
             pytest.fail(f"The text says that {broken}, but the cell gave:\n{text}", pytrace=False)
     return result

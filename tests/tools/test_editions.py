@@ -10,7 +10,7 @@ from excerpts import with_excerpts
 from feedlab.exercises import all_exercises
 from feedlab.recipes import to_square
 from feedlab.widgets.quiz import all_quizzes
-from lessons import LESSONS, NOTEBOOKS, code_cells, exercises, notebook
+from lessons import LESSONS, NOTEBOOKS, code_cells, exercises, notebook, position
 
 each_lesson = pytest.mark.parametrize("lesson", LESSONS)
 
@@ -106,8 +106,9 @@ def test_links_between_lessons_lead_to_the_next(lesson):
 @each_lesson
 def test_every_claim_is_about_exactly_one_cell(lesson):
     assert claims.listed(lesson, "CLAIMS")
-    for piece, _, _ in claims.listed(lesson, *claims.LISTS):
-        assert sum(piece in cell for cell in code_cells(lesson)) == 1, piece
+    cells = notebook(lesson).cells
+    for tag, _, _ in claims.listed(lesson, *claims.LISTS):
+        assert cells[position(cells, tag)].cell_type == "code"
 
 
 def test_every_exercise_and_quiz_is_used():

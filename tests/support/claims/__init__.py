@@ -1,6 +1,6 @@
 """What each lesson's cells must print. Timings are never among these.
 
-An entry is: a piece of the cell's code, what must be so, and a pattern or a function that the
+An entry is: the cell's tag, what must be so, and a pattern or a function that the
 output must satisfy. A lesson's file has up to three lists of them:
 
 - CLAIMS: what the prose says. It must hold on any data, and however often the cell is run.
@@ -23,15 +23,14 @@ def text_of(outputs):
     return "\n".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs)
 
 
-def broken(lesson, code, output, figures="ON_SAMPLE"):
-    """The first claim about this cell that its output contradicts."""
-    return first_broken(listed(lesson, "CLAIMS", figures), code, output)
+def broken(lesson, cell, outputs, figures="ON_SAMPLE"):
+    """The first claim about this cell that its outputs contradict."""
+    tags = cell.metadata.get("tags", ())
+    return first_broken(listed(lesson, "CLAIMS", figures), tags, text_of(outputs))
 
 
-def first_broken(claims, code, output):
-    for piece, claim, test in claims:
-        if piece in code and not (
-            test(output) if callable(test) else re.search(test, output, re.S)
-        ):
+def first_broken(claims, tags, output):
+    for tag, claim, test in claims:
+        if tag in tags and not (test(output) if callable(test) else re.search(test, output, re.S)):
             return claim
     return None

@@ -12,22 +12,22 @@ def one_free_core_is_explained(text):
 
 
 CLAIMS = [
-    ("collate_fn=verbose", "fetching is on demand", r"collate \[0, 1\]\s+train on.*sample 2"),
-    ("free = lab.free_cores()", "a busy machine is told what to expect", one_free_core_is_explained),
-    ("pickle.dumps(Verbose", "a fresh Python lacks the class", r"AttributeError.*Verbose"),
-    ("rolling = ", "only a generator of one's own repeats", only_the_own_generator_repeats),
-    ("grew by", "only the list is copied", r"by \d\d+ MB.*by \d MB|do not fork"),
-    ("in icon_edits.items()", "only invert keeps the Array3D", r"^invert +Array3D.*\nscale +List.*\nred +List"),
-    ("previews = ", "the previews would take 8.6 GB", r"scans: 8\.6 GB"),
-    ("reduced_count = 0", "draft reduces 12 of the scans", r"^12 of 24 files"),
+    ("verbose-collate", "fetching is on demand", r"collate \[0, 1\]\s+train on.*sample 2"),
+    ("free-cores", "a busy machine is told what to expect", one_free_core_is_explained),
+    ("pickled", "a fresh Python lacks the class", r"AttributeError.*Verbose"),
+    ("dice", "only a generator of one's own repeats", only_the_own_generator_repeats),
+    ("memory-growth", "only the list is copied", r"by \d\d+ MB.*by \d MB|do not fork"),
+    ("icon-edits", "only invert keeps the Array3D", r"^invert +Array3D.*\nscale +List.*\nred +List"),
+    ("previews", "the previews would take 8.6 GB", r"scans: 8\.6 GB"),
+    ("reduced-count", "draft reduces 12 of the scans", r"^12 of 24 files"),
 ]  # fmt: skip
 
 ON_SAMPLE = [
-    ("loaded.report", "the classes are shown", r"planetary_nebula"),
-    ("exact, drafted = ", "draft changes little", r": [01]\.\d on average"),
+    ("report", "the classes are shown", r"planetary_nebula"),
+    ("draft", "draft changes little", r": [01]\.\d on average"),
 ]
 
 ON_UNLIKE = [
-    ("loaded.report", "the classes are the folder's", r"grüner Balken"),
-    ("exact, drafted = ", "draft changes little", r": [01]\.\d on average"),
+    ("report", "the classes are the folder's", r"grüner Balken"),
+    ("draft", "draft changes little", r": [01]\.\d on average"),
 ]

@@ -23,21 +23,21 @@ def nothing_is_repeated(text):
 
 
 CLAIMS = [
-    ('scratch / "who.py"', "batches are dealt in turn", r"0 \| 16 samples: \[\[0, 1, 2, 3\], \[8,"),
-    ('scratch / "who.py"', "no shuffled sample comes twice", shuffled_and_dealt),
-    ('scratch / "who.py"', "the tail is filled", r"\[8, 9, 0, 1\].*\[2, 3, 4, 5\]"),
-    ('scratch / "evaluate.py"', "one way is right", r"87\.5%.*87\.5%.*80\.0%"),
-    ("distributed_sampler=True", "half is lost", r"Never seen: \[(\d+, ){7}\d+\]"),
-    ("SOURCE, nproc_per_node=2", "the ranks train one model", one_model),
-    ("nnodes=2", "the nodes train one model", one_model),
-    ("nnodes=2", "each node prints the accuracy", r"0 \| test accuracy.*1 \| test accuracy"),
-    ('scratch / "schedule.py"', "only the count before prepare falls all the way", r"16 steps, .* 1\.00 .* 0\.04\n.* 8 steps, .* 1\.00 .* 0\.00 .* 0\.85"),
-    ("torchrun(my_script", "the recipe repeats nothing", nothing_is_repeated),
-    ('scratch / "streams.py"', "both ways lose half", r"(both +\[\[[\d, ]+\]\].*){2}"),
-    ('scratch / "streams.py"', "only rank 0 maps", r"0 \| I ran the map(?!.*I ran)"),
+    ("who", "batches are dealt in turn", r"0 \| 16 samples: \[\[0, 1, 2, 3\], \[8,"),
+    ("who", "no shuffled sample comes twice", shuffled_and_dealt),
+    ("who", "the tail is filled", r"\[8, 9, 0, 1\].*\[2, 3, 4, 5\]"),
+    ("evaluate", "one way is right", r"87\.5%.*87\.5%.*80\.0%"),
+    ("distributed-sampler", "half is lost", r"Never seen: \[(\d+, ){7}\d+\]"),
+    ("real-data", "the ranks train one model", one_model),
+    ("two-nodes", "the nodes train one model", one_model),
+    ("two-nodes", "each node prints the accuracy", r"0 \| test accuracy.*1 \| test accuracy"),
+    ("schedule", "only the count before prepare falls all the way", r"16 steps, .* 1\.00 .* 0\.04\n.* 8 steps, .* 1\.00 .* 0\.00 .* 0\.85"),
+    ("recipe", "the recipe repeats nothing", nothing_is_repeated),
+    ("streams", "both ways lose half", r"(both +\[\[[\d, ]+\]\].*){2}"),
+    ("streams", "only rank 0 maps", r"0 \| I ran the map(?!.*I ran)"),
 ]  # fmt: skip
 
 ON_SAMPLE = [
-    ("SOURCE, nproc_per_node=2", "the ranks learn", learnt),
-    ("nnodes=2", "the nodes learn", learnt),
+    ("real-data", "the ranks learn", learnt),
+    ("two-nodes", "the nodes learn", learnt),
 ]

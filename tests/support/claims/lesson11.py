@@ -45,32 +45,32 @@ def right_option(quiz, pattern):
 
 
 CLAIMS = [
-    ("held_out = [", "every class is trained on", lambda text: all(counts(text)[0].values())),
-    ("plans = {", "inputs take far more room", far_more_room),
-    ("drift = ", "the two heads are alike", r"at most 0\.00\d+, and (\d+) of \1 "),
-    ("final, everything =", "the cell says what a sample is worth", worth_one_sample),
-    ("my_head = fit_head", "a few rows already teach the head", lambda text: numbers(r"accuracy (\d+)%", text)[0] >= 60),
-    ("lab.new_folder", "reruns use one folder", r"capstone-1$"),
-    ("data.save_to_disk", "the script gives a command and a head", r"\$ .*classify\.py.*saved head-"),
-    ("fine_tune(remove_unused_columns=False)", "Trainer trains", r"train_loss"),
-    ("finite = torch.cat", "the review's count of NaNs is right", right_option("values", r"(\d+) of 960")),
-    ("epoch_items = ", "the review's count of items is right", right_option("coverage", r"(\d+) different")),
-    ("unseen_hits = ", "the review's accuracy is right", right_option("leakage", r"(\d+%) on")),
-    ("shop_recalls = ", "the review's class is right", right_option("recall", r"(.+) has the lowest")),
-    ("shop_predictions = ", "the review's quiz quotes the accuracy", r"is 85%"),
+    ("held-out", "every class is trained on", lambda text: all(counts(text)[0].values())),
+    ("plans", "inputs take far more room", far_more_room),
+    ("drift", "the two heads are alike", r"at most 0\.00\d+, and (\d+) of \1 "),
+    ("final", "the cell says what a sample is worth", worth_one_sample),
+    ("recipe", "a few rows already teach the head", lambda text: numbers(r"accuracy (\d+)%", text)[0] >= 60),
+    ("new-folder", "reruns use one folder", r"capstone-1$"),
+    ("save", "the script gives a command and a head", r"\$ .*classify\.py.*saved head-"),
+    ("trainer", "Trainer trains", r"train_loss"),
+    ("finite", "the review's count of NaNs is right", right_option("values", r"(\d+) of 960")),
+    ("epoch-items", "the review's count of items is right", right_option("coverage", r"(\d+) different")),
+    ("unseen", "the review's accuracy is right", right_option("leakage", r"(\d+%) on")),
+    ("shop-recalls", "the review's class is right", right_option("recall", r"(.+) has the lowest")),
+    ("shop-predictions", "the review's quiz quotes the accuracy", r"is 85%"),
 ]  # fmt: skip
 
 ON_SAMPLE = [
-    ("before = diagnose(", "the plain loader is healthy", r"No fault found"),
-    ("plans = {", "the sizes are sky's", r"inputs +1\d\d\.\d MB.*embeddings +0\.\d MB"),
-    ("drift = ", "all the held-out rows agree", r"56 of 56"),
-    ("final, everything =", "the model has learnt", accurate),
-    ("data.save_to_disk", "the script learns as well", accurate),
+    ("diagnose", "the plain loader is healthy", r"No fault found"),
+    ("plans", "the sizes are sky's", r"inputs +1\d\d\.\d MB.*embeddings +0\.\d MB"),
+    ("drift", "all the held-out rows agree", r"56 of 56"),
+    ("final", "the model has learnt", accurate),
+    ("save", "the script learns as well", accurate),
 ]  # fmt: skip
 
 ON_UNLIKE = [
-    ("feedlab.load(SOURCE", "the report counts the classes", r"'amber disc' 31|'Anna' 19"),
-    ("held_out = [", "a fifth of each class is held out", stratified),
-    ("final, everything =", "it is judged on the held-out rows", r"on (15|9) samples"),
-    ("data.save_to_disk", "so is the script", r"on (15|9) samples"),
+    ("load", "the report counts the classes", r"'amber disc' 31|'Anna' 19"),
+    ("held-out", "a fifth of each class is held out", stratified),
+    ("final", "it is judged on the held-out rows", r"on (15|9) samples"),
+    ("save", "so is the script", r"on (15|9) samples"),
 ]  # fmt: skip

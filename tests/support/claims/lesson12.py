@@ -35,28 +35,28 @@ def smaller_images_are_enlarged_more(text):
 
 
 CLAIMS = [
-    ("stage_viewer(stock", "a crop of floats has 602 kB", r"normalise: float32 \(3, 224, 224\) 602 kB"),
-    ("plot.ecdf", "both rules draw the same boxes", the_boxes_agree),
-    ("gaps = ", "the pixels are within the tolerance", the_pixels_are_within_tolerance),
-    ("stage_viewer(augmented", "a crop of bytes has 151 kB", r"RandAugment: uint8 \(3, 224, 224\) 151 kB"),
-    ("mixes = ", "labels become rows of floats", r"\((\d+),\) → \(\1, \d+\) torch.float32"),
-    ("times_drawn = ", "the classes are equally probable", the_classes_are_drawn_alike),
-    ("times_drawn = ", "an epoch misses some files", some_files_are_missed),
-    ("pretrained_cfg", "the checkpoint differs from stock", r"'crop_pct': 0.95,\s+'interpolation': 'bicubic'"),
-    ("one dataset behind", "training loses its augmentation", r"both: True\s+training is still random: False"),
-    ("my_stages = ", "Mix replaces the labels", r"'soft_labels': \(16, 4\)\}\n.*'labels': \(16,\)"),
-    ("cache_folder, ways", "twice the side takes four times the space", r"at 256: 26\d kB.*at 512: 1,0[45]\d kB"),
-    ("shorter_sides = ", "the cache enlarges more boxes", smaller_images_are_enlarged_more),
+    ("stock-stages", "a crop of floats has 602 kB", r"normalise: float32 \(3, 224, 224\) 602 kB"),
+    ("boxes", "both rules draw the same boxes", the_boxes_agree),
+    ("gaps", "the pixels are within the tolerance", the_pixels_are_within_tolerance),
+    ("augmented-stages", "a crop of bytes has 151 kB", r"RandAugment: uint8 \(3, 224, 224\) 151 kB"),
+    ("mixes", "labels become rows of floats", r"\((\d+),\) → \(\1, \d+\) torch.float32"),
+    ("sampler", "the classes are equally probable", the_classes_are_drawn_alike),
+    ("sampler", "an epoch misses some files", some_files_are_missed),
+    ("settings", "the checkpoint differs from stock", r"'crop_pct': 0.95,\s+'interpolation': 'bicubic'"),
+    ("shared-dataset", "training loses its augmentation", r"both: True\s+training is still random: False"),
+    ("recipe", "Mix replaces the labels", r"'soft_labels': \(16, 4\)\}\n.*'labels': \(16,\)"),
+    ("cache", "twice the side takes four times the space", r"at 256: 26\d kB.*at 512: 1,0[45]\d kB"),
+    ("enlarged", "the cache enlarges more boxes", smaller_images_are_enlarged_more),
 ]  # fmt: skip
 
 ON_SAMPLE = [
-    ("= files_and_labels(", "the test split is used", r"225 files to train on, and 56"),
-    ("titles = ", "labels have two shares", r"\d+% galaxy \+ \d+% nebula"),
-    ("commonest class", "the model learns", it_learns),
+    ("files", "the test split is used", r"225 files to train on, and 56"),
+    ("soft-labels", "labels have two shares", r"\d+% galaxy \+ \d+% nebula"),
+    ("fine-tune", "the model learns", it_learns),
 ]
 
 ON_UNLIKE = [
-    ("= files_and_labels(", "a fifth is held out", r"56 files to train on, and 15"),
-    ("titles = ", "labels have two shares", r"\d+% blue cross \+ \d+% grüner Balken"),
-    ("commonest class", "the model learns", it_learns),
+    ("files", "a fifth is held out", r"56 files to train on, and 15"),
+    ("soft-labels", "labels have two shares", r"\d+% blue cross \+ \d+% grüner Balken"),
+    ("fine-tune", "the model learns", it_learns),
 ]

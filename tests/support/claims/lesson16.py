@@ -12,22 +12,22 @@ def the_same_box(output):
 
 
 CLAIMS = [
-    ('"XYWH, taken for XYXY"', "only converted boxes fit their masks", r"XYXY: box fit 0\.[0-4].*converted: box fit (1\.00|0\.9)"),
-    ('"plain tensors": lambda', "box_fit does not see what is left behind together", r"plain tensors: box fit (1\.00|0\.9)"),
-    ("def separately", "only one call on tv_tensors keeps masks on their objects", r"tensors +mask fit 0\.[0-7].*calls +mask fit 0\.[0-7].*one call +mask fit (1\.00|0\.9)"),
-    ("palette[0], palette[255]", "only a Mask keeps its classes", r"original +classes (\[.*?\])\n.*an image +classes (?!\1).*long\(\) +classes \[0\]\n.*Mask +classes \1"),
-    ("ignore_index=255", "ignored pixels have no gradient", r"have no gradient: True"),
-    ("wrapped = tv_tensors.wrap", "indexing loses the type", r"BoundingBoxes → Tensor → BoundingBoxes"),
-    ("with expect_error(RuntimeError)", "ragged targets cannot be stacked", r"equal size"),
-    ("torch.tensor([]).shape", "an empty list has the wrong shape", r"\(0,\) → \(0, 4\)"),
-    ("detector = fasterrcnn", "a detector accepts the recipe's batch", r"'loss_classifier': \d"),
-    ("as stored:  ", "a conversion loses the classes", r"as stored: +(\[0, .*?\])\nconvert\(.L.\): +(?!\1)"),
-    ("from_colours = ", "a colour mask needs its table", r"It holds colours.*both agree: True"),
-    ("reduced = torch.where", "reduce_labels ignores the background", reducing_ignores_more),
-    ("def predicted_tie", "padding does not move DETR's boxes", the_same_box),
-    ("def as_detr_reads", "only targets that are made alone agree with DETR", r"one call: IoU with the prediction 0\.0.*alone: IoU with the prediction (1\.00|0\.[89])"),
+    ("box-formats", "only converted boxes fit their masks", r"XYXY: box fit 0\.[0-4].*converted: box fit (1\.00|0\.9)"),
+    ("plain-tensors", "box_fit does not see what is left behind together", r"plain tensors: box fit (1\.00|0\.9)"),
+    ("separately", "only one call on tv_tensors keeps masks on their objects", r"tensors +mask fit 0\.[0-7].*calls +mask fit 0\.[0-7].*one call +mask fit (1\.00|0\.9)"),
+    ("palette", "only a Mask keeps its classes", r"original +classes (\[.*?\])\n.*an image +classes (?!\1).*long\(\) +classes \[0\]\n.*Mask +classes \1"),
+    ("ignore-index", "ignored pixels have no gradient", r"have no gradient: True"),
+    ("wrapped", "indexing loses the type", r"BoundingBoxes → Tensor → BoundingBoxes"),
+    ("ragged", "ragged targets cannot be stacked", r"equal size"),
+    ("empty", "an empty list has the wrong shape", r"\(0,\) → \(0, 4\)"),
+    ("detector", "a detector accepts the recipe's batch", r"'loss_classifier': \d"),
+    ("as-stored", "a conversion loses the classes", r"as stored: +(\[0, .*?\])\nconvert\(.L.\): +(?!\1)"),
+    ("colours", "a colour mask needs its table", r"It holds colours.*both agree: True"),
+    ("reduce-labels", "reduce_labels ignores the background", reducing_ignores_more),
+    ("predicted", "padding does not move DETR's boxes", the_same_box),
+    ("detr", "only targets that are made alone agree with DETR", r"one call: IoU with the prediction 0\.0.*alone: IoU with the prediction (1\.00|0\.[89])"),
 ]  # fmt: skip
 ON_SAMPLE = [
-    ("def boxes_filtered", "filtering only the boxes leaves too many labels", r"boxes 3, labels 6.*boxes 3, labels 3"),
-    ("detector = fasterrcnn", "one image of the batch has no object", r"each image: \[\d, \d, 0, \d\]"),
+    ("filtered", "filtering only the boxes leaves too many labels", r"boxes 3, labels 6.*boxes 3, labels 3"),
+    ("detector", "one image of the batch has no object", r"each image: \[\d, \d, 0, \d\]"),
 ]  # fmt: skip

@@ -16,14 +16,14 @@ def copies_are_recognised(output):
 
 
 CLAIMS = [
-    ("def bootstrap", "a hundred times the images narrow the range", narrows),
-    ("other pair(s)", "the copies are found, and nothing else", r"^(\d+) of our \1 copies were found, and 0 other"),
-    ("fifth of the clips", "a random split flatters a worthless model", lambda out: percents(out)[0] > 70 and 35 < percents(out)[1] < 50),
-    ("with its own numbers", "shifted numbers ruin the score", lambda out: percents(out)[1] < percents(out)[0] / 2),
-    ("careless = Photos", "diagnose finds both faults", r"^split-overlap: 3 validation.*\nrandom-validation[^\n]*\s*$"),
-    ("differs by", "the tensors show both mismatches", r"differs by +0\.0 .*\nBGR +differs by +(?!0\.0)\d.*\nno antialiasing +differs by +(?!0\.0)\d"),
+    ("bootstrap", "a hundred times the images narrow the range", narrows),
+    ("pairs", "the copies are found, and nothing else", r"^(\d+) of our \1 copies were found, and 0 other"),
+    ("speakers", "a random split flatters a worthless model", lambda out: percents(out)[0] > 70 and 35 < percents(out)[1] < 50),
+    ("label-maps", "shifted numbers ruin the score", lambda out: percents(out)[1] < percents(out)[0] / 2),
+    ("augmented-validation", "diagnose finds both faults", r"^split-overlap: 3 validation.*\nrandom-validation[^\n]*\s*$"),
+    ("serving", "the tensors show both mismatches", r"differs by +0\.0 .*\nBGR +differs by +(?!0\.0)\d.*\nno antialiasing +differs by +(?!0\.0)\d"),
 ]  # fmt: skip
 ON_SAMPLE = [
-    ("has_copy =", "copies raise the score", copies_are_recognised),
-    ("with no augmentation", "augmentation changes answers", r"and [1-9]\d* of the"),
+    ("copies", "copies raise the score", copies_are_recognised),
+    ("no-augmentation", "augmentation changes answers", r"and [1-9]\d* of the"),
 ]
