@@ -36,12 +36,12 @@ article details { margin: .4em 0 }
 .main { min-width: 0 }
 """
 PAGES = {
-    "Set it up": ["setup", "colab"],
+    "Set it up": ["setup"],
     "Look it up": [
         "decisions", "recipes", "errors", "glossary", "own-data", "diagnose", "feedlab",
         "performance",
     ],
-    "Teach it": ["teaching", "lesson-notes", "authoring"],
+    "Teach it": ["teaching", "authoring"],
 }  # fmt: skip
 
 
