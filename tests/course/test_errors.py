@@ -16,6 +16,7 @@ from pathlib import Path
 import aiohttp
 import datasets
 import fsspec
+import nbformat
 import numpy as np
 import pytest
 import soundfile
@@ -153,7 +154,21 @@ def test_every_link_leads_somewhere():
     groups = [title.lower().replace(" ", "-") for title in re.findall("\n## (.+)", TEXT)]
     anchors = {"#" + re.sub(r"[^\w-]", "", group) for group in groups}
     for target in re.findall(r"\]\((.+?)\)", TEXT):
-        assert target in anchors or (PAGE.parent / target).is_file(), target
+        assert target in anchors or (PAGE.parent / target.split("#")[0]).is_file(), target
+
+
+def site_anchors(lesson):
+    """A lesson's sections, named as MyST names headings down to the third level."""
+    cells = nbformat.read(lesson, 4).cells
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    titles = re.findall(r"(?m)^#{2,3} (.+)", re.sub(r"(?s)```.*?```", "", prose))
+    return [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles]
+
+
+def test_every_link_to_a_lesson_names_one_of_its_sections():
+    for target in set(re.findall(r"\]\((\.\./notebooks/.+?)\)", TEXT)):
+        file, _, anchor = target.partition("#")
+        assert site_anchors(PAGE.parent / file).count(anchor) == 1, target
 
 
 # DataLoader and workers
