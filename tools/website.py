@@ -96,9 +96,7 @@ def write_error_search(site: Path) -> None:
         return html.unescape(re.sub("<[^>]+>", "", markup))
 
     page, entries = (site / "docs/errors.html").read_text(encoding="utf-8"), []
-    for anchor, heading in re.findall(
-        r'<section id="([^"]+)">\s*<h3>(.*?)<a class="headerlink"', page
-    ):
+    for heading, anchor in re.findall(r'<h3>(.*?)<a class="headerlink" href="#([^"]+)"', page):
         messages = [plain(code) for code in re.findall("<code.*?</code>", heading)]
         patterns = [pattern_of(message) for message in messages if " " in message]
         entries.append({"anchor": anchor, "heading": plain(heading), "patterns": patterns})
