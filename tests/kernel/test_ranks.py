@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -19,7 +20,7 @@ from feedlab.base.paths import cache_dir
 from feedlab.base.scratch import sweep
 from feedlab.kernel import ranks
 from feedlab.kernel.rank_commands import Job
-from feedlab.kernel.rank_output import KEPT_BYTES, read_log
+from feedlab.kernel.rank_output import CUT, KEPT_BYTES, SHOWN_BYTES, Launch, printed
 from feedlab.measuring.sharding import plan_shards
 
 SWITCHES = ["split_batches", "even_batches", "drop_last", "distributed_sampler"]
@@ -210,21 +211,20 @@ def test_a_flood_of_output_is_cut_and_says_so(tmp_path):
     code = "print('\\n'.join(f'line {n:06}' for n in range(200_000)))"
     launch = torchrun(written(tmp_path, code), nproc_per_node=1)
     (output,) = launch.outputs
-    cut = f"[{200_000 * (11 + len(os.linesep)) - KEPT_BYTES:,} bytes cut]"
     assert len(output) < KEPT_BYTES + 100
-    assert len(repr(launch)) < 3000
+    assert len(repr(launch)) < 2 * SHOWN_BYTES
     for text in (output, repr(launch)):
-        assert text.index("line 000000") < text.index(cut) < text.index("line 199999")
+        assert text.index("line 000000") < text.index(CUT) < text.index("line 199999")
 
 
 def test_only_the_display_of_a_long_output_is_shortened(tmp_path):
-    text = "".join(f"{n}\n" for n in range(100)) + "10%\r100%\n" + "é" * 600
-    (tmp_path / "log").write_bytes(text.encode())
-    assert read_log(tmp_path / "log") == text
-    lines = repr(ranks.Launch(["run"], ["", text])).splitlines()
-    assert lines[:3] == ["$ run", "", "rank 1 | 0"]
-    assert lines[21:24] == ["rank 1 | 19", "rank 1 | [62 lines not shown]", "rank 1 | 82"]
-    assert lines[-2:] == ["rank 1 | 100%", f"rank 1 | {'é' * 500} [100 characters not shown]"]
+    text = "first\n" + "é" * SHOWN_BYTES + "\n10%\r100%\n"
+    (tmp_path / "0.out").write_bytes(text.encode())
+    assert printed(tmp_path, "out", 1) == [text]
+    lines = repr(Launch(["run"], ["", text])).splitlines()
+    assert lines[:3] == ["$ run", "", "rank 1 | first"]
+    assert lines[4::2] == [f"rank 1 | {CUT}", "rank 1 | 100%"]
+    assert len("".join(lines).encode()) < SHOWN_BYTES + 200
 
 
 @slow
@@ -266,9 +266,9 @@ def printed_from_elsewhere(commands, shell):
         "text": True,
     }
     terminals = [subprocess.Popen([shell, "-c", command], **options) for command in commands]
-    printed = [terminal.communicate(timeout=600)[0] for terminal in terminals]
+    texts = [terminal.communicate(timeout=600)[0] for terminal in terminals]
     assert [terminal.returncode for terminal in terminals] == [0] * len(commands)
-    return sorted("".join(printed).splitlines(keepends=True))
+    return sorted("".join(texts).splitlines(keepends=True))
 
 
 @pytest.fixture
@@ -315,15 +315,20 @@ class Clock:
 @pytest.mark.parametrize(
     ("share", "size", "ends"), [(0.1, 0, True), (0.003, 1, True), (0.003, 0, False)]
 )
-def test_ranks_may_compute_or_print_for_hours_but_not_idle(monkeypatch, share, size, ends):
+def test_ranks_may_compute_or_print_for_hours_but_not_idle(
+    tmp_path, monkeypatch, share, size, ends
+):
     clock = Clock()
     monkeypatch.setattr(ranks, "time", clock)
-    waiting = ranks._Ranks(None, None)
-    waiting.processes = [SimpleNamespace(poll=lambda: 0 if clock.now > 36_000 else None)]
-    waiting._count_cpu, waiting._log_bytes = lambda: share * clock.now, lambda: size * clock.now
-    waiting._describe_stop = str
+
+    def poll():
+        (tmp_path / "0.out").write_text("x" * size * clock.now)
+        return 0 if clock.now > 36_000 else None
+
+    monkeypatch.setattr(ranks, "_cpu_seconds", lambda _: {"rank": share * clock.now})
+    monkeypatch.setattr(ranks, "_stop", lambda *_: "")
     with nullcontext() if ends else pytest.raises(TimeoutError):
-        waiting.wait(None)
+        ranks._wait([SimpleNamespace(poll=poll)], {}, tmp_path, None)
     assert clock.now == (36_060 if ends else 360)
 
 
@@ -331,21 +336,20 @@ def test_ranks_may_compute_or_print_for_hours_but_not_idle(monkeypatch, share, s
 def test_the_work_of_a_ranks_workers_counts_as_its_own(tmp_path):
     work = "import time\nwhile time.process_time() < 1: pass\ntime.sleep(600)"
     code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {work!r}, __file__])"
-    started = ranks._Ranks(
-        Job([str(written(tmp_path, code))], 1, 1, ranks._free_port(), False), tmp_path
-    )
-    started.start()
+    rank = psutil.Popen([sys.executable, written(tmp_path, code)])
     try:
-        assert eventually(lambda: started._count_cpu() and len(started.cpu_seconds) > 1)
         assert eventually(
-            lambda: started._count_cpu() - next(iter(started.cpu_seconds.values())) > 0.9
+            lambda: any(
+                used > 0.9 for who, used in ranks._cpu_seconds([rank]).items() if who != rank
+            )
         )
     finally:
-        started.kill()
+        ranks._kill([rank], {})
     assert eventually(lambda: not running(tmp_path))
 
 
 @slow
+@posix
 def test_a_hang_is_ended_by_default_with_each_ranks_line(tmp_path, monkeypatch):
     monkeypatch.setattr(ranks, "HANG_SECONDS", 5)
     monkeypatch.setattr(ranks, "ANSWER_SECONDS", 90)
@@ -357,8 +361,8 @@ def test_a_hang_is_ended_by_default_with_each_ranks_line(tmp_path, monkeypatch):
     )
     with pytest.raises(TimeoutError, match="none had computed or printed") as raised:
         torchrun(written(tmp_path, code))
-    assert "Rank 0 was at line 3: if ranks.get_rank() == 0: ranks.barrier()" in str(raised.value)
-    assert "Rank 1 was at line 4: time.sleep(600)" in str(raised.value)
+    assert re.search(r'rank 0 \| +File ".*script.py", line 3 ', str(raised.value))
+    assert re.search(r'rank 1 \| +File ".*script.py", line 4 ', str(raised.value))
     assert "rank 1 | met" in str(raised.value)
     assert eventually(lambda: not running(tmp_path))
 

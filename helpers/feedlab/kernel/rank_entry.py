@@ -5,10 +5,12 @@ It imports nothing from feedlab, so that the script finds Python as it would in 
 """
 
 import atexit
+import faulthandler
 import gc
 import io
 import os
 import runpy
+import signal
 import socket
 import sys
 import threading
@@ -20,30 +22,20 @@ from typing import Any
 
 import psutil
 
-# Files in the log folder. Ranks add their number to the first as they fail, and the owner makes
-# the second to ask for each rank's `RANK.where`.
-FAILED, WHERE_ARE_YOU = "failed", "where-are-you"
-WATCH_SECONDS = 0.5  # soon enough for a person, and rare enough to cost nothing
+FAILED = "failed"  # a file in the log folder, to which ranks add their number as they fail
+POLL_SECONDS = 0.5  # soon enough for a person, and rare enough to cost nothing
 
 
-def watch(owner: int, logs: Path, rank: str, script: str) -> None:
-    """Answer the owner while it lives, and then end this rank with all that it has started."""
+def end_with(owner: int) -> None:
+    """When the owner is gone, end this rank with all that it has started."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(owner)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            if (logs / WHERE_ARE_YOU).exists() and not (logs / f"{rank}.where").exists():
-                (logs / f"{rank}.where").write_bytes(place_in(script).encode(errors="replace"))
-            time.sleep(WATCH_SECONDS)
+            time.sleep(POLL_SECONDS)
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             child.kill()
     os._exit(1)
-
-
-def place_in(script: str) -> str:
-    stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident or 0])
-    own = [frame for frame in stack if frame.filename == script]
-    return f"line {own[-1].lineno}: {own[-1].line}" if own else "a point outside the script"
 
 
 def meeting_point() -> object:
@@ -91,11 +83,12 @@ def record_failure(error: BaseException, logs: Path, rank: str, script: str) -> 
 def main() -> None:
     folder, owner, script, *arguments = sys.argv[1:]
     logs, rank = Path(folder), os.environ["RANK"]
-    threading.Thread(target=watch, args=[int(owner), logs, rank, script], daemon=True).start()
+    threading.Thread(target=end_with, args=[int(owner)], daemon=True).start()
     outcome: list[dict[str, Any]] = []  # the script's globals, once it has succeeded
     atexit.register(skip_teardown, outcome)  # before any other handler, so it runs last
-    # PyTorch does not test taking over a socket on Windows, so there it opens its own.
-    _held = meeting_point() if rank == "0" and sys.platform != "win32" else None
+    if sys.platform != "win32":  # it has no signals, and PyTorch does not test taking its sockets
+        faulthandler.register(signal.SIGTERM, chain=True)  # a rank that is stopped says where
+        _held = meeting_point() if rank == "0" else None
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(Path(script).parent))
     try:
