@@ -112,6 +112,14 @@ def test_labels_that_the_usual_font_has_start_no_search(installed, monkeypatch):
     assert fonts.fit_fonts(plt.title("3 µs × кот\né…").figure) == ""
 
 
+def test_nor_do_labels_that_matplotlib_draws_from_a_list_of_families(installed, font, monkeypatch):
+    font_manager.fontManager.addfont(font)
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: pytest.fail("It searched."))
+    with plt.rc_context({"font.family": ["DejaVu Sans", "Made Up"]}):
+        inked, blank = pixels("titles", INKED), pixels("titles", BLANK)
+    assert (inked < 50).sum() > (blank < 50).sum() + 200
+
+
 @pytest.mark.parametrize(
     ("text", "lines"),
     [

@@ -1,6 +1,7 @@
 """Labels in any script: lend each a font of this machine's that has its characters.
 
-Fonts are looked for only when a label needs one, so other charts pay nothing for this.
+matplotlib falls back glyph by glyph, but only among the families that a label names. So a font is
+looked for only when those lack a character. Naming all would hold every font's file open.
 """
 
 import textwrap
@@ -81,17 +82,16 @@ class _FontFitter(Text):
 def _lacked_by(label: Text) -> frozenset[str]:
     if label.get_text().isascii():
         return frozenset()
-    own = _opened(str(font_manager.findfont(label.get_fontproperties())))
-    return _not_in(own, frozenset(filter(str.isprintable, label.get_text())))
+    characters = frozenset(filter(str.isprintable, label.get_text()))
+    wanted = label.get_fontproperties().copy()
+    for family in label.get_fontfamily():
+        wanted.set_family(family)
+        characters = _not_in(font_manager.get_font(font_manager.findfont(wanted)), characters)
+    return characters
 
 
 def _not_in(font: FT2Font, characters: frozenset[str]) -> frozenset[str]:
     return frozenset(letter for letter in characters if not font.get_char_index(ord(letter)))
-
-
-@cache
-def _opened(file: str) -> FT2Font:
-    return FT2Font(file)
 
 
 def _lend_fonts_for(characters: frozenset[str]) -> frozenset[str]:
