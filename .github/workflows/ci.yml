@@ -17,8 +17,6 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0  # the tests read released notebooks from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -34,8 +32,6 @@ jobs:
         part: [workflow, clone, heavy, s3, teach, wheel, conda, colab]
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0  # the tests read released notebooks from the history
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

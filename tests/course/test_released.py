@@ -1,70 +1,57 @@
-"""What was written against a release keeps working. Its files are read from git's history."""
+"""What was written against a release keeps working. tools/release_fixtures.py saves a release."""
 
-import ast
 import inspect
 import re
-import subprocess
-from functools import cache
 
-import nbformat
 import pytest
 
 import claims
 import feedlab
 import walks
-from editions import ROOT
+from editions import SOURCES
 from feedlab.exercises import all_exercises
 from feedlab.widgets.quiz import all_quizzes
+from release_fixtures import SEEDS, fingerprint, load
 
 RELEASES = {"2e19866": 12, "d33f0aa": 18}  # with the number of solved lessons
 
 
-@cache
-def git(*arguments):
-    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, encoding="utf-8")
-    return done.stdout if done.returncode == 0 else ""
-
-
-def files(release, folder, suffix):
-    names = git("ls-tree", "-r", "--name-only", release, folder).splitlines()
-    return {name: git("show", f"{release}:{name}") for name in names if name.endswith(suffix)}
-
-
-def solutions(release):
-    texts = files(release, "notebooks/solutions", ".ipynb")
-    notebooks = {name.rpartition("/")[2][:2]: nbformat.reads(t, 4) for name, t in texts.items()}
-    return {n: [c.source for c in nb.cells if c.cell_type == "code"] for n, nb in notebooks.items()}
-
-
 @pytest.fixture(params=RELEASES)
 def release(request):
-    if not git("rev-parse", "--verify", f"{request.param}^{{commit}}"):
-        pytest.skip("needs a clone with its history")
-    return request.param
+    saved = load(request.param)
+    assert len(saved["solutions"]) == RELEASES[request.param]
+    return saved
+
+
+def code_of(release, lesson=""):
+    lessons = [cells for name, cells in release["solutions"].items() if name.startswith(lesson)]
+    return [code for cells in lessons for _, code in cells]
 
 
 def test_every_released_function_takes_its_arguments_as_before(release):
-    manual = git("show", f"{release}:docs/feedlab.md")
-    sources = files(release, "helpers", ".py")
     compared = set()
-    for file, text in sources.items():
+    for place, old in release["signatures"].items():
+        file, name = place.split(":")
         home = feedlab.tfrecord if "tfrecord" in file else feedlab
-        for old in ast.parse(text).body:
-            name = getattr(old, "name", "")
-            if isinstance(old, ast.FunctionDef) and f"`{name}(" in manual and name in home.__all__:
-                now = inspect.signature(getattr(home, name))
-                positional = [argument.arg for argument in old.args.args]
-                assert list(now.parameters)[: len(positional)] == positional, name
-                now.bind(*positional, **{argument.arg: 0 for argument in old.args.kwonlyargs})
-                now.bind(*positional[: len(positional) - len(old.args.defaults)])
-                compared.add(name)
-    assert compared >= set(re.findall(r"^\| `(\w+)\(", manual, re.M))
+        if name in home.__all__:
+            now, positional = inspect.signature(getattr(home, name)), old["positional"]
+            assert list(now.parameters)[: len(positional)] == positional, name
+            now.bind(*positional, **dict.fromkeys(old["keywords"], 0))
+            now.bind(*positional[: len(positional) - old["defaults"]])
+            compared.add(name)
+    assert compared >= set(release["documented"]) > set()
 
 
-def test_every_released_id_is_kept(release):
-    code = "\n".join(cell for cells in solutions(release).values() for cell in cells)
-    assert set(re.findall(r'^check\("(.+?)"', code, re.M)) <= set(all_exercises())
-    assert set(re.findall(r'quiz\("(.+?)"', code)) <= set(all_quizzes())
+def test_every_released_id_and_lesson_name_is_kept(release):
+    code = "\n".join(code_of(release))
+    assert set() < set(re.findall(r'^check\("(.+?)"', code, re.M)) <= set(all_exercises())
+    assert set() < set(re.findall(r'quiz\("(.+?)"', code)) <= set(all_quizzes())
+    assert set(release["solutions"]) <= {source.stem for source in SOURCES}
+
+
+def test_a_seed_draws_the_challenge_that_it_drew_in_the_release(tmp_path):
+    now = {seed: fingerprint(feedlab.challenge(seed, tmp_path).source) for seed in SEEDS}
+    assert now == load("d33f0aa")["challenges"]
 
 
 @pytest.mark.heavy
@@ -74,7 +61,8 @@ def test_every_released_id_is_kept(release):
     indirect=["release"],
 )
 def test_a_released_notebook_runs_and_its_text_is_still_true(release, lesson, tmp_path):
-    cells = walks.run(solutions(release)[lesson], tmp_path)
+    cells = walks.run(code_of(release, lesson), tmp_path)
+    assert cells
     found = walks.problems(lesson, cells, figures=None)
     assert not found, found
     for cell in cells:
@@ -85,8 +73,8 @@ def test_a_released_notebook_runs_and_its_text_is_still_true(release, lesson, tm
 def broken_then(release, lesson, code, output):
     """The first claim that the output contradicts, of those that the release itself made."""
     then = {}
-    if in_one_file := git("show", f"{release}:tests/claims.py"):
+    if in_one_file := release["claims"].get("claims.py"):
         exec(in_one_file, then)
         return then["broken"](lesson, code, output)
-    exec(git("show", f"{release}:tests/support/claims/lesson{lesson}.py"), then)
+    exec(release["claims"][f"support/claims/lesson{lesson}.py"], then)
     return claims.first_broken([*then["CLAIMS"], *then.get("ON_SAMPLE", [])], code, output)

@@ -17,6 +17,7 @@ from playwright.sync_api import sync_playwright
 
 import assignments
 import feedlab
+import release_fixtures
 from challenge_solution import solution
 from editions import CHALLENGE, ROOT, SOLUTION, SOURCES
 from feedlab.exercises.challenges import WRITEFILE, pool
@@ -270,16 +271,16 @@ def test_another_lessons_notebook_is_refused_by_name(course):
 
 @pytest.mark.teach
 def test_a_course_that_was_exported_by_the_release_is_graded_as_it_was(tmp_path):
-    old, folder = tmp_path / "release", tmp_path / "course"
-    subprocess.run(["git", "clone", "-q", "--no-checkout", ROOT, old], check=True)
-    subprocess.run(["git", "checkout", "-q", "2e19866"], cwd=old, check=True)
-    run("tools/assignments.py", folder, folder=old)
+    release, folder = release_fixtures.load("2e19866"), tmp_path / "course"
+    for name, text in release["course"].items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
     run("tools/assignments.py", folder)  # a newer export into it changes nothing that is there
+    assert all((folder / n).read_text("utf-8") == text for n, text in release["course"].items())
     run("-m", "nbgrader", "generate_assignment", LESSON, folder=folder)
-    work = handout(folder)
-    then = nbformat.read(old / "notebooks/solutions" / f"{LESSON}.ipynb", 4)
+    work, answers = handout(folder), dict(release["solutions"][LESSON])
     for cell in answer_cells(work):
-        cell.source = next(other.source for other in then.cells if other.id == cell.id)
+        cell.source = answers[cell.id]
     assert graded(folder, "early", work)[0] == 6
 
 
