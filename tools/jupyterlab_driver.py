@@ -73,17 +73,23 @@ def _wait_for_port(port: int, server: subprocess.Popen[bytes]) -> None:
     raise RuntimeError("JupyterLab did not start. Its output is above.")
 
 
+def in_front(page: Page) -> Locator:
+    """The notebook whose tab is in front."""
+    tab = page.locator("#jp-main-dock-panel .lm-TabBar-tab.lm-mod-current[data-id^=id-]")
+    return page.locator(f"#{tab.get_attribute('data-id')}")
+
+
 def tagged_cell(page: Page, file: Path, tag: str) -> Locator:
     """The cell with this tag, in the notebook in front, which was opened from `file`."""
     cells = json.loads(file.read_text(encoding="utf-8"))["cells"]
     (number,) = [n for n, cell in enumerate(cells) if tag in cell["metadata"].get("tags", ())]
-    return page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell").nth(number)
+    return in_front(page).locator(".jp-Cell").nth(number)
 
 
 def run_all_cells(page: Page) -> Locator:
     """Run the notebook in front, wait for the end, and return it."""
-    notebook = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
     expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle", timeout=120_000)
+    notebook = in_front(page)
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
     last_prompt = notebook.locator(".jp-CodeCell .jp-InputPrompt").last

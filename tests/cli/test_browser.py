@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from feedlab import progress
 from feedlab.cli.server import VIEW
-from jupyterlab_driver import find_chromium, jupyterlab, run_all_cells, tagged_cell
+from jupyterlab_driver import find_chromium, in_front, jupyterlab, run_all_cells, tagged_cell
 from lessons import NOTEBOOKS, position
 
 pytestmark = [
@@ -22,7 +22,6 @@ pytestmark = [
     ),
 ]
 expect.set_options(timeout=120_000)
-FRONT = ".jp-NotebookPanel:not(.lm-mod-hidden)"
 
 
 def cell_with(page, tag):
@@ -106,7 +105,7 @@ def a_restart_is_explained_in_words(page):
 
 def another_tab_is_left_in_front(page):
     page.locator(".jp-DirListing-item", has_text="01_datasets").dblclick()
-    expect(page.locator(f"{FRONT} h1")).to_contain_text("in a dataset")
+    expect(page).to_have_url(re.compile("01_datasets"))
     workspace = urljoin(page.url, "/lab/api/workspaces/default")
     for _ in range(300):  # JupyterLab saves its layout a little later
         if '"current": "notebook:01' in page.request.get(workspace).text():
@@ -135,17 +134,17 @@ def test_a_learner_works_saves_and_comes_back(tmp_path):
     saved = as_another_server_saves_it(file)
 
     with jupyterlab(tmp_path) as page:
-        notebook = page.locator(FRONT)
+        expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
+        notebook = in_front(page)
         expect(notebook.locator("h1")).to_contain_text("waiting for data")
         expect(notebook.locator(".jp-OutputArea img")).to_have_count(pictures)
-        expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
         expect(cell_with(page, "check-speedup")).to_be_in_viewport()
         assert notebook.locator(".jp-OutputArea img").evaluate_all(
             "images => images.every(image => image.naturalWidth > 100)"
         )
         expect(notebook.get_by_text("Predict.")).to_have_count(3)
         expect(notebook.get_by_text(re.compile("(displaying|Loading) widget"))).to_have_count(0)
-        expect(notebook.get_by_text("Drawn with log scale: on")).to_have_count(1)
+        expect(notebook.get_by_text("log scale = on")).to_have_count(1)
         expect(notebook.locator("details[open]")).to_contain_text("(4, 3, 64, 64)")
         assert notebook.get_by_text("Run this cell again to use its controls.").count()
         assert file.read_bytes() == saved

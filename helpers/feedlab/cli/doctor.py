@@ -133,7 +133,7 @@ def checkpoints() -> Result:
         fetch(*OPTIONAL)
         fetch(*(name for name in CHECKPOINTS if name not in OPTIONAL), whole=True)
     except OSError as error:
-        return "FAIL", f"{error} Only lessons 02, 03, 11, 12, 16 and 17 need checkpoints."
+        return "FAIL", f"{error} Lessons 00, 01, 04 to 10, 13 to 15 and 18 need no checkpoint."
     return "ok", f"all {len(CHECKPOINTS)} are in {huggingface_hub.constants.HF_HUB_CACHE}"
 
 

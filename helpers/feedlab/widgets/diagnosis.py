@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import ParamSpec
+from typing import TYPE_CHECKING, ParamSpec
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
@@ -48,7 +48,10 @@ def _shown(examine: Callable[Arguments, Diagnosis]) -> Callable[Arguments, Shown
     return diagnose
 
 
-diagnose = _shown(diagnosis.diagnose)
+if TYPE_CHECKING:  # editors cannot follow the wrapper to the signature
+    from feedlab.diagnosis import diagnose as diagnose
+else:
+    diagnose = _shown(diagnosis.diagnose)
 
 
 def diagnosis_html(found: Diagnosis) -> str:

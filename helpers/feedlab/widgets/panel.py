@@ -141,7 +141,7 @@ class Panel:
             raise
         look = self.view._repr_mimebundle_()
         settings = "; ".join(map(_setting, self.controls.values()))
-        look["text/html"] += paragraph(as_typed(f"Drawn with {settings}."))
+        look["text/html"] += paragraph(as_typed(f"Your settings: {settings}."))
         leave_for_the_server(self.widget.model_id, look)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def _setting(control: Any) -> str:
         value = "on" if value else "off"
     elif isinstance(value, float):
         value = f"{value:,.10g}"
-    return f"{control.description}: {value}"
+    return f"{control.description} = {value}"
 
 
 def _fit_label(control: Any) -> None:
