@@ -280,7 +280,8 @@ class Examination:
         evidence = self.evidence
         own: Any = None
         with self.trying("What other ranks get"):
-            if self.is_stream:
+            # Accelerate makes the ranks' shuffles agree only when its own loader starts.
+            if self.is_stream or any(map(is_prepared, evidence.parts)):
                 batches = itertools.islice(self._batches(), STREAM_BATCHES_ON_RANKS)
                 own = None, identity.samples_in([*map(marks, batches)], evidence.seen.input)
             elif evidence.order:

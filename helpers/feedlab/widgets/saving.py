@@ -36,4 +36,4 @@ def make_static(data: Bundle, folder: Path) -> None:
     if model_id.isalnum() and (latest := folder / f"{model_id}.json").is_file():
         data.update(json.loads(latest.read_text(encoding="utf-8")))
     if "image/png" in data and "text/html" in data:  # a quiz works as it is, with folded answers
-        data["text/html"] = "".join(data["text/html"]) + RUN_AGAIN
+        data["text/html"] = "".join(data["text/html"]).removesuffix(RUN_AGAIN) + RUN_AGAIN
