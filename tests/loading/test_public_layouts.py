@@ -22,7 +22,7 @@ EXAMPLES = {
     "cv-corpus/en": LAYOUTS["Common Voice"],
     "LJSpeech": LAYOUTS["LJ Speech"],
     "LibriSpeech": Layout({path: ["train", ""] for path in LAYOUTS["LibriSpeech"].right}, LAYOUTS["LibriSpeech"].others),
-    "lectures": Layout({"monday.wav": ["train", ""]}, {"monday.wav": tone(seconds=9), "metadata.csv": re.search("```csv\n(.*?)```", PAGE.read_text("utf-8"), re.S)[1]}),
+    "lectures": Layout({"monday.wav": ["train", ""]}, {"monday.wav": tone(seconds=9), "metadata.csv": re.search("```text\n(file.*?)```", PAGE.read_text("utf-8"), re.S)[1]}),
     "houses": Layout(files("{n}.jpg", label=""), {"prices.csv": table("photo,price", "{n}.jpg,{n}.5")}),
 }  # fmt: skip
 
