@@ -21,6 +21,7 @@ from functools import cache
 
 import datasets
 import torch
+import transformers
 from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
@@ -188,10 +189,12 @@ pair = [rows[0], longer]
 batch = encode(pair)
 
 # %% [markdown]
-# The library has an option that should mark the answer for us. It works only if the template was
-# written for it, and otherwise marks nothing.
+# The library has an option that should mark the answer for us. It works only if the template marks
+# the answer with `{% generation %}`. Otherwise it logs one warning, and marks nothing.
 
 # %% tags=["answer-mask"]
+transformers.logging.set_verbosity_error()  # we print the cause ourselves
+print("the template has the mark:", "{% generation %}" in processor.chat_template)
 with_image = [{"type": "image", "image": examples[0]}, *messages[0]["content"][1:]]
 marked = processor.apply_chat_template(
     [{"role": "user", "content": with_image}, messages[1]],

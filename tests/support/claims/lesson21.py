@@ -12,7 +12,7 @@ def falls(pattern):
 CLAIMS = [
     ("tiles", "by default an image becomes many tiles", r"(9|13|17) tile\(s\), (576|832|1088) image tokens"),
     ("template", "training is the prompt, the answer and an end", r"training: +'(<\|im_start\|>.*Assistant:) .*<end_of_utterance>\\n'\ngeneration: '\1'"),
-    ("answer-mask", "the library's option marks nothing", r"answer: 0\s*$"),
+    ("answer-mask", "the library's option marks nothing", r"mark: False\n.*answer: 0\s*$"),
     ("loss-shares", "the answers are a small part of a copy", r"input_ids +the answers are +1?\d%.*only the answer +the answers are 100%"),
     ("labels", "each label is an answer and its end", r"^\[' [^<]+<end_of_utterance>',\s+' [^<]+<end_of_utterance>'\]"),
     ("truncation", "truncation removes an answer", r"\[\d+, 0\]"),
