@@ -22,7 +22,7 @@ def test_doctor_fetches_every_checkpoint_that_a_lesson_names():
     named = {
         word
         for word in re.sub("#.*", "", code).split('"')  # comments name datasets too
-        if word.startswith(("microsoft/", "google/", "facebook/", "openai/", "timm/"))
+        if re.match("(microsoft|google|facebook|openai|timm|HuggingFaceTB)/", word)
     }
     assert named == set(checkpoints.CHECKPOINTS)
 

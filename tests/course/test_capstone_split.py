@@ -5,13 +5,18 @@ from collections import Counter
 
 import pytest
 from datasets import Dataset
+from PIL import Image
 
 from lessons import definitions
 
 
-def split(labels):
+def split(labels, pictures=None):
+    """Rows with the same number in `pictures` are copies."""
+    rows = range(len(labels))
+    noise = [random.Random(number).randbytes(16 * 16 * 3) for number in pictures or rows]
+    images = [Image.frombytes("RGB", (16, 16), values) for values in noise]
     hold_out_a_fifth = definitions("11", "hold_out_a_fifth")["hold_out_a_fifth"]
-    return hold_out_a_fifth(Dataset.from_dict({"id": range(len(labels)), "label": labels}))
+    return hold_out_a_fifth(Dataset.from_dict({"id": rows, "label": labels, "image": images}))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -23,6 +28,12 @@ def test_every_class_is_trained_on_and_a_fifth_of_each_is_held_out(seed):
     assert set(data["train"]["label"][:]) == set(range(len(sizes)))
     held_out = Counter(data["test"]["label"][:])
     assert all(abs(held_out[label] - size / 5) < 1 for label, size in enumerate(sizes))
+
+
+def test_copies_stay_on_one_side():
+    data = split([0] * 60, [number // 3 for number in range(60)])
+    train, test = ({number // 3 for number in data[name]["id"][:]} for name in ("train", "test"))
+    assert (len(train), len(test)) == (16, 4)
 
 
 def test_one_sample_of_each_class_is_explained():
