@@ -27,7 +27,7 @@ from pathlib import Path
 from nbgrader.converters import Autograde
 
 sys.path.append(str(Path(__file__).parent))
-from submissions import CompareMarks, OntoHandout
+from review import CompareMarks, ExportWithDoubts, OntoHandout
 
 # nbgrader's database gives this for every first submission, and stores the marks all the same.
 warnings.filterwarnings("ignore", "Object of type <Submitted.*> not in session")
@@ -35,6 +35,7 @@ warnings.filterwarnings("ignore", "Object of type <Submitted.*> not in session")
 c = get_config()  # noqa: F821
 c.Autograde.sanitize_preprocessors = [OntoHandout, *Autograde.sanitize_preprocessors.default()]
 c.Autograde.autograde_preprocessors = [*Autograde.autograde_preprocessors.default(), CompareMarks]
+c.ExportApp.plugin_class = ExportWithDoubts
 c.LockCells.lock_readonly_cells = False  # students may edit them, and grading restores them
 c.CourseDirectory.course_id = "feed-the-gpu"
 c.CourseDirectory.ignore = [".ipynb_checkpoints", "*.pyc", "__pycache__", "feedback", "capstone-*"]
@@ -78,8 +79,9 @@ def assignment(source: Path) -> nbformat.NotebookNode:
 
 def export(folder: Path) -> None:
     """Write the files that `folder` lacks. A teacher's edits are never overwritten."""
-    plugin = Path(__file__).with_name("submissions.py")
-    files = {folder / "nbgrader_config.py": CONFIG, folder / plugin.name: plugin.read_text("utf-8")}
+    files = {folder / "nbgrader_config.py": CONFIG}
+    for plugin in ("submissions.py", "review.py"):
+        files[folder / plugin] = Path(__file__).with_name(plugin).read_text("utf-8")
     for source in SOURCES:
         path = folder / "source" / source.stem / f"{source.stem}.ipynb"
         files[path] = nbformat.writes(assignment(source)) + "\n"

@@ -1,21 +1,18 @@
 """Before grading, nbgrader moves a student's answers onto a fresh handout.
 
 So `SOURCE` and every other lesson cell are as they were handed out, and a copy from the student's
-own workbook is graded like a handout. A mark that may be wrong is listed for the teacher.
-This file is copied into the course folder.
+own workbook is graded like a handout. This file is copied into the course folder.
 """
 
-import csv
+import ast
 import re
 from collections import defaultdict
+from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import nbformat
 from nbformat import NotebookNode
-from nbgrader.coursedir import CourseDirectory
-from nbgrader.preprocessors import NbGraderPreprocessor
 from nbgrader.utils import is_solution
 
 EXERCISE = re.compile(r'\bcheck\("([\w-]+)"')
@@ -25,7 +22,6 @@ STARTS = re.compile(r"^\s*mine\.start\(\)", re.M)
 SEED = re.compile(r"""^SEED *= *["']?([^"'#\n]*)""", re.M)
 SCORE = "application/vnd.feedlab.score+json"
 WRITEFILE = '%%writefile "{lab.scratch}/pipeline.py"\n'
-TO_REVIEW = "to_review.csv"
 OUR_ID = re.compile(r"cell-\d+|install")
 
 
@@ -39,8 +35,8 @@ def shown(cell: NotebookNode, kind: str) -> list[Any]:
 
 def last_score(work: NotebookNode) -> dict[str, Any]:
     """The seed, source and mark of the challenge's score that ran last, if one was saved."""
-    cells = sorted(work.cells, key=lambda cell: cell.get("execution_count") or 0)
-    return [{}, *(record for cell in cells for record in shown(cell, SCORE))][-1]
+    records = [record for cell in work.cells for record in shown(cell, SCORE)]
+    return max(records, key=lambda record: record["time"], default={})
 
 
 def passed_exercises(work: NotebookNode) -> set[str]:
@@ -68,24 +64,47 @@ def find_pipeline(work: NotebookNode, doubts: list[str]) -> str | None:
     return sources[-1] if sources else None
 
 
-def find_answer(work: NotebookNode, blank: NotebookNode, check: str) -> NotebookNode | None:
-    """By nbgrader's id, or else as the last cell that defines the function which is checked."""
-    found = [cell for cell in work.cells if grade_id(cell) == grade_id(blank)]
-    if not found and (name := CHECKED.search(check)):
-        defines = re.compile(rf"^(def {name[1]}\(|{name[1]} =)", re.M)
-        found = [c for c in work.cells if c.cell_type == "code" and defines.search(c.source)]
-    return found[-1] if found else None
+def attempts(work: NotebookNode, blank: NotebookNode, check: str) -> list[NotebookNode]:
+    """The cells that answer an exercise. The likeliest is last: the handout's own, once edited."""
+    name = CHECKED.search(check)
+    defines = re.compile(rf"^(def {name[1]}\(|{name[1]} =)" if name else "(?!)", re.M)
+    code = [cell for cell in work.cells if cell.cell_type == "code"]
+    found = [c for c in code if grade_id(c) == grade_id(blank) or defines.search(c.source)]
+    return sorted(found, key=lambda c: (not is_blank(c), grade_id(c) == grade_id(blank)))
+
+
+def is_blank(cell: NotebookNode) -> bool:
+    return bool(re.search(r"your code\.\n *raise NotImplementedError", cell.source))
+
+
+def rival_answers(work: NotebookNode, handout: NotebookNode) -> list[str | None]:
+    """The exercises that have several different answers."""
+    return [
+        grade_id(check)
+        for blank, check in pairwise(handout.cells)
+        if is_solution(blank)
+        and len({c.source for c in attempts(work, blank, check.source) if not is_blank(c)}) > 1
+    ]
+
+
+def imports_in(code: str) -> list[str]:
+    with suppress(SyntaxError):  # as a magic is
+        statements = ast.parse(code).body
+        return [ast.unparse(s) for s in statements if isinstance(s, ast.Import | ast.ImportFrom)]
+    return []
 
 
 def onto_handout(
     work: NotebookNode, handout: NotebookNode, student: str, doubts: list[str]
 ) -> NotebookNode:
-    """The handout with the student's answers, and the code cells that the student added."""
+    """The handout with the student's answers, and the cells and imports that the student added."""
     places = {cell.source: place for place, cell in enumerate(handout.cells)}
+    imported = {line for cell in handout.cells for line in imports_in(cell.source)}
     answers, added = {}, defaultdict(list)
     for place, (blank, after) in enumerate(pairwise([*handout.cells, nbformat.v4.new_raw_cell()])):
-        if is_solution(blank) and (answer := find_answer(work, blank, after.source)):
-            blank.source, answers[id(answer)] = answer.source, place
+        if is_solution(blank) and (found := attempts(work, blank, after.source)):
+            blank.source = found[-1].source
+            answers |= {id(cell): place for cell in found if cell is found[-1] or is_blank(cell)}
         elif is_solution(blank):
             doubts.append(f"No answer was found for {grade_id(after)}.")
     place = 0
@@ -97,10 +116,15 @@ def onto_handout(
             is_pipeline or grade_id(cell) or OUR_ID.match(cell.get("id", ""))
         ):
             added[place].append(nbformat.v4.new_code_cell(cell.source))
+        elif cell.cell_type == "code" and not is_pipeline:
+            new = [line for line in imports_in(cell.source) if line not in imported]
+            added[place] += map(nbformat.v4.new_code_cell, new)
     if any(SEED.search(cell.source) for cell in handout.cells):
         _add_challenge(work, handout, student, added, doubts)
     elif not answers:
         raise ValueError("It has none of this lesson's exercises.")
+    elif all(is_blank(handout.cells[place]) for place in answers.values()):
+        doubts.append("No exercise was started.")
     handout.cells = [c for place, cell in enumerate(handout.cells) for c in (cell, *added[place])]
     return handout
 
@@ -128,55 +152,3 @@ def _add_challenge(
             cell.source = pipeline
         elif "score" in cell.metadata.get("tags", ()):
             added[place - 1] += map(nbformat.v4.new_code_cell, [own_seed, pipeline])
-
-
-class Reviewing(NbGraderPreprocessor):
-    def tell_the_teacher(self, resources: Any, doubts: list[str], *, anew: bool = False) -> None:
-        """`anew` first removes what an earlier grading of this notebook listed."""
-        file, about = (
-            Path(CourseDirectory(config=self.config).root, TO_REVIEW),
-            resources["nbgrader"],
-        )
-        key = [about["student"], about["assignment"]]
-        rows = list(csv.reader(file.read_text("utf-8").splitlines()))[1:] if file.exists() else []
-        rows = [row for row in rows if not (anew and row[:2] == key)] + [
-            [*key, one] for one in doubts
-        ]
-        with file.open("w", encoding="utf-8", newline="") as table:
-            csv.writer(table).writerows([["student_id", "assignment", "doubt"], *rows])
-        for doubt in doubts:
-            self.log.warning("Review %s's %s. %s (Listed in %s.)", *key, doubt, TO_REVIEW)
-
-
-class OntoHandout(Reviewing):
-    def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
-        course, about = CourseDirectory(config=self.config), resources["nbgrader"]
-        folder = course.format_path(course.release_directory, ".", about["assignment"])
-        handout, doubts = nbformat.read(Path(folder, f"{about['notebook']}.ipynb"), 4), []
-        saw = {"passed": sorted(passed_exercises(nb)), "mark": last_score(nb).get("mark", 0)}
-        try:
-            graded = onto_handout(nb, handout, about["student"], doubts)
-        except ValueError as cause:
-            doubts = [f"Not graded. {cause}"]
-            raise
-        finally:
-            self.tell_the_teacher(resources, doubts, anew=True)
-        graded.metadata["student_saw"] = saw
-        return graded, resources
-
-
-class CompareMarks(Reviewing):
-    """After grading: did the student's own notebook show more than it has just earned?"""
-
-    def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
-        saw, mark = nb.metadata["student_saw"], last_score(nb).get("mark", 0)
-        doubts = [
-            f"{name} passed for the student, and not here."
-            for name in sorted(set(saw["passed"]) - passed_exercises(nb))
-        ]
-        if saw["mark"] > mark + 0.01:
-            doubts.append(
-                f"The student saw a mark of {saw['mark']:.0%}, and it is {mark:.0%} here."
-            )
-        self.tell_the_teacher(resources, doubts)
-        return nb, resources

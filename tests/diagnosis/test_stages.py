@@ -127,7 +127,7 @@ def test_the_gain_that_is_promised_allows_for_the_step():
 
 
 def waiting_advice(row):
-    found = diagnose(rows(row, 16, 4), id, seconds=3)
+    found = diagnose(rows(row, 16, 4), id, seconds=600)
     return next(one for one in found.advice if one.code == "waiting")
 
 

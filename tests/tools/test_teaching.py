@@ -21,7 +21,7 @@ import release_fixtures
 from challenge_solution import solution
 from editions import CHALLENGE, ROOT, SOLUTION, SOURCES
 from feedlab.exercises.challenges import WRITEFILE, pool
-from feedlab.exercises.challenges.score import RECORD
+from feedlab.exercises.challenges.score import RECORD, Score
 from jupyterlab_driver import BROWSER_FLAGS, find_chromium
 from lessons import LESSONS, exercises, notebook
 from slides import deck
@@ -233,7 +233,7 @@ def test_an_untidy_challenge_gets_its_mark_or_is_listed(
         if cell.source == "mine.start()":
             cell.source, start = before + WRITEFILE + pipeline, place
         if scored and "score" in cell.metadata.get("tags", ()):
-            record = {RECORD: {"seed": drawn.seed, "source": pipeline, "mark": 1}}
+            record = {RECORD: {"seed": drawn.seed, "source": pipeline, "mark": 1, "time": 0}}
             cell.outputs = [nbformat.v4.new_output("display_data", record)]
     work.cells.insert(start + 1, nbformat.v4.new_code_cell(later))
     earned, doubts = (
@@ -257,6 +257,72 @@ def test_an_answer_that_passed_for_the_student_and_fails_in_grading_is_listed(co
     assert doubts_about(course, "forgetful") == [
         f"{next(iter(exercises('01')))} passed for the student, and not here."
     ]
+
+
+@pytest.mark.teach
+def test_the_latest_score_counts_though_an_older_kernel_gave_its_cell_a_higher_number():
+    from submissions import last_score
+
+    cells = []
+    for source, number in [("yesterday", 8), ("today", 6)]:
+        record = Score([], {}, {}, source=source)._repr_mimebundle_()
+        output = nbformat.v4.new_output("display_data", record)
+        cells.append(nbformat.v4.new_code_cell(execution_count=number, outputs=[output]))
+    for order in (cells, cells[::-1]):
+        assert last_score(nbformat.v4.new_notebook(cells=order))["source"] == "today"
+
+
+@pytest.mark.teach
+def test_an_added_import_and_an_answer_below_its_check_are_graded(course):
+    work = solved(handout(course))
+    first, second, *_ = answer_cells(work)
+    (setup,) = [cell for cell in work.cells if "SOURCE =" in cell.source]
+    setup.source = "from numpy import (\n    float32 as single,\n)\n" + setup.source
+    first.source = first.source.replace('"float32"', "single.__name__")
+    work.cells.append(nbformat.v4.new_code_cell(second.source))
+    second.source = answer_cells(handout(course))[1].source
+    assert graded(course, "wanderer", work)[0] == 6
+    assert doubts_about(course, "wanderer") == []
+
+
+@pytest.mark.teach
+def test_a_failed_answer_with_a_rival_or_a_dropped_name_is_listed(course):
+    work = solved(handout(course))
+    first, second, *_ = answer_cells(work)
+    (setup,) = [cell for cell in work.cells if "SOURCE =" in cell.source]
+    setup.source += '\nMY_TYPE = "float32"'
+    first.source = first.source.replace('"float32"', "MY_TYPE")
+    old_try = copy.deepcopy(second)
+    old_try.id, old_try.source = "copy", re.sub(r"(?m)^(def .*)$", r"\1\n    return", second.source)
+    work.cells.append(old_try)
+    assert graded(course, "hoarder", work)[0] < 6
+    doubts = " ".join(doubts_about(course, "hoarder"))
+    assert "uses a name that is not defined" in doubts and "has another answer" in doubts
+
+
+@pytest.mark.teach
+def test_files_that_nbgrader_passes_over_are_listed_at_each_export(course):
+    right = f"{LESSON}/{LESSON}.ipynb"
+    handed_in = {
+        "renamer": (f"{LESSON}/{LESSON} (1).ipynb", "(1).ipynb' was not graded"),
+        "nester": (f"{LESSON}/work/{LESSON}.ipynb", "'work/01_datasets.ipynb' was not graded"),
+        "dropper": (f"{LESSON}.ipynb", "is not an assignment's folder"),
+        "absent": (f"{LESSON}/notes.txt", "there is no"),
+        "damaged": (right, "has no mark"),
+    }
+    for student, (name, _) in handed_in.items():
+        (file := course / "submitted" / student / name).parent.mkdir(parents=True)
+        file.touch()
+    assert graded(course, "idle", handout(course))[0] == 0
+    assert doubts_about(course, "idle") == ["No exercise was started."]
+    for student, (_, doubt) in handed_in.items():
+        assert doubt in " ".join(doubts_about(course, student))
+
+    (course / "submitted" / "dropper" / f"{LESSON}.ipynb").unlink()
+    (course / "submitted" / "idle" / right).touch()
+    run("-m", "nbgrader", "export", folder=course)
+    assert doubts_about(course, "dropper") == []
+    assert "newer than its mark" in " ".join(doubts_about(course, "idle"))
 
 
 @pytest.mark.teach

@@ -24,7 +24,7 @@ def live_view(model_id: str) -> Bundle:
 
 
 def leave_for_the_server(model_id: str, look: Bundle) -> None:
-    if (folder := os.environ.get(FOLDER)) and os.path.isdir(folder):
+    if (folder := os.environ.get(FOLDER)) and Path(folder).is_dir():
         draft = Path(folder, f"{model_id}.draft")
         draft.write_text(json.dumps(look), encoding="utf-8")
         draft.replace(draft.with_suffix(".json"))

@@ -1,7 +1,8 @@
 """The counts of a run, each between its start and a reference solution's."""
 
 import math
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from feedlab.exercises.challenges.jobs import FILES, SHARDS, Job, Store
@@ -46,6 +47,7 @@ class Score:
     ceiling: float = math.nan
     seed: str = ""
     source: str = ""
+    made: float = field(default_factory=time.time, compare=False)  # cells' numbers start anew
 
     @property
     def symptoms(self) -> list[str]:
@@ -102,7 +104,8 @@ class Score:
         return "\n".join(["".join(self._verdict()), *rows])
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        return {RECORD: {"seed": self.seed, "source": self.source, "mark": self.mark}}
+        record = {"seed": self.seed, "source": self.source, "mark": self.mark, "time": self.made}
+        return {RECORD: record}
 
     def _repr_html_(self) -> str:
         views = [wrong.picture for wrong in self.wrongs if wrong.picture]
