@@ -17,10 +17,12 @@
 #
 # | Your goal | Lessons |
 # |---|---|
-# | My GPU is idle | 00, 13, 06, 19 |
-# | Fine-tune on my images | 01, 02, 12, 20 |
-# | Speech | 01, 03, 17 |
-# | Several GPUs, and data far away | 08, 15, 14 |
+# | My GPU is idle | 00, 06, 13, 19 |
+# | Fine-tune on my images | 00, 01, 02, 11, 12, 20 |
+# | Speech | 00, 01, 03, 17 |
+# | Several GPUs, and data far away | 00, 01, 08, 14, 15 |
+#
+# Each lesson runs by itself. Where it uses an idea that your route has skipped, it names the lesson.
 #
 # Run each cell with **Shift+Enter**. The first cell is folded. It installs this course's helper
 # package, `feedlab`, if that is missing, as it is in Colab. The second cell describes your machine.
@@ -102,7 +104,7 @@ print("pixels:", sample["pixels"].shape, " label:", sample["label"])
 # red, green and blue.
 #
 # You can edit any cell. Try it: change `(64, 64)` to `(32, 32)` in `Photos`, and run that cell and
-# the next. Keep whichever size you like. You can run any cell again, or scroll up to an earlier
+# the next. Then change it back. You can run any cell again, or scroll up to an earlier
 # one. After an edit, also run the cells below it, to update their results.
 #
 # A model learns from several samples at once, a **batch**. Joining samples into a batch is called
@@ -496,14 +498,14 @@ print(f"the ceiling is {loader_headroom(my_loader, my_step):.1f}× the present s
 
 # %% [markdown]
 # A result near 1, whether above or below, means that the loader is not the bottleneck. Workers
-# fetch batches in advance during the warm-up, so set `batches` much higher than the number of
-# workers.
+# fetch batches in advance during the warm-up. So with many workers, have it time more batches than
+# they can fetch ahead, with an argument such as `batches=100`.
 #
 # ## Your progress
 #
 # Save this notebook (**Ctrl+S**, or **Cmd+S** on a Mac), then run the next cell. It reads the
 # notebooks that are saved in this folder, and shows the exercises that you have passed and what
-# comes next. In a terminal, `feedlab progress` does the same.
+# comes next. In a terminal in the course's folder, `.venv/bin/feedlab progress` does the same.
 
 # %% tags=["progress"]
 feedlab.progress()

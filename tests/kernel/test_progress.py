@@ -93,6 +93,15 @@ def test_a_wrong_folder_is_named(tmp_path, capsys):
     assert f"There is no folder {tmp_path / 'absent'}" in capsys.readouterr().err
 
 
+def test_a_saved_notebook_is_not_called_out_of_date(workbook, capsys):
+    (file,) = workbook.glob("00_*")
+    notebook = nbformat.read(file, 4)
+    carry_over(file, notebook)
+    nbformat.write(notebook, file)
+    main(["init", str(workbook)])
+    assert "newer version" not in capsys.readouterr().out
+
+
 def test_a_pass_and_the_place_survive_a_new_kernel_but_not_a_wrong_answer(workbook):
     work(workbook, {"00-collate": WRONG, "00-speedup": PASSED})
     (file,) = workbook.glob("00_*")

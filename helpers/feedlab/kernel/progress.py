@@ -138,7 +138,7 @@ def carry_over(saved: Path, notebook: dict[str, Any]) -> None:
     last = max(since, key=lambda cell: cell["execution_count"], default=last)
     if any(CHECK.search("".join(cell.get("source", ""))) for cell in before.cells):
         notes = {"passed": sorted(passed), "last_cell": last and last.get("id")}
-        notebook.setdefault("metadata", {})[NOTES] = notes
+        notebook.setdefault("metadata", {}).setdefault(NOTES, {}).update(notes)
 
 
 def _read(file: Path) -> Any:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -196,7 +197,8 @@ def _identify(file: BinaryIO, name: str) -> Image.Image:
             image = Image.open(file, formats=_formats(with_plug_ins=bool(needed)))
     except Image.UnidentifiedImageError:
         if needed:
-            raise Refused(f"Its format needs a plug-in. Run `pip install {needed[0]}`.") from None
+            command = f"{sys.executable} -m pip install {needed[0]}"  # `pip` may be another's
+            raise Refused(f"Its format needs a plug-in. Run `{command}`.") from None
         cause = "Its format is unknown to Pillow" if start else "It is empty"
         raise UnknownFormat(name, f"{cause}. {REPLACE}, or convert it to PNG or JPEG.") from None
     if image.width * image.height > MOST_PIXELS:
