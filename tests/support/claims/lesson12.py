@@ -56,7 +56,7 @@ ON_SAMPLE = [
 ]
 
 ON_UNLIKE = [
-    ("files", "a fifth is held out", r"56 files to train on, and 15"),
+    ("files", "a fifth is held out", r"57 files to train on, and 14"),
     ("soft-labels", "labels have two shares", r"\d+% blue cross \+ \d+% grüner Balken"),
     ("fine-tune", "the model learns", it_learns),
 ]

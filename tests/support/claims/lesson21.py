@@ -22,3 +22,8 @@ CLAIMS = [
     ("buckets", "buckets lose less than squares", falls(r"(\d+)% on average")),
     ("mixing", "a mixture drops or repeats", r"yours +1\.0 times, +[456]% of.*yours (19|20|21)\.\d times, 100%"),
 ]  # fmt: skip
+
+ON_UNLIKE = [
+    ("labels", "a class's name is the answer", r"' (amber disc|blue cross|grüner Balken)<end"),
+    ("tiles", "the image is the reader's own", r"is (640|300|150|801) pixels wide"),
+]
