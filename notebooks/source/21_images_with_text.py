@@ -31,6 +31,7 @@ from feedlab import check, compare, quiz, recipes, show_images, tile_viewer, tim
 SOURCE = "scenes"  # or a folder of your own images, with captions or classes
 LOAD_OPTIONS = {}  # only if `load` asks for them, such as {"label_column": False}
 lab = feedlab.setup()
+transformers.logging.set_verbosity_error()  # the text explains what it would warn of
 
 # %%
 feedlab.diagram("pipeline", here=["sample", "transform", "collate"])
@@ -193,7 +194,6 @@ batch = encode(pair)
 # the answer with `{% generation %}`. Otherwise it logs one warning, and marks nothing.
 
 # %% tags=["answer-mask"]
-transformers.logging.set_verbosity_error()  # we print the cause ourselves
 print("the template has the mark:", "{% generation %}" in processor.chat_template)
 with_image = [{"type": "image", "image": examples[0]}, *messages[0]["content"][1:]]
 marked = processor.apply_chat_template(
