@@ -15,6 +15,7 @@ import nbformat
 
 from editions import ROOT, SOURCES
 from execute import for_reading
+from feedlab.exercises.challenges.score import RECORD
 
 SITE = ROOT / "build" / "site"
 SETTINGS = """
@@ -54,6 +55,7 @@ def lesson_page(lesson: str) -> nbformat.NotebookNode:
         if cell.source.startswith("quiz("):
             cell.metadata["tags"] = ["remove-input"]
         for output in cell.get("outputs", ()):
+            output.get("data", {}).pop(RECORD, None)  # only grading reads it
             if "text/html" in output.get("data", {}):
                 output.data.pop("image/png", None)  # the HTML has the caption and the player too
     notebook.cells = cells

@@ -15,7 +15,7 @@ CLAIMS = [
     ("box-formats", "only converted boxes fit their masks", r"XYXY: box fit 0\.[0-4].*converted: box fit (1\.00|0\.9)"),
     ("plain-tensors", "box_fit does not see what is left behind together", r"plain tensors: box fit (1\.00|0\.9)"),
     ("separately", "only one call on tv_tensors keeps masks on their objects", r"tensors +mask fit 0\.[0-7].*calls +mask fit 0\.[0-7].*one call +mask fit (1\.00|0\.9)"),
-    ("palette", "only a Mask keeps its classes", r"original +classes (\[.*?\])\n.*an image +classes (?!\1).*long\(\) +classes \[0\]\n.*Mask +classes \1"),
+    ("palette", "only a Mask keeps its classes", r"original +classes (\[.*?\])\n.*long\(\) +classes \[0\]\n.*Mask +classes \1"),
     ("ignore-index", "ignored pixels have no gradient", r"have no gradient: True"),
     ("wrapped", "indexing loses the type", r"BoundingBoxes → Tensor → BoundingBoxes"),
     ("ragged", "ragged targets cannot be stacked", r"equal size"),
@@ -28,6 +28,7 @@ CLAIMS = [
     ("detr", "only targets that are made alone agree with DETR", r"one call: IoU with the prediction 0\.0.*alone: IoU with the prediction (1\.00|0\.[89])"),
 ]  # fmt: skip
 ON_SAMPLE = [
+    ("palette", "interpolation makes new classes", r"original +classes (\[.*?\])\n.*an image +classes (?!\1)"),
     ("filtered", "filtering only the boxes leaves too many labels", r"boxes 3, labels 6.*boxes 3, labels 3"),
     ("detector", "one image of the batch has no object", r"each image: \[\d, \d, 0, \d\]"),
 ]  # fmt: skip
