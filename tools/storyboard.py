@@ -166,7 +166,7 @@ def shown(output: NotebookNode) -> Iterator[tuple[str, str]]:
         yield "figure", data["text/html"] if has_caption else plain
         return
     text = output.get("text") or data.get("text/plain", "")
-    wrapper = textwrap.TextWrapper(MOST_WIDE, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(MOST_WIDE, break_on_hyphens=False)
     lines = [part for line in text.rstrip().splitlines() for part in wrapper.wrap(line) or [""]]
     for start in range(0, len(lines), MOST_LINES):
         page = as_typed("\n".join(lines[start:][:MOST_LINES]))
