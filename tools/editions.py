@@ -111,7 +111,7 @@ def build(source: Path, *, solved: bool, address: str = "") -> str:
         if "check(" in cell.source and not CHECK.search(cell.source):
             raise ValueError(f'{source.name}: write check("id", function) alone on a line.')
         if is_review(cell) and not solved:
-            cell.source = YOUR_TURN
+            cell.source, cell.metadata.tags = YOUR_TURN, ["review"]  # no claim is about a blank
         cell.source = (with_solutions if solved else for_learners)(cell.source).rstrip()
         if re.search(r"(BEGIN|END) SOLUTION", cell.source, re.I):
             raise ValueError(f"{source.name}: a solution marker has no partner in:\n{cell.source}")
