@@ -22,7 +22,7 @@ from sample_files import saved
 
 
 def spin(value):
-    until = time.thread_time() + 0.005
+    until = time.thread_time() + 0.02  # far above what a busy machine adds
     while time.thread_time() < until:
         pass
     return value
