@@ -35,7 +35,7 @@ def diagnose(
     `seconds` is checked between batches, and leaves out the start of workers. Your dataset runs
     only where your loader runs it: in workers, if it has any. A stream or a list of batches is read
     from its start up to six times. Under torchrun each pass takes eight batches, and the ranks
-    compare an epoch's indices, or a stream's first 32 batches.
+    compare an epoch's indices, or the first 32 batches of a stream or of a prepared loader.
 
     A column's role is read from the words in its name, and from its shape. Four samples are read
     again, to see whether reading changes them. Up to 32 are made under Python's profiling hook, to
