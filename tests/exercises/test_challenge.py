@@ -1,6 +1,7 @@
 """Right pipelines pass the gate, and every fault and every shortcut fails it."""
 
 import random
+import time
 
 import pytest
 
@@ -153,5 +154,7 @@ def test_the_placeholder_seed_is_pointed_out_and_a_score_records_what_it_scored(
     unset, own = (feedlab.challenge(seed, tmp_path) for seed in ("Your Name", "s1"))
     assert "put your student id" in repr(unset)
     assert "student id" not in repr(own)
+    before = time.time()
     (record,) = scored(own, own.source)._repr_mimebundle_().values()
+    assert before <= record.pop("time") <= time.time()
     assert record == {"seed": "s1", "source": own.source, "mark": 0}
