@@ -178,8 +178,7 @@ plt.show()
 # Copies lie to the left. But a distance alone is not safe. Two different objects on a plain background
 # are also close, because most of their pixels are the same. So the recipe `duplicate_rows` also
 # demands that no single pixel of the thumbnails differs by much. `find_duplicates` does the same, and
-# returns the files in place of their positions. The price is that both can miss a very small copy,
-# in which JPEG has smeared the colours along sharp edges.
+# returns the files in place of their positions. Both can miss a copy that is tiny and heavily compressed.
 
 # %% tags=["pairs"]
 pairs = recipes.duplicate_rows(held_files, leaky_files)

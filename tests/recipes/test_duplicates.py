@@ -11,6 +11,7 @@ from datasets import Image as ImageFeature
 from PIL import Image, ImageDraw
 
 import feedlab
+import unlike_folders
 from feedlab import recipes
 from feedlab.recipes import duplicates
 from sample_files import saved
@@ -41,13 +42,21 @@ def test_each_copy_is_paired_with_its_original_and_nothing_else(kind, monkeypatc
     assert within == [(3 * n, len(SKY) + n) for n in range(len(copies))]
 
 
+def test_small_copies_are_found_though_jpeg_has_smeared_their_colours(tmp_path):
+    drawn = sorted(unlike_folders.images(tmp_path).glob("*/*.jpg"))
+    copies = [COPIES["smaller"](Image.open(file)) for file in drawn]
+    assert min(Image.open(io.BytesIO(copy)).size for copy in copies) == (75, 55)
+    assert recipes.duplicate_rows(drawn, copies) == [(n, n) for n in range(len(drawn))]
+
+
 def test_different_objects_on_a_plain_background_are_not_copies():
     def page(shape, colour):
         image = Image.new("RGB", (400, 400), "white")
         getattr(ImageDraw.Draw(image), shape)((170, 170, 230, 230), colour)
         return saved(image, "JPEG")
 
-    pages = [page(s, c) for s in ("ellipse", "rectangle") for c in ("navy", "darkred", "grey")]
+    colours = ("navy", "darkred", "grey", "red", "green")  # the last two are equally bright
+    pages = [page(shape, colour) for shape in ("ellipse", "rectangle") for colour in colours]
     assert recipes.find_duplicates(pages) == []
     assert recipes.find_duplicates([], pages) == recipes.find_duplicates(pages, []) == []
 

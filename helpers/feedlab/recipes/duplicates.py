@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from PIL import Image
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, max_pool2d
 
 from .identical import identical_groups
 from .images import as_tensor, eight_bits, opened, upright
@@ -22,15 +22,15 @@ AT_ONCE = 1024  # files that are decoded, and pairs that are compared in full
 OF_CONTRAST = 0.2  # overall, apart from an even shift
 MOST_BRIGHTNESS, MOST_COLOUR = 10, 28  # levels of 255, at any one pixel
 COARSE_LEVELS = 2.5  # the root mean square of the differences in the first comparison
+LUMA = torch.tensor([0.299, 0.587, 0.114])  # the brightness that JPEG stores at full size
 
 
 def find_duplicates(files: Any, others: Any = None, **reading: Any) -> list[tuple[Any, Any]]:
     """The pairs `(file, other)` that show the same picture. With no `others`, those within `files`.
 
     Each is a list of paths or bytes, or a `datasets` table. `reading` is for the decoder, such as
-    `white`. A copy that was cropped, turned or recoloured counts as another picture, and so
-    may a JPEG of under about 100 pixels a side with sharp, coloured edges. Clips are a pair if they
-    are, or are cut from, files with the same bytes.
+    `white`. A copy that was cropped, turned or recoloured counts as another picture. Clips are a
+    pair if they are, or are cut from, files with the same bytes.
     """
     ours = _as_files(files)
     theirs = ours if others is None else _as_files(others)
@@ -72,11 +72,13 @@ def thumbnails(files: Any, **reading: Any) -> torch.Tensor:
 
 def are_copies(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
     """For each pair of thumbnails, whether they differ little overall, and nowhere much."""
-    difference = first.float() - second.float()
-    contrast = first.float().std((2, 3)).mean(1)
+    first, second = first.float(), second.float()
+    difference, contrast = first - second, first.std((2, 3)).mean(1)
     is_close = difference.std((2, 3)).mean(1) <= OF_CONTRAST * contrast
-    is_as_bright = difference.mean(1).abs().amax((1, 2)) <= MOST_BRIGHTNESS
-    return is_close & is_as_bright & (difference.abs().amax((1, 2, 3)) <= MOST_COLOUR)
+    found = is_close & (_brightness(difference).abs().amax((1, 2)) <= MOST_BRIGHTNESS)
+    ours, theirs = first[found], second[found]
+    new_colour = torch.maximum(_beyond_neighbours(ours, theirs), _beyond_neighbours(theirs, ours))
+    return found.masked_scatter(found, new_colour <= MOST_COLOUR)
 
 
 def same_recordings(first: Files, second: Files | None = None) -> list[list[int]]:
@@ -95,6 +97,19 @@ def same_recordings(first: Files, second: Files | None = None) -> list[list[int]
             return clip.source if isinstance(clip, Part) else clip
 
     return identical_groups(Recordings())
+
+
+def _brightness(pixels: torch.Tensor) -> torch.Tensor:
+    return torch.einsum("nchw,c->nhw", pixels, LUMA)
+
+
+def _beyond_neighbours(pixels: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """How far any pixel lies outside the range of the nine at its place in `other`.
+
+    A small JPEG smears colour across an edge, but it makes no colour that was not near by.
+    """
+    highest, lowest = max_pool2d(other, 3, 1, 1), -max_pool2d(-other, 3, 1, 1)
+    return torch.maximum(pixels - highest, lowest - pixels).amax((1, 2, 3))
 
 
 def _as_files(given: Any) -> Files:
@@ -124,7 +139,8 @@ def _roughly_alike(ours: torch.Tensor, theirs: torch.Tensor) -> Iterator[torch.T
     """The pairs of rows that are worth a closer look, one block of the matrix at a time."""
 
     def coarse(small: torch.Tensor) -> list[torch.Tensor]:
-        return [avg_pool2d(some.float(), COARSE).flatten(1) for some in small.split(AT_ONCE)]
+        blocks = (avg_pool2d(some.float(), COARSE) for some in small.split(AT_ONCE))
+        return [_brightness(block).flatten(1) for block in blocks]
 
     columns = coarse(theirs)
     for row, first in enumerate(coarse(ours)):

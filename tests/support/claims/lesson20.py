@@ -17,25 +17,16 @@ def copies_are_recognised(output):
 
 CLAIMS = [
     ("bootstrap", "a hundred times the images narrow the range", narrows),
+    ("pairs", "the copies are found, and nothing else", r"^(\d+) of our \1 copies were found, and 0 other"),
     ("speakers", "a random split flatters a worthless model", lambda out: percents(out)[0] > 70 and 35 < percents(out)[1] < 50),
     ("label-maps", "shifted numbers ruin the score", lambda out: percents(out)[1] < percents(out)[0] / 2),
     ("augmented-validation", "diagnose finds both faults", r"^split-overlap: 3 validation.*\nrandom-validation[^\n]*\s*$"),
     ("serving", "the tensors show both mismatches", r"differs by +0\.0 .*\nBGR +differs by +(?!0\.0)\d.*\nno antialiasing +differs by +(?!0\.0)\d"),
 ]  # fmt: skip
 ON_SAMPLE = [
-    (
-        "pairs",
-        "the copies are found, and nothing else",
-        r"^(\d+) of our \1 copies were found, and 0 other",
-    ),
     ("copies", "copies raise the score", copies_are_recognised),
     ("no-augmentation", "augmentation changes answers", r"and [1-9]\d* of the"),
 ]
 ON_UNLIKE = [
-    (
-        "pairs",
-        "all but the smallest copies are found",
-        r"^[4-7] of our 7 copies were found, and 0 ",
-    ),
     ("bootstrap", "a fifth is held out", r"^with +14 images"),
 ]
