@@ -321,7 +321,7 @@ quiz("13-workers")
 # varies from batch to batch.
 
 
-# %%
+# %% tags=["simulate"]
 def simulate(waiting, computing, step, workers, cores, prefetch=2, uneven=0, batches=48):
     """For each batch: when it was begun, when it was ready, and when its step began and ended."""
     worker_free, core_free, rng = [0] * max(workers, 1), [0] * cores, random.Random(0)

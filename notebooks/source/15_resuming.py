@@ -131,9 +131,9 @@ quiz("15-usual")
 checkpoint, seen_by = Path(tempfile.mkdtemp(dir=lab.scratch), "checkpoint.pt"), []
 for kill_at in ("7", "-1"):  # -1 means no kill
     run = subprocess.run([sys.executable, lab.scratch / "usual.py", checkpoint, kill_at])
-    assert checkpoint.exists(), "The kill came before the first checkpoint, which is of step 5."
-    *_, step, seen = torch.load(checkpoint)
-    print(f"exit code {run.returncode}; the checkpoint is of step {step}")
+    step, seen = torch.load(checkpoint)[2:] if checkpoint.exists() else (0, [])
+    saved = f"the checkpoint is of step {step}" if step else "there is no checkpoint yet"
+    print(f"exit code {run.returncode}; {saved}")
     seen_by.append(seen)
 resume_map({"the usual script": (seen_by[0], seen_by[1][len(seen_by[0]) :])}, samples=96)
 

@@ -59,6 +59,9 @@ def widgets_answer(notebook):
     notebook.get_by_label("log scale").first.check()
     expect(chart).not_to_have_attribute("src", source)
     assert chart.screenshot() != before
+    menu = notebook.get_by_label("compare with").first  # its own arrow is black in a dark theme too
+    expect(menu).to_have_css("background-image", "none")
+    expect(menu).to_have_css("appearance", "auto")
 
 
 def an_edited_module_takes_effect(page, file):
@@ -92,10 +95,28 @@ def save(page):
         page.keyboard.press("Control+s")
 
 
-def a_restart_is_explained_in_words(page):
+def restart(page):
     page.get_by_role("menuitem", name="Kernel", exact=True).click()
     page.locator(".lm-Menu").get_by_text("Restart Kernel…", exact=True).click()
     page.locator(".jp-Dialog").get_by_role("button", name="Confirm Kernel Restart").click()
+
+
+def the_last_cell_is_known_across_a_restart(page, file):
+    """The cell that runs last gets a lower number than the one before it."""
+    run(page, cell_with(page, "use-module"))
+    expect(cell_with(page, "use-module").locator(".jp-InputPrompt")).to_have_text("[2]:")
+    with page.expect_response(lambda response: "/restart" in response.url):
+        restart(page)
+    expect(page.locator(".jp-StatusBar-Widget")).to_contain_text("| Idle")
+    run(page, cell_with(page, "speedup"))
+    expect(cell_with(page, "speedup").locator(".jp-InputPrompt")).to_have_text("[1]:")
+    save(page)
+    cells = nbformat.read(file, 4).cells
+    assert progress(file.parent).stopped_at.cell == cells[position(cells, "speedup")].id
+
+
+def a_restart_is_explained_in_words(page):
+    restart(page)
     box = page.locator(".feedlab-frame.jupyter-widgets-disconnected", has_text="log scale").first
     laid_over = "part => getComputedStyle(part, '::before')"
     assert "Run this cell again" in box.evaluate(f"{laid_over}.content")
@@ -152,3 +173,4 @@ def test_a_learner_works_saves_and_comes_back(tmp_path):
         cell = cell_with(page, "collate")
         run(page, cell)
         expect(cell).to_contain_text(re.compile("NameError.*Run All Above Selected Cell", re.S))
+        the_last_cell_is_known_across_a_restart(page, file)

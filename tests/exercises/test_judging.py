@@ -52,6 +52,12 @@ def test_a_crash_names_the_error_and_the_line_as_text():
     assert "<b>pixel" not in verdict._repr_html_()
 
 
+def test_an_error_outside_the_answer_is_not_called_the_answers():
+    verdict = check("00-speedup", lambda: 1)
+    assert "arose in the check" in verdict.message
+    assert "Your function raised" not in verdict.message
+
+
 def test_a_check_hides_stderr_and_keeps_the_random_state(capfd, caplog):
     def noisy(samples):
         print("noise", file=sys.stderr)

@@ -1,5 +1,6 @@
 import itertools
 import os
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -7,7 +8,9 @@ import pytest
 from feedlab import check, progress
 from feedlab.cli import main
 from feedlab.exercises import all_exercises
+from feedlab.kernel import run_times
 from feedlab.kernel.progress import Place, carry_over
+from feedlab.widgets.saving import FOLDER
 
 PASSED = repr(check("00-speedup", lambda a, b, gain: (a + b) / (a / gain + b)))
 WRONG = repr(check("00-speedup", lambda a, b, gain: gain))
@@ -122,3 +125,33 @@ def test_a_pass_and_the_place_survive_a_new_kernel_but_not_a_wrong_answer(workbo
     assert save("00-collate", 2, forgot) == ({"00-speedup"}, True)
     assert save("00-speedup", 3, wrong) == (set(), True)
     assert save("00-speedup", 4, forgot) == (set(), True)
+
+
+def test_the_place_is_right_after_a_restart_between_two_saves(workbook, tmp_path, monkeypatch):
+    monkeypatch.setenv(FOLDER, str(tmp_path))
+    (file,) = workbook.glob("00_*")
+    notebook = nbformat.read(file, 4)
+    first, second, *_, far = [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+    def run(cell, count, name=file.name):
+        monkeypatch.setenv("JPY_SESSION_NAME", str(workbook / name))
+        run_times._note(SimpleNamespace(cell_id=cell.id))
+        cell.execution_count = count
+
+    def save():
+        carry_over(file, notebook)
+        nbformat.write(notebook, file)
+        return progress(workbook).stopped_at.cell
+
+    run(far, 30), run(first, 1), run(second, 2)
+    assert save() == second.id
+    run(first, 1)  # its number is the same as before
+    assert save() == first.id
+    run(far, 30, "another.ipynb")
+    assert save() == first.id
+
+
+def test_the_table_shows_no_backticks(workbook):
+    done = progress(workbook)
+    assert any("`" in lesson.title for lesson in done.lessons)
+    assert "`" not in done._repr_html_()

@@ -89,6 +89,7 @@ def test_break_even_names_the_quickest_way():
     for epochs, best in [(8, "lazy"), (10, "eager")]:
         panel.controls["epochs"].value = epochs
         assert panel.view.caption.endswith(f"{best}.")
+        assert "conversion" not in panel.view.caption  # lesson 14's first cost is a copy
 
 
 @pytest.mark.parametrize(
@@ -133,6 +134,20 @@ def test_cache_chart_takes_any_rows_and_any_disk(rows, disk_gb, said, drawn):
     assert panel.view == feedlab.cache_chart(ways, rows=rows, disk_gb=disk_gb).view
     for axes in drawn[-1].axes:  # the longest bar can be seen
         assert axes.patches[0].get_width() > axes.get_xlim()[1] / 10
+
+
+def test_cache_chart_has_a_box_for_rows_that_reads_exponents():
+    box = feedlab.cache_chart({"JPEG": (1e4, 0.1)}).controls["rows"]
+    assert box.get_state()["_view_name"] == "FloatTextView"  # IntTextView drops the e of 1e6
+
+
+def test_the_disks_line_passes_behind_the_labels(drawn):
+    feedlab.cache_chart({"floats": (1e6, 0.1), "JPEG": (4e5, 0.1)}, rows=1000, disk_gb=0.5)
+    axes = drawn[-1].axes[0]
+    (line,), label = axes.lines, axes.texts[1]
+    assert label.get_window_extent().containsx(line.get_window_extent().x0)
+    assert label.zorder > line.zorder
+    assert label.get_bbox_patch().get_facecolor() == (1, 1, 1, 1)
 
 
 def test_the_timeline_moves_along_to_its_end(drawn):

@@ -20,6 +20,7 @@ from feedlab.widgets.saving import FOLDER, VIEW, make_static
 
 STATE = "application/vnd.jupyter.widget-state+json"
 NEWS = "@jupyterlab/apputils-extension:announcements"
+EXTENSIONS = ("feedlab.kernel.restart_hint", "feedlab.kernel.run_times")
 
 
 class Contents(AsyncLargeFileManager):
@@ -51,12 +52,12 @@ def without_dead_views(model: dict[str, Any], looks: Path) -> dict[str, Any]:
 
 
 class Kernel(ServerKernelManager):
-    """Loads `kernel.restart_hint` into the kernels of this environment, which can import it."""
+    """Loads our extensions into the kernels of this environment, which can import them."""
 
     def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
         command = super().format_kernel_cmd(extra_arguments)
         is_ours = command[0] == sys.executable and "ipykernel_launcher" in command
-        return [*command, "--ext=feedlab.kernel.restart_hint"] if is_ours else command
+        return [*command, *(f"--ext={name}" for name in EXTENSIONS)] if is_ours else command
 
 
 class Resume(JupyterHandler):

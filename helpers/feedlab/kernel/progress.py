@@ -9,6 +9,7 @@ from typing import Any
 import nbformat
 
 from feedlab.base.paths import course_dir
+from feedlab.kernel.run_times import ran_at
 
 CHECK = re.compile(r"""^[^#\n]*\bcheck\(\s*["']([\w-]+)["']""", re.M)
 VERDICTS = ("Passed.", "Wrong.", "Not started.")
@@ -133,9 +134,13 @@ def carry_over(saved: Path, notebook: dict[str, Any]) -> None:
         last = _last_cell(before)
     except Exception:  # there is no such notebook yet, or it is damaged: saving must go on
         return
+
+    def when(cell: dict[str, Any]) -> tuple[int, int]:
+        is_new = cell["execution_count"] != counts.get(cell.get("id"))
+        return ran_at(saved, cell.get("id")), cell["execution_count"] if is_new else 0
+
     ran = [cell for cell in notebook.get("cells", ()) if cell.get("execution_count")]
-    since = [cell for cell in ran if cell["execution_count"] != counts.get(cell.get("id"))]
-    last = max(since, key=lambda cell: cell["execution_count"], default=last)
+    last = max((cell for cell in ran if any(when(cell))), key=when, default=last)
     if any(CHECK.search("".join(cell.get("source", ""))) for cell in before.cells):
         notes = {"passed": sorted(passed), "last_cell": last and last.get("id")}
         notebook.setdefault("metadata", {}).setdefault(NOTES, {}).update(notes)

@@ -22,4 +22,5 @@ def checklist(rows: Mapping[str, Mapping[str, bool]], summary: Sequence[str]) ->
 
 def _mark(name: str, done: bool) -> str:
     colour = GREEN if done else "inherit"
-    return f'<b title="{html.escape(name)}" style="color:{colour}">{"✓" if done else "○"}</b>'
+    tooltip = html.escape(name.replace("`", ""))
+    return f'<b title="{tooltip}" style="color:{colour}">{"✓" if done else "○"}</b>'
