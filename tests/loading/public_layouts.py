@@ -133,7 +133,7 @@ LAYOUTS = {
         | {"clip_durations.tsv": table("clip\tduration[ms]", "common_voice_{n}.mp3\t20", range(16))},
     ),
     "LJ Speech": Layout(
-        files("wavs/LJ001-000{n}.wav", label=""), {"metadata.csv": table("", 'LJ001-000{n}|"Say {n}, then|"Say it, then')}, [("no row of headings", "label_column=False")]
+        files("wavs/LJ001-000{n}.wav", label=""), {"metadata.csv": table("", 'LJ001-000{n}|"Say {n}, then|"Say it, then')}, [("no row of headings", "{'2': 'text'})")]
     ),
     "Pascal VOC": Layout(
         files("VOC2012/JPEGImages/2007_00{n}.jpg", label=""),

@@ -1,5 +1,6 @@
 import cProfile
 import csv
+import gzip
 import io
 import pstats
 import re
@@ -196,6 +197,12 @@ def test_an_ambiguous_table_names_the_cause(table, cause, tmp_path):
     make(tmp_path, {"set/metadata.csv": table.format(outside=tmp_path / "outside.jpg")})
     with pytest.raises(ValueError, match=cause):
         load(tmp_path / "set")
+
+
+def test_a_compressed_table_is_not_taken_for_another_encoding(tmp_path):
+    make(make(tmp_path, ["1.jpg"]), {"rows.csv.gz": gzip.compress(b"file_name,label\n1.jpg,a")})
+    with pytest.raises(ValueError, match="Unpack it"):
+        load(tmp_path, table="rows.csv.gz")
 
 
 ROWS = [f"{n}.jpg" for n in range(4)]

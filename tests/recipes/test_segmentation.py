@@ -43,7 +43,7 @@ def folders(root, masks, **images):
         (saved(Image.fromarray(IDS.astype(np.float32)), "TIFF"), None),
         (saved(stored_for(with_palette(), 6), exif=exif_of(6)), None),
         (saved(with_palette().convert("RGB")), COLOURS),
-        (saved(with_palette().convert("RGBA")), {"black": 0, "#804080": 1, (250, 50, 83): 2, "#e0e0c0": 255}),
+        (saved(with_palette().convert("RGBA")), {"black": 0, "#804080": 1, "250,50,83": 2, "#e0e0c0": 255}),
         (saved(with_palette().convert("RGB").quantize(4)), COLOURS),
         (saved(Image.fromarray(IDS // 2 + IDS % 2 * 9)), {0: 0, 9: 1, 1: 2, 136: 255}),
         (saved(with_palette().convert("RGB"), "JPEG", subsampling=0), COLOURS),
@@ -67,13 +67,22 @@ def test_ids_past_255_and_single_bits_are_kept():
         (saved(with_palette().convert("RGB")), ["black", "#804080"], r"768 pixel\(s\) hold \[\(224"),
         (saved(Image.fromarray(IDS), "JPEG"), None, "It is a JPEG"),
         (saved(Image.fromarray(IDS / np.float32(2)), "TIFF"), None, "fractions"),
-        (saved(with_palette()), ["black", (0, 0, 0)], "the same colour"),
     ],
-    ids=range(5),
+    ids=range(4),
 )  # fmt: skip
 def test_what_does_not_say_its_ids_is_refused(tmp_path, content, colours, cause):
     with pytest.raises(ValueError, match=rf"mask\.png.*{cause}"):
         recipes.read_mask(make(tmp_path, {"mask.png": content}) / "mask.png", colours)
+
+
+@pytest.mark.parametrize(
+    ("colours", "cause"),
+    [("labelmap.txt", "is a list"), (["blak"], "blak"), (["black", (0, 0, 0)], "the same colour")],
+)
+def test_wrong_colours_are_not_blamed_on_the_files(tmp_path, colours, cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
+        recipes.Segmentations(*folders(tmp_path, {"1": IDS}), names=NAMES, colours=colours)
+    assert "1.png" not in str(refusal.value)
 
 
 def test_files_are_paired_by_name_and_the_padding_is_ignored(tmp_path, capsys):

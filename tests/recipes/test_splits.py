@@ -277,3 +277,20 @@ def test_what_pandas_writes_reads_back(tmp_path):
     )
     named = recipes.load_splits(tmp_path, file_column="", names=list("abcdefghijk"))["train"]
     assert named["label"][:] == [10, 2, -1]
+
+
+def test_a_table_with_no_rows_is_refused_only_if_it_is_the_training_split(tmp_path):
+    rows = "path\tlabel\n" + "".join(f"{name}\t{label}\n" for name, label in ROWS)
+    make(tmp_path, {**FLAT, "train.tsv": rows, "dev.tsv": "path\tlabel\n"})
+    assert placed(tmp_path) == WANTED
+    with pytest.raises(ValueError, match=r"dev\.tsv has no rows"):
+        placed(tmp_path, table="dev.tsv")
+    make(tmp_path, {"dev.tsv": rows, "train.tsv": "path\tlabel\n"})
+    with pytest.raises(ValueError, match=r"train\.tsv has no rows"):
+        placed(tmp_path)
+
+
+def test_a_json_manifest_is_not_read_as_csv(tmp_path):
+    make(tmp_path, {**FLAT, "rows.json": json.dumps({"file": "a.jpg", "label": "cat"})})
+    with pytest.raises(ValueError, match="Only CSV and TSV"):
+        placed(tmp_path, table="rows.json")

@@ -172,7 +172,10 @@ def _scenes(
 
     def scene_of(about: Record, file: Path | None) -> Scene | str:
         if file is None:
-            return f"The file_name {about['file_name']!r} matches no file in {folder}."
+            return (
+                f"The file_name {about['file_name']!r} matches no file beside the other images. "
+                f"All must lie in one place below {folder}."
+            )
         width, height = (round(float(about.get(side) or 0)) for side in ("width", "height"))
         try:
             with opened(file) as image:

@@ -26,7 +26,12 @@ def list_folder(
     """A row for each sample, from the folder's tables or else from its class folders."""
     media = media_among(files)
     if tables := _tables_in(folder, files, table):
-        rows = [row for one in tables for row in _listed(one, folder, media, columns, split)]
+        rows = []
+        for one in tables:
+            rows += (listed := _listed(one, folder, media, columns, split))
+            # A small release of Common Voice has an empty dev.tsv.
+            if not listed and (len(tables) == 1 or SPLITS[one.stem.lower()] == "train"):
+                raise ValueError(f"{one} has no rows. List the files, or name another `table`.")
     elif split is None and (parts := _split_folders(folder, media)):
         _check_for_tables([f for f in files if _top(f, folder) not in parts], table)
         rows = []
@@ -119,7 +124,7 @@ def _listed(
     split = split or SPLITS.get(table.stem.lower())
     rows = read_table(table, columns, needs_targets=split != "test")  # a competition's has none
     if not rows:
-        raise ValueError(f"{table} has no rows.")
+        return []
     own = [file for file in media if split and _split_of_folder(file, folder) == split]
     files = find_listed([row["file"] for row in rows], table, folder, own or media)
     by_folder = [_split_of_folder(file, folder) for file in files]

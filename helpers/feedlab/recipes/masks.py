@@ -1,5 +1,7 @@
 """Decode a label map: a file in which each pixel holds a class's number, or its colour."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -21,10 +23,11 @@ def read_mask(path: Any, colours: Colours | None = None) -> torch.Tensor:
     class id. A whole number in place of a colour is a stored value, so [0, 255] turns 255 into
     class 1. Each pixel of a JPEG gets the nearest of them.
 
-    A colour is (128, 64, 128) or "#804080". What is transparent counts as black.
+    A colour is (128, 64, 128), "128,64,128" or "#804080". What is transparent counts as black.
     """
+    ids = _ids_by_code(colours)
     with opened(path) as image:
-        is_jpeg, ids = image.format in ("JPEG", "MPO"), _ids_by_code(colours)
+        is_jpeg = image.format in ("JPEG", "MPO")
         if is_jpeg and not ids:
             raise Refused(
                 "It is a JPEG, which does not keep exact values. Save label maps as PNG, or pass "
@@ -40,15 +43,19 @@ def read_mask(path: Any, colours: Colours | None = None) -> torch.Tensor:
 
 def _ids_by_code(colours: Colours | None) -> dict[Any, int]:
     def plain(code: Any) -> Any:
-        code = ImageColor.getrgb(code) if isinstance(code, str) else np.asarray(code, int).tolist()
+        if isinstance(code, str):
+            code = ImageColor.getrgb(f"rgb({code})" if re.fullmatch(r"[\d, ]+", code) else code)
+        code = np.asarray(code, int).tolist()
         return code if isinstance(code, int) else tuple(code[:3])
 
     if colours is None:
         return {}
+    if isinstance(colours, str | os.PathLike):
+        raise ValueError(f'`colours` is a list, such as ["0,0,0", "250,50,83"], and not {colours}.')
     pairs = colours.items() if isinstance(colours, Mapping) else zip(colours, count())
     ids = {plain(code): int(number) for code, number in pairs}
     if len(ids) < len(colours):
-        raise Refused("Two classes have the same colour in `colours`. Give each its own.")
+        raise ValueError("Two classes have the same colour in `colours`. Give each its own.")
     return ids
 
 

@@ -50,7 +50,7 @@ def split_named(name: str) -> str | None:
 
 def read_table(table: Path, columns: Columns, *, needs_targets: bool) -> list[Row]:
     """Each row's `file`, and whichever other `HEADINGS` and times the table has."""
-    if table.suffix.lower() in OTHER_TABLES:
+    if table.suffix.lower() in (*OTHER_TABLES, ".json", ".gz", ".zip"):
         raise ValueError(f'Only CSV and TSV tables are read. Save {table} as "CSV UTF-8".')
     try:
         with table.open(encoding="utf-8-sig", newline="") as file:

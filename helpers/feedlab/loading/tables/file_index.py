@@ -14,7 +14,10 @@ from feedlab.loading.tables.formats import Table
 
 DRIVE = re.compile(r"[A-Za-z]:|//")
 NUMBERED = re.compile(r"(?<![^/])0*(\d+?)(?:\.0|(\.[a-z]\w*))?$")  # 007.jpg, 7 or 7.0
-OUTSIDE = "Keep the files inside it, and write their paths from where the table lies."
+OUTSIDE = (
+    "Keep the files inside it, and write their paths from where the table lies. Or read the table "
+    "with pandas, correct the paths there, and pass the DataFrame as table."
+)
 
 Reading = list[list[str]]  # for each name, the files that it could mean
 

@@ -22,6 +22,7 @@ from feedlab.loading.tables.headings import Row, find_headings, key
 PREVIEW_BYTES = 64_000  # hundreds of rows, which is enough to tell what a table is about
 PREVIEW_ROWS = 500  # the same, for Parquet
 TITLE_LINES = 30  # the headings are looked for this far down
+PACKED = (".gz", ".bz2", ".xz", ".zip", ".zst")
 SEPARATORS = ",;\t| "
 BAD_QUOTE = (
     "has a quotation mark that does not enclose one whole cell. Put quotation marks around the "
@@ -62,6 +63,9 @@ def from_file(
 ) -> Table:
     """The table, or with `most_bytes` a rough preview of it."""
     file, table = root / name, Table(name, None if Path(name).is_absolute() else folder_of(name))
+    if file.suffix.lower() in PACKED:
+        table.fault = f"{name} is compressed. Unpack it, and pass that file as table."
+        return table
     try:
         if file.suffix.lower() == ".parquet":
             _fill_from_parquet(table, file, PREVIEW_ROWS if most_bytes else None)

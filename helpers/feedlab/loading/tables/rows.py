@@ -68,10 +68,12 @@ def _check(table: Table, options: Options) -> None:
             f"{table.name} has no row of headings with a column of file names. Start it with "
             "the line `file_name,label`, and save it as CSV UTF-8."
         )
+        to_text = f"lambda rows: rows.rename(columns={{'{len(table.columns) - 1}': 'text'}})"
         raise ValueError(
             advice(
                 cause,
                 ("Or, if it starts with a file and its label", "file_column=0, label_column=1"),
+                ("If it ends with a transcript", f"file_column=0, edit_table={to_text}"),
                 ("If it has no labels", "file_column=0, label_column=False"),
             )
         )
