@@ -57,6 +57,11 @@ def on_scenes(row, **options):
     return rows(row, COUNT, **options)
 
 
+def with_statistics(mean, std):
+    transform = v2.Compose([CENTRE, v2.Normalize(mean, std)])
+    return DataLoader(folder("train", transform), 8, shuffle=True)
+
+
 def segmentation(change):
     def row(n):
         image, mask = change(Image.open(scene(n)[0]), Image.open(scene(n)[1]))
@@ -197,7 +202,10 @@ FAULTS = {
     "box-format": [lambda: detection(lambda i, b: (i, as_boxes(as_sizes(b))))],
     "constant-target": [lambda: yolo(numbered=0.0)],
     "channel-order": [lambda: with_opencv(TRAINING), lambda: on_scenes(lambda n: TRAINING(to_rgb(np.array(Image.open(scene(n)[0])))))],
-    "statistics-swapped": [lambda: rows(lambda n: F.normalize((photo(n) - 30.0).clamp(0) / 255, normalise.std, normalise.mean))],
+    "statistics-swapped": [
+        lambda: rows(lambda n: F.normalize((photo(n) - 30.0).clamp(0) / 255, normalise.std, normalise.mean)),
+        lambda: with_statistics([0.267, 0.256, 0.276], [0.507, 0.487, 0.441]),
+    ],
     "not-finite": [lambda: in_a_class(Padded, lambda n: usual(n) * torch.nan), lambda: in_a_class(Slotted, lambda n: usual(n) / 0)],
     "rescaled-twice": [lambda: in_a_class(Padded, lambda n: normalise(photo(n) / 255 / 255))],
     "one-class-batches": [lambda: rows(lambda n: (usual(n), 0.9 * torch.eye(6)[label(n)] + 0.1 / 6), shuffle=False)],
@@ -210,6 +218,7 @@ FAULTS = {
     "wrong-labels": [lambda: relabelled(lambda labels: random.sample(labels, COUNT)), lambda: relabelled(lambda labels: [n + 1 for n in labels])],
 }  # fmt: skip
 ADVICE = {
+    "audio-not-scaled": [lambda: clips(lambda n: torchaudio.compliance.kaldi.fbank(32_768 * torch.from_numpy(at_16k(n))[None]))],
     "channel-order": [lambda: with_opencv(lambda image: flip(floats(image)))],
     "not-rescaled": [lambda: rows(lambda n: flip(photo(n)).float())],
     "axes-swapped": [
@@ -238,6 +247,8 @@ HEALTHY = {
     "a filter bank at the file's rate": lambda: clips(lambda n: mel(8000)(torch.from_numpy(clip(n)))),
     "a filter bank after resampling": lambda: clips(lambda n: mel(16_000)(torch.from_numpy(at_16k(n)))),
     "a change of speed": lambda: clips(lambda n: torchaudio.functional.resample(torch.from_numpy(clip(n)), 8800, 8000)),
+    "the statistics of a dark set": lambda: with_statistics([0.15, 0.12, 0.1], [0.25, 0.22, 0.2]),
+    "a mean that is only subtracted": lambda: with_statistics(normalise.mean, [1.0] * 3),
     "a folder of classes": lambda: relabelled(list),
 }  # fmt: skip
 PAIRS = {

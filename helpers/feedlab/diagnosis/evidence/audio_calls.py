@@ -45,6 +45,7 @@ class AudioCalls:
     stereo_shape: tuple[int, ...] | None = None
     cut: tuple[float, float] | None = None  # the seconds that came, and those that are kept
     peak: float = 0.0  # of what reached something to which the scale matters
+    kaldi_peak: float = 0.0  # Kaldi's own models take samples in the range of 16 bits
     searches: int = 0
 
     def on_call(self, module: str, function: str, frame: FrameType) -> str | None:
@@ -58,6 +59,9 @@ class AudioCalls:
             self.peak = max(self.peak, float(frame.f_locals["waveform"].abs().max()))
             return "features"
         elif names := TOLD_THE_RATE.get((module, function)):
+            if module.endswith("kaldi"):
+                peak = float(frame.f_locals["waveform"].abs().max())
+                self.kaldi_peak = max(self.kaldi_peak, peak)
             target = frame.f_locals.get("new_freq") or frame.f_locals.get("target_sr") or 0
             self.target_rates |= {int(target)} if target >= LOWEST_RATE else set()
             return self._on_rate(f"`{function}`", *(frame.f_locals[name] for name in names))

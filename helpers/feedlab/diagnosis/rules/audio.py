@@ -5,7 +5,7 @@ import torch
 from feedlab.diagnosis.evidence import Evidence
 from feedlab.diagnosis.evidence.audio_calls import SPEED_CHANGE
 from feedlab.diagnosis.evidence.roles import is_unnamed
-from feedlab.diagnosis.rules.registry import Messages, Tailored, fault
+from feedlab.diagnosis.rules.registry import Messages, Tailored, advice, fault
 
 INTEGER_PEAK = 100  # far above a standardised clip's peak, and below a whisper's in 16 bits
 # Whisper's features span 2, and end below 2 for a clip at full scale. 16 bits add 2.26 to them.
@@ -76,3 +76,10 @@ def audio_not_scaled(evidence: Evidence) -> Messages:
         (low, high), (above, below) = span, UNSCALED_MEL_HIGH
         if low > UNSCALED_MEL_LOW and above < high < below:
             yield f"`input_features` reach {high:.2f}, as Whisper's do only for integer samples."
+
+
+@advice("audio-not-scaled", "03", "Use the scale that your model was trained with.", at="decode")
+def kaldi_scale(evidence: Evidence) -> Messages:
+    """samples in the range of integers reach Kaldi's filter bank, as some models want them"""
+    if (peak := evidence.calls.audio.kaldi_peak) > INTEGER_PEAK:
+        yield f"A clip with a peak of {peak:,.0f} reached Kaldi's filter bank. AST expects -1 to 1."

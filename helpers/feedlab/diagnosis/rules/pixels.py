@@ -113,12 +113,22 @@ def floats_to_255(pixels: Pixels) -> Messages:
 @fault("statistics-swapped", "02", "Give the mean first, and then the deviation.", at="normalise")
 @of_pixels
 def statistics_swapped(pixels: Pixels) -> Messages:
-    """black lies where a well-known mean and deviation put it if they change places"""
+    """black lies where well-known statistics put it if they change places, or the deviation is impossible for its mean"""
     lows, highs = pixels.values.amin(1), pixels.values.amax(1)
     for mean, std in (torch.tensor(pair).double() for pair in USUAL if len(pair[0]) == 3):
         fits = pixels.colour and lows.allclose(-std / mean, rtol=ROUNDED)
         if fits and (highs < (1 + ROUNDED - std) / mean).all():
             yield f"{pixels.span}, as with a mean of {std[0]:.3g} and a deviation of {mean[0]:.3g}."
+    for mean, std in held_statistics(pixels.evidence.parts):
+        are_measured = len(std.unique()) == 3 and ((mean > 0) & (mean < std)).all()
+        if are_measured and _is_too_wide(mean, std) and not _is_too_wide(std, mean):
+            given = f"The mean is {mean[0, 0]:.3g} and the deviation {std[0, 0]:.3g}"
+            yield f"{given}. No pixels from 0 to 1 spread so far around such a mean."
+
+
+def _is_too_wide(mean: torch.Tensor, std: torch.Tensor) -> bool:
+    """Pure black and white spread the most, with a variance of mean × (1 - mean)."""
+    return bool((std > (1 + ROUNDED) * (mean * (1 - mean)).clamp(0).sqrt()).any())
 
 
 @fault(

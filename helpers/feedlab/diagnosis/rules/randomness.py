@@ -45,7 +45,8 @@ def samples_per_worker(evidence: Evidence) -> Messages:
 @fault(
     "repeated-across-workers",
     "06",
-    "Draw from a global generator, or reseed yours (such as Albumentations') in `worker_init_fn`.",
+    "Draw from a global generator, and give it no fixed seed in `worker_init_fn`. Seed one of your "
+    "own (such as Albumentations') there, from `torch.initial_seed()`.",
 )
 def repeated_across_workers(evidence: Evidence) -> Messages:
     """two workers make the same draws, far more often than by chance"""

@@ -90,7 +90,11 @@ def few_samples(evidence: Evidence) -> Messages:
         yield f"{found}, though their labels differ."
 
 
-@fault("one-class-batches", "10", "Pass `shuffle=True`. For a stream, shuffle the shards too.")
+@fault(
+    "one-class-batches",
+    "10",
+    "Pass `shuffle=True`, or a sampler that shuffles. For a stream, shuffle the shards too.",
+)
 def one_class_batches(evidence: Evidence) -> Messages:
     """with `training=True`: batches have one class far more often than by chance, or come sorted"""
     seen, total = evidence.seen, evidence.seen.classes.total()
