@@ -141,13 +141,16 @@ def test_cache_chart_has_a_box_for_rows_that_reads_exponents():
     assert box.get_state()["_view_name"] == "FloatTextView"  # IntTextView drops the e of 1e6
 
 
-def test_the_disks_line_passes_behind_the_labels(drawn):
+def test_the_disks_line_keeps_clear_of_a_label_that_it_crosses(drawn):
     feedlab.cache_chart({"floats": (1e6, 0.1), "JPEG": (4e5, 0.1)}, rows=1000, disk_gb=0.5)
     axes = drawn[-1].axes[0]
     (line,), label = axes.lines, axes.texts[1]
     assert label.get_window_extent().containsx(line.get_window_extent().x0)
     assert label.zorder > line.zorder
     assert label.get_bbox_patch().get_facecolor() == (1, 1, 1, 1)
+    assert (
+        label.get_bbox_patch().get_window_extent().height > 1.5 * label.get_window_extent().height
+    )
 
 
 def test_the_timeline_moves_along_to_its_end(drawn):

@@ -70,8 +70,8 @@ def _draw_sizes(axes: Axes, sizes: list[float], disk: float) -> None:
     unit, scale = byte_unit(reach)
     colours = [ORANGE if size > disk else SKY for size in sizes]
     bars = axes.barh(range(len(sizes)), [size / scale for size in sizes], 0.65, color=colours)
-    ground = {"color": "white", "pad": 0}  # or the dotted line strikes a label through
-    axes.bar_label(bars, [*map(format_bytes, sizes)], padding=3, size=9, bbox=ground)
+    ground = {"color": "white", "pad": 3.5}  # or the dotted line seems to strike a label through
+    axes.bar_label(bars, [*map(format_bytes, sizes)], padding=5, size=9, bbox=ground)
     if shows_disk:
         axes.axvline(disk / scale, color="0.5", linestyle=":")
     key = "dotted: free disk" if shows_disk else "the disk has far more"
