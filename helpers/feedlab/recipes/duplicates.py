@@ -29,8 +29,9 @@ def find_duplicates(files: Any, others: Any = None, **reading: Any) -> list[tupl
     """The pairs `(file, other)` that show the same picture. With no `others`, those within `files`.
 
     Each is a list of paths or bytes, or a `datasets` table. `reading` is for the decoder, such as
-    `white`. A copy that was cropped, turned or recoloured counts as another picture. Clips are a
-    pair if they are, or are cut from, files with the same bytes.
+    `white`. A copy that was cropped, turned or recoloured counts as another picture, and so may
+    one that is tiny and heavily compressed. Clips are a pair if they are, or are cut from, files
+    with the same bytes.
     """
     ours = _as_files(files)
     theirs = ours if others is None else _as_files(others)
